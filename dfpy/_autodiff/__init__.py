@@ -1,0 +1,1 @@
+"""Reverse-mode differentiation on untyped values. It knows no particular operation."""

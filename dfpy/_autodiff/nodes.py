@@ -1,0 +1,126 @@
+"""Where a value came from, which is all that the tape's rules need to know of it.
+
+A node holds no numbers and no tape, only serial numbers, so it keeps neither alive.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Sequence
+from enum import IntEnum
+from typing import TYPE_CHECKING, Final, final
+
+if TYPE_CHECKING:
+    from dfpy._autodiff.op import Op
+
+# Serial numbers, which also tell which of two events came first.
+tick: Final = itertools.count(1).__next__
+
+_MAX_SOURCES: Final = 16
+
+
+class Taint(IntEnum):
+    """What a gradient would fail to reach, were a value computed from this one off the tape."""
+
+    NONE = 0
+    PARAMETER = 1
+    RECORDED = 2
+    GRADIENT = 3
+
+
+class Node:
+    """The identity of a float value. This base class is plain data."""
+
+    taint = Taint.NONE
+    tape = 0  # the serial of the tape that recorded it
+    cell = 0  # the serial of the parameter that it is, or was, the value of
+    root: Node | None = None  # for a view, the value at the end of its chain of bases
+    first_read = 0  # when an untaped operation first read it, or a view of it
+
+
+@final
+class ParameterValue(Node):
+    taint = Taint.PARAMETER
+
+    def __init__(self, cell: int) -> None:
+        self.cell = cell
+
+
+@final
+class Recorded(Node):
+    taint = Taint.RECORDED
+
+    def __init__(self, tape: int) -> None:
+        self.tape = tape
+
+
+@final
+class Gradient(Node):
+    taint = Taint.GRADIENT
+
+
+@final
+class View(Node):
+    """A view taken off the tape. A tape that meets it records it then."""
+
+    def __init__(self, op: Op, base: Node) -> None:
+        self.op = op
+        self.base = base
+        self.root = base.root or base
+
+
+@final
+class Computed(Node):
+    """The result of any other untaped operation."""
+
+    def __init__(self, operands: Sequence[Node]) -> None:
+        now, taint = tick(), Taint.NONE
+        sources: set[Node] | None = set()
+        for node in operands:
+            root = node.root or node
+            while not node.first_read:
+                node.first_read = now
+                if type(node) is View:
+                    node = node.base
+            if root.taint > taint:
+                taint, sources = root.taint, None
+            elif sources is not None:
+                inherited = root.sources if type(root) is Computed else ()
+                sources = None if inherited is None else {root, *sources, *inherited}
+        self.taint = taint
+        self.born = tick()
+        # `None` stands for anything that was read before. The limit bounds a long loop's memory.
+        self.sources: set[Node] | None = (
+            sources if sources is None or len(sources) <= _MAX_SOURCES else None
+        )
+
+
+@final
+class Detours:
+    """Sums up the values computed off the tape that entered a loss."""
+
+    def __init__(self, entered: Iterable[Computed] = ()) -> None:
+        self._sources: set[Node] = set()
+        self._newest = self._newest_of_unknown_source = 0
+        for node in entered:
+            self._newest = max(self._newest, node.born)
+            if node.sources is None:
+                self._newest_of_unknown_source = max(self._newest_of_unknown_source, node.born)
+            else:
+                self._sources |= node.sources
+
+    def __or__(self, other: Detours) -> Detours:
+        both = Detours()
+        both._sources = self._sources | other._sources
+        both._newest = max(self._newest, other._newest)
+        both._newest_of_unknown_source = max(
+            self._newest_of_unknown_source, other._newest_of_unknown_source
+        )
+        return both
+
+    def may_start_at(self, node: Node) -> bool:
+        root = node.root or node
+        if root.taint:  # whatever was computed from it was refused on the way in
+            return False
+        before = self._newest if root in self._sources else self._newest_of_unknown_source
+        return 0 < node.first_read < before

@@ -1,0 +1,52 @@
+"""What the engine asks of an operation, and the two ways to run one without a tape."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar, Protocol
+
+from dfpy._autodiff.nodes import Computed, Node, View
+from dfpy._autodiff.value import Operand, Value
+from dfpy._devices.interface import Array, Backend
+
+
+class Emit(Protocol):
+    """Runs an operation. Rules are written with it, so a recorded rule can be differentiated."""
+
+    def __call__(self, op: "Op", /, *operands: Operand) -> Value: ...
+
+
+class Op(ABC):
+    """An operation with one result, and the rule that sends a gradient back through it."""
+
+    name: str
+    is_view: ClassVar[bool] = False  # a view has one operand, and its rule saves nothing
+    destination: Backend | None = None  # the result's device, if it is not the operands'
+
+    @abstractmethod
+    def forward(self, device: Backend, operands: Sequence[Any]) -> Array:
+        """Compute from the operands' arrays and numbers."""
+
+    def save(self, operands: Sequence[Operand], result: Value) -> Any:
+        """What `backward` will need. The tape keeps nothing else alive."""
+        return None
+
+    @abstractmethod
+    def backward(
+        self, emit: Emit, upstream: Value, saved: Any, wanted: tuple[bool, ...]
+    ) -> Sequence[Value | None]:
+        """The gradient of each operand that is wanted."""
+
+
+def as_constant(op: Op, /, *operands: Operand) -> Value:
+    """Run `op`, giving a result that no gradient flows through."""
+    device = operands[0].device
+    return Value(op.forward(device, [each.data for each in operands]), op.destination or device)
+
+
+def off_tape(op: Op, /, *operands: Operand) -> Value:
+    """Run `op`, noting on the result what a tape must know if it ever meets it."""
+    result = as_constant(op, *operands)
+    if result.data.dtype.kind == "f":
+        nodes = [each.node for each in operands if each.node is not None]
+        result.node = Node() if not nodes else View(op, nodes[0]) if op.is_view else Computed(nodes)
+    return result

@@ -1,0 +1,88 @@
+"""The record of operations, and the check on every value that enters it."""
+
+from typing import Any, Final, TypeAlias, final
+
+from dfpy._autodiff.nodes import Node, Recorded, Taint, View, tick
+from dfpy._autodiff.op import Op, as_constant
+from dfpy._autodiff.value import Operand, Value
+from dfpy._errors import LostGradientError
+
+# An operation, its result, its operands, and what it saved.
+Record: TypeAlias = tuple[Op, Node, list[Node | None], Any]
+
+BOTH_MENDS: Final = (
+    "Record it, starting the computation from `t.fork()` or `w.trace(on=t)` and taking `.ref` "
+    "last, or call `.detach()` on it if it is meant to be a constant."
+)
+_REASONS: Final = {
+    Taint.PARAMETER: "was computed from a parameter off the tape, so the parameter",
+    Taint.RECORDED: "was computed off the tape from a recorded value, so that value",
+    Taint.GRADIENT: (
+        "is a gradient from `grads[x]`, or was computed from one. Only `df.grad` records how a "
+        "gradient was computed, so what it depends on"
+    ),
+}
+
+
+@final
+class Recording:
+    """A tape. All the tensors that branch from one `trace()` share it."""
+
+    __slots__ = ("_cut", "leaves", "records", "serial", "spent")
+
+    def __init__(self, origin: Node | None) -> None:
+        self.serial = tick()
+        self.spent = False
+        self.records: list[Record] = []
+        self.leaves: set[Node] = set()  # what came from outside, with the views taken of it there
+        # A new tape stops gradient to whatever made its first value: that value, and views of it,
+        # may enter whatever their past.
+        self._cut = {origin}
+
+    def record(self, op: Op, /, *operands: Operand) -> Value:
+        result = as_constant(op, *operands)
+        if result.data.dtype.kind != "f":
+            return result
+        nodes = [each.node for each in operands]
+        for node in nodes:
+            if node is not None and node.tape != self.serial:
+                self.admit(op.name, node)
+        result.node = Recorded(self.serial)
+        self.records.append((op, result.node, nodes, op.save(operands, result)))
+        return result
+
+    def admit(self, operation: str, node: Node | None) -> None:
+        """Let a value enter, or say why its gradient would be incomplete."""
+        if node is None or node.tape == self.serial:
+            return
+        root = node.root or node
+        if root.taint and not root.cell and root.tape != self.serial and not self._is_cut(node):
+            reason = "was recorded on another tape, so what made it"
+            raise LostGradientError(
+                f"{operation}: an operand {reason if root.tape else _REASONS[root.taint]} would "
+                f"miss part of its gradient. {BOTH_MENDS}"
+            )
+        views: list[View] = []
+        while node.tape != self.serial and node not in self.leaves:
+            self.leaves.add(node)
+            if type(node) is View:
+                views.append(node)
+                node = node.base
+        for view in reversed(views):
+            self.records.append((view.op, view, [view.base], None))
+
+    def _is_cut(self, node: Node) -> bool:
+        chain = []
+        while node not in self._cut:
+            if type(node) is not View:
+                return False
+            chain.append(node)
+            node = node.base
+        self._cut.update(chain)
+        return True
+
+    def spend(self) -> tuple[list[Record], set[Node]]:
+        """Hand over the records and leaves, ending every branch."""
+        contents = self.records, self.leaves
+        self.spent, self.records, self.leaves, self._cut = True, [], set(), set()
+        return contents

@@ -1,0 +1,45 @@
+"""Immutable numbers with an identity."""
+
+from typing import TypeAlias, final
+
+from dfpy._autodiff.nodes import Node
+from dfpy._devices.interface import Array, Backend
+
+
+@final
+class Value:
+    """An array on a device. `node` is `None` if no gradient can ever flow to it."""
+
+    __slots__ = ("data", "device", "node")
+
+    def __init__(self, data: Array, device: Backend, node: Node | None = None) -> None:
+        self.data = data
+        self.device = device
+        self.node = node
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return from_host, (self.device.to_host(self.data), self.device)
+
+
+@final
+class Number:
+    """A Python number as the operand of a pointwise operation."""
+
+    __slots__ = ("data", "device")
+    node = None
+
+    def __init__(self, data: float, device: Backend) -> None:
+        self.data = data
+        self.device = device
+
+
+Operand: TypeAlias = Value | Number
+
+
+def leaf(data: Array, device: Backend) -> Value:
+    """Plain data, with a new identity."""
+    return Value(data, device, Node() if data.dtype.kind == "f" else None)
+
+
+def from_host(array: Array, device: Backend) -> Value:
+    return leaf(device.from_host(array, array.dtype.type().dtype), device)

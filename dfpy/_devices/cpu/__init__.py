@@ -1,0 +1,1 @@
+"""The CPU device. docs/architecture.md explains how its parts fit together."""

@@ -1,0 +1,117 @@
+"""A vector register as a Python value: its operators emit LLVM instructions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from llvmlite import ir
+
+I1, I8, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
+FLOAT_TYPES = {2: ir.HalfType(), 4: ir.FloatType(), 8: ir.DoubleType()}
+
+
+def call(builder: Any, name: str, result: Any, arguments: Sequence[Any]) -> Any:
+    """Call a function that is defined elsewhere, declaring it if need be."""
+    module = builder.module
+    if name not in module.globals:
+        ir.Function(module, ir.FunctionType(result, [a.type for a in arguments]), name)
+    return builder.call(module.globals[name], arguments)
+
+
+def suffix(of: Any) -> str:
+    """How a type is spelt in the name of an LLVM intrinsic."""
+    if isinstance(of, ir.VectorType):
+        return f"v{of.count}{suffix(of.element)}"
+    return {"half": "f16", "float": "f32", "double": "f64"}.get(str(of), str(of))
+
+
+def shuffle(builder: Any, first: Any, second: Any, order: Sequence[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.VectorType(I32, len(order))(list(order)))
+
+
+def splat(builder: Any, scalar: Any, count: int) -> Any:
+    blank = ir.VectorType(scalar.type, count)(ir.Undefined)
+    return shuffle(builder, builder.insert_element(blank, scalar, I32(0)), blank, [0] * count)
+
+
+def vector_at(builder: Any, pointer: Any, count: int, offset: Any) -> Any:
+    """A pointer to `count` elements, `offset` elements after `pointer`."""
+    vector = ir.VectorType(pointer.type.pointee, count)
+    return builder.bitcast(builder.gep(pointer, [offset]), vector.as_pointer())
+
+
+class Lanes:
+    """Floats, or the truth values that comparing them gives."""
+
+    def __init__(self, builder: Any, value: Any) -> None:
+        self.builder = builder
+        self.value = value
+
+    @property
+    def bits(self) -> int:
+        return 32 if self.value.type.element == FLOAT_TYPES[4] else 64
+
+    def wrap(self, value: Any) -> Lanes:
+        return Lanes(self.builder, value)
+
+    def like(self, other: Operand) -> Lanes:
+        if isinstance(other, Lanes):
+            return other
+        vector = self.value.type
+        return self.wrap(vector([vector.element(float(other))] * vector.count))
+
+    def emit(self, instruction: str, *others: Operand) -> Lanes:
+        values = [self.like(other).value for other in others]
+        return self.wrap(getattr(self.builder, instruction)(self.value, *values))
+
+    def intrinsic(self, name: str, *others: Operand) -> Lanes:
+        values = [self.value, *(self.like(other).value for other in others)]
+        vector = self.value.type
+        return self.wrap(call(self.builder, f"llvm.{name}.{suffix(vector)}", vector, values))
+
+    def compare(self, relation: str, other: Operand) -> Lanes:
+        # With a NaN, only != holds.
+        fcmp = self.builder.fcmp_unordered if relation == "!=" else self.builder.fcmp_ordered
+        return self.wrap(fcmp(relation, self.value, self.like(other).value))
+
+    def replace(self, mask: Lanes, other: Operand) -> Lanes:
+        """`other` where the mask is true."""
+        return self.wrap(self.builder.select(mask.value, self.like(other).value, self.value))
+
+    def times_plus(self, factor: Operand, addend: Operand) -> Lanes:
+        """With one rounding where the processor can."""
+        return self.intrinsic("fmuladd", factor, addend)
+
+    def on_bits(self, *steps: tuple[str, int | Lanes]) -> Lanes:
+        """Apply integer instructions to the floats' bit patterns."""
+        integers = ir.VectorType(ir.IntType(self.bits), self.value.type.count)
+        pattern = self.builder.bitcast(self.value, integers)
+        for instruction, operand in steps:
+            if isinstance(operand, Lanes):
+                other = self.builder.bitcast(operand.value, integers)
+            else:
+                other = integers([operand] * integers.count)
+            pattern = getattr(self.builder, instruction)(pattern, other)
+        return self.wrap(self.builder.bitcast(pattern, self.value.type))
+
+    def __add__(self, other: Operand) -> Lanes:
+        return self.emit("fadd", other)
+
+    def __sub__(self, other: Operand) -> Lanes:
+        return self.emit("fsub", other)
+
+    def __mul__(self, other: Operand) -> Lanes:
+        return self.emit("fmul", other)
+
+    def __truediv__(self, other: Operand) -> Lanes:
+        return self.emit("fdiv", other)
+
+    def __lt__(self, other: Operand) -> Lanes:
+        return self.compare("<", other)
+
+    def __gt__(self, other: Operand) -> Lanes:
+        return self.compare(">", other)
+
+
+Operand: TypeAlias = Lanes | float

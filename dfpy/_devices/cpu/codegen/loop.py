@@ -1,0 +1,158 @@
+"""A program as a C function `(operands, count)` over contiguous elements.
+
+`operands` has a word for each input and then each output: an address, or a number as a double.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Final
+
+from llvmlite import ir
+
+from dfpy._devices.cpu.codegen import elementary
+from dfpy._devices.cpu.codegen.lanes import (
+    FLOAT_TYPES,
+    I8,
+    I32,
+    I64,
+    Lanes,
+    call,
+    splat,
+    suffix,
+    vector_at,
+)
+from dfpy._devices.cpu.host import host
+from dfpy._devices.interface import StorageType
+from dfpy._expressions.program import Program
+
+_OPERATIONS: Final[dict[str, Callable[..., Lanes]]] = {
+    "add": lambda a, b: a + b,
+    "subtract": lambda a, b: a - b,
+    "multiply": lambda a, b: a * b,
+    "divide": lambda a, b: a / b,
+    "negative": lambda x: x.emit("fneg"),
+    "abs": lambda x: x.intrinsic("fabs"),
+    "sqrt": lambda x: x.intrinsic("sqrt"),
+    "pow": lambda a, b: a.intrinsic("pow", b),  # the C library's, lane by lane
+    "exp": elementary.exp,
+    "log": elementary.log,
+    "tanh": elementary.tanh,
+    "less": lambda a, b: a.compare("<", b),
+    "less_equal": lambda a, b: a.compare("<=", b),
+    "equal": lambda a, b: a.compare("==", b),
+    "not_equal": lambda a, b: a.compare("!=", b),
+    "and": lambda a, b: a.emit("and_", b),
+    "or": lambda a, b: a.emit("or_", b),
+    "xor": lambda a, b: a.emit("xor", b),
+    "not": lambda a: a.emit("not_"),
+    "where": lambda mask, a, b: b.replace(mask, a),
+}
+
+
+def render(
+    program: Program, dtype: StorageType, operand_types: Sequence[StorageType | None], symbol: str
+) -> str:
+    module = ir.Module()
+    function = ir.Function(module, ir.FunctionType(ir.VoidType(), [I64.as_pointer(), I64]), symbol)
+    function.attributes.add("nounwind")
+    table, count = function.args
+    entry, test, whole, tail_test, tail, done = (function.append_basic_block() for _ in range(6))
+    builder = ir.IRBuilder(entry)
+    step = _Step(builder, program, dtype, operand_types, table)
+    builder.branch(test)
+
+    builder.position_at_end(test)
+    position = builder.phi(I64)
+    following = builder.add(position, I64(step.width))
+    position.add_incoming(I64(0), entry)
+    position.add_incoming(following, whole)
+    builder.cbranch(builder.icmp_signed("<=", following, count), whole, tail_test)
+
+    builder.position_at_end(whole)
+    step.emit(position, mask=None)
+    builder.branch(test)
+
+    # The last elements take the same instructions under a mask, and so get the same bits.
+    builder.position_at_end(tail_test)
+    builder.cbranch(builder.icmp_signed("<", position, count), tail, done)
+    builder.position_at_end(tail)
+    left = splat(builder, builder.trunc(builder.sub(count, position), I32), step.width)
+    step.emit(position, builder.icmp_signed("<", left.type(list(range(step.width))), left))
+    builder.branch(done)
+
+    builder.position_at_end(done)
+    builder.ret_void()
+    return str(module)
+
+
+class _Step:
+    """Emits the program for one vector of elements."""
+
+    def __init__(
+        self,
+        builder: Any,
+        program: Program,
+        dtype: StorageType,
+        operand_types: Sequence[StorageType | None],
+        table: Any,
+    ) -> None:
+        self.builder = builder
+        self.program = program
+        # Two registers at a time hide the latency of a long chain of dependent instructions.
+        self.width = 2 * host().vector_bytes // dtype.itemsize
+        self.vector = ir.VectorType(FLOAT_TYPES[dtype.itemsize], self.width)
+        self.operands = [
+            self._operand(builder.load(builder.gep(table, [I64(position)])), storage)
+            for position, storage in enumerate(operand_types)
+        ]
+
+    def _operand(self, word: Any, storage: StorageType | None) -> Any:
+        if storage is None:
+            number = self.builder.bitcast(word, FLOAT_TYPES[8])
+            return self._convert(splat(self.builder, number, self.width), self.vector)
+        element = FLOAT_TYPES[storage.itemsize] if storage.kind == "f" else I8
+        return self.builder.inttoptr(word, element.as_pointer())
+
+    def emit(self, position: Any, mask: Any) -> None:
+        input_count = len(self.program.reads)
+        results = self.program.evaluate(
+            [
+                Lanes(self.builder, self._load(o, position, mask))
+                for o in self.operands[:input_count]
+            ],
+            Lanes(self.builder, self.vector(None)).like,
+            lambda name, arguments: _OPERATIONS[name](*arguments),
+        )
+        for pointer, result in zip(self.operands[input_count:], results, strict=True):
+            self._store(result.value, pointer, position, mask)
+
+    def _load(self, operand: Any, position: Any, mask: Any) -> Any:
+        if operand.type == self.vector:
+            return operand
+        address = vector_at(self.builder, operand, self.width, position)
+        stored = address.type.pointee
+        if mask is None:
+            value = self.builder.load(address, align=1)
+        else:
+            name = f"llvm.masked.load.{suffix(stored)}.p0"
+            value = call(self.builder, name, stored, [address, I32(1), mask, stored(None)])
+        if stored.element == I8:
+            return self.builder.icmp_unsigned("!=", value, stored(None))
+        return self._convert(value, self.vector)
+
+    def _store(self, value: Any, pointer: Any, position: Any, mask: Any) -> None:
+        address = vector_at(self.builder, pointer, self.width, position)
+        stored = address.type.pointee
+        is_mask = stored.element == I8
+        value = self.builder.zext(value, stored) if is_mask else self._convert(value, stored)
+        if mask is None:
+            self.builder.store(value, address, align=1)
+        else:
+            name = f"llvm.masked.store.{suffix(stored)}.p0"
+            call(self.builder, name, ir.VoidType(), [value, address, I32(1), mask])
+
+    def _convert(self, value: Any, to: Any) -> Any:
+        order = list(FLOAT_TYPES.values())
+        widening = order.index(to.element) - order.index(value.type.element)
+        if widening == 0:
+            return value
+        return (self.builder.fpext if widening > 0 else self.builder.fptrunc)(value, to)

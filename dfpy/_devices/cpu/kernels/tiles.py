@@ -1,0 +1,148 @@
+"""The innermost steps of a matrix product, written in vector instructions."""
+
+from collections.abc import Callable
+from typing import Any, Final
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from dfpy._devices.cpu.codegen.lanes import I32, I64, Lanes, call, shuffle, splat, vector_at
+from dfpy._devices.cpu.host import host
+from dfpy._devices.cpu.kernels.intrinsics import WORD, instruction
+
+# A tile of the result stays in registers, with room left for one row of the right operand.
+TILE_ROWS: Final = 6
+_TILE_VECTORS: Final = host().vector_registers // 8
+_UNROLL: Final = 4
+
+
+def _lane_count(pointer: Any) -> int:
+    return host().vector_bytes // (4 if pointer.type.pointee == ir.FloatType() else 8)
+
+
+def _load(builder: Any, pointer: Any, offset: Any, count: int) -> Any:
+    return builder.load(vector_at(builder, pointer, count, offset), align=1)
+
+
+def _store(builder: Any, value: Any, pointer: Any, offset: Any) -> None:
+    builder.store(value, vector_at(builder, pointer, value.type.count, offset), align=1)
+
+
+def _tile_product(rows: int, vectors: int) -> Callable[..., None]:
+    """out = left @ panel + addend, for a tile of `rows` by `vectors` registers.
+
+    Rows from `valid_rows` on repeat the last valid one. Steps are in elements.
+    """
+
+    def emit(
+        builder: Any,
+        valid_rows: Any,
+        depth: Any,
+        left: Any,
+        left_row_step: Any,
+        left_depth_step: Any,
+        panel: Any,
+        out: Any,
+        out_step: Any,
+        addend: Any,
+        addend_step: Any,
+    ) -> None:
+        lanes = _lane_count(left)
+        zero = ir.VectorType(left.type.pointee, lanes)(None)
+        last = builder.sub(valid_rows, I64(1))
+        numbers = [
+            builder.select(builder.icmp_signed("<", last, I64(r)), last, I64(r))
+            for r in range(rows)
+        ]
+
+        def row_pointers(pointer: Any, step: Any) -> list[Any]:
+            return [builder.gep(pointer, [builder.mul(number, step)]) for number in numbers]
+
+        left_rows, out_rows = row_pointers(left, left_row_step), row_pointers(out, out_step)
+        columns = [I64(v * lanes) for v in range(vectors)]
+        sums = [[cgutils.alloca_once(builder, zero.type) for _ in columns] for _ in range(rows)]
+        for out_row, row_sums in zip(out_rows, sums, strict=True):
+            for column, total in zip(columns, row_sums, strict=True):
+                builder.store(zero, total)
+                place = builder.bitcast(builder.gep(out_row, [column]), cgutils.voidptr_t)
+                call(builder, "llvm.prefetch.p0", ir.VoidType(), [place, I32(1), I32(3), I32(1)])
+
+        def accumulate(k: Any) -> None:
+            panel_row = builder.gep(panel, [builder.mul(k, I64(_TILE_VECTORS * lanes))])
+            right = [Lanes(builder, _load(builder, panel_row, c, lanes)) for c in columns]
+            offset = builder.mul(k, left_depth_step)
+            for left_row, row_sums in zip(left_rows, sums, strict=True):
+                element = builder.load(builder.gep(left_row, [offset]))
+                factor = Lanes(builder, splat(builder, element, lanes))
+                for vector, total in zip(right, row_sums, strict=True):
+                    so_far = factor.wrap(builder.load(total))
+                    builder.store(factor.times_plus(vector, so_far).value, total)
+
+        unrolled = builder.and_(depth, I64(-_UNROLL))
+        with cgutils.for_range_slice(builder, I64(0), unrolled, I64(_UNROLL)) as (k, _):
+            for ahead in range(_UNROLL):
+                accumulate(builder.add(k, I64(ahead)))
+        with cgutils.for_range_slice(builder, unrolled, depth, I64(1)) as (k, _):
+            accumulate(k)
+
+        # Every load comes before any store: the addend may be `out`, and rows may repeat.
+        results = [
+            [
+                builder.fadd(builder.load(total), _load(builder, row, column, lanes))
+                for column, total in zip(columns, row_sums, strict=True)
+            ]
+            for row, row_sums in zip(row_pointers(addend, addend_step), sums, strict=True)
+        ]
+        for out_row, row_results in zip(out_rows, results, strict=True):
+            for column, result in zip(columns, row_results, strict=True):
+                _store(builder, result, out_row, column)
+
+    return emit
+
+
+def _multiply_tile(builder: Any, is_narrow: Any, valid_rows: Any, *arguments: Any) -> None:
+    """Choose the smallest tile that covers the valid rows, at full or half width."""
+    pairs = builder.lshr(builder.add(valid_rows, I64(1)), I64(1))
+    choice = builder.select(is_narrow, builder.neg(pairs), pairs)
+    done = builder.append_basic_block()
+    switch = builder.switch(choice, done)
+    for rows in range(2, TILE_ROWS + 1, 2):
+        for sign, vectors in ((1, _TILE_VECTORS), (-1, _TILE_VECTORS // 2)):
+            block = builder.append_basic_block()
+            switch.add_case(I64(sign * rows // 2), block)
+            builder.position_at_end(block)
+            _tile_product(rows, vectors)(builder, valid_rows, *arguments)
+            builder.branch(done)
+    builder.position_at_end(done)
+
+
+def _copy_panel_row(builder: Any, source: Any, target: Any) -> None:
+    width = _TILE_VECTORS * _lane_count(source)
+    _store(builder, _load(builder, source, I64(0), width), target, I64(0))
+
+
+def _transpose_square(
+    builder: Any, source: Any, source_step: Any, target: Any, target_step: Any
+) -> None:
+    """Transpose a square of `lane_count` elements a side, by swapping ever smaller blocks."""
+    n = _lane_count(source)
+    rows = [_load(builder, source, builder.mul(I64(r), source_step), n) for r in range(n)]
+    block = n // 2
+    while block:
+        low = [n + i - block if i & block else i for i in range(n)]
+        high = [n + i if i & block else i + block for i in range(n)]
+        for r in range(n):
+            if not r & block:
+                pair = rows[r], rows[r + block]
+                rows[r], rows[r + block] = (shuffle(builder, *pair, o) for o in (low, high))
+        block //= 2
+    for r, row in enumerate(rows):
+        _store(builder, row, target, builder.mul(I64(r), target_step))
+
+
+lane_count = instruction(WORD, lambda builder, pointer: I64(_lane_count(pointer)))
+panel_width = instruction(WORD, lambda builder, pointer: I64(_TILE_VECTORS * _lane_count(pointer)))
+multiply_tile = instruction(types.void, _multiply_tile)
+copy_panel_row = instruction(types.void, _copy_panel_row)
+transpose_square = instruction(types.void, _transpose_square)

@@ -1,0 +1,72 @@
+"""How many cores and how much memory this process may use."""
+
+import math
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from dfpy._errors import ArgumentError
+
+_CONTROL_GROUPS = Path("/sys/fs/cgroup")
+
+
+def thread_count() -> int:
+    setting = os.environ.get("DFPY_NUM_THREADS", "")
+    if setting:
+        if not setting.isdecimal() or int(setting) < 1:
+            raise ArgumentError(
+                f"DFPY_NUM_THREADS is {setting!r}. Set it to 1 or more, or unset it for all cores."
+            )
+        return int(setting)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    allowed = [cores or 1]
+    for group in _control_groups("cpu"):
+        quota = _numbers(group / "cpu.max") or [
+            *_numbers(group / "cpu.cfs_quota_us"),
+            *_numbers(group / "cpu.cfs_period_us"),
+        ]
+        if len(quota) == 2:
+            allowed.append(math.ceil(quota[0] / quota[1]))
+    return min(allowed)
+
+
+def available_memory() -> float:
+    """Bytes that could be allocated and touched now; infinite where the system does not say."""
+    system = _table(Path("/proc/meminfo"))
+    if "MemAvailable:" not in system:
+        return math.inf
+    swap = 1024 * system.get("SwapFree:", 0)
+    room = [1024 * system["MemAvailable:"]]
+    for group in _control_groups("memory"):
+        limit = _numbers(group / "memory.max") or _numbers(group / "memory.limit_in_bytes")
+        if limit:
+            # The group's file cache gives way, so only its anonymous memory counts.
+            used = _table(group / "memory.stat")
+            room.append(limit[0] - used.get("anon", used.get("total_rss", 0)))
+    return min(room) + swap
+
+
+def _control_groups(controller: str) -> Iterator[Path]:
+    """The folders of this process's Linux control group and its ancestors, in either version."""
+    for line in _read(Path("/proc/self/cgroup")).splitlines():
+        _, controllers, name = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            group = Path(name.lstrip("/"))
+            for folder in (group, *group.parents):
+                yield _CONTROL_GROUPS / controllers / folder
+
+
+def _numbers(path: Path) -> list[int]:
+    return [int(word) for word in _read(path).split() if word.isdecimal()]
+
+
+def _table(path: Path) -> dict[str, int]:
+    rows = (line.split() for line in _read(path).splitlines())
+    return {row[0]: int(row[1]) for row in rows if len(row) > 1 and row[1].isdecimal()}
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text()
+    except OSError:
+        return ""

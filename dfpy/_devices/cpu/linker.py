@@ -1,0 +1,90 @@
+"""Turns LLVM modules into machine code in this process, by way of the disk cache.
+
+A warm start needs only this file: Numba is imported when a kernel is not in the cache.
+"""
+
+import ctypes
+import hashlib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import llvmlite
+import llvmlite.binding as llvm
+
+from dfpy._devices.cpu import disk_cache
+from dfpy._devices.cpu.host import host
+from dfpy._devices.cpu.locking import compiler_lock
+
+
+def load(description: str, build: Callable[[str], str]) -> int:
+    """The address of a function. `build(symbol)` gives LLVM source that defines it.
+
+    `description` must tell it from every other function that this package's source can build.
+    """
+    with compiler_lock:
+        symbol = "dfpy_" + hashlib.sha256(_fingerprint() + description.encode()).hexdigest()[:32]
+        engine = _engine()
+        if not engine.get_function_address(symbol):
+            code = disk_cache.read(symbol)
+            if code is None:
+                code = compile_object(build(symbol), symbol)
+                disk_cache.write(symbol, code)
+            engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+            engine.finalize_object()
+        address: int = engine.get_function_address(symbol)
+        return address
+
+
+def compile_object(source: str, symbol: str) -> bytes:
+    """Machine code that exports `symbol` alone."""
+    machine = _target_machine()
+    module = llvm.parse_assembly(source)
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    for item in (*module.functions, *module.global_variables):
+        if not item.is_declaration and item.name != symbol:
+            item.linkage = "internal"
+    module.verify()
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_global_dead_code_eliminate_pass()
+    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+    for function in module.functions:
+        # Numba's own run-time library is not there on a warm start.
+        if function.is_declaration and function.name.lower().startswith(("numba", "nrt")):
+            raise RuntimeError(f"A kernel calls {function.name}, so it cannot be cached.")
+    code: bytes = machine.emit_object(module)
+    return code
+
+
+def _target_machine() -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm.Target.from_triple(host().triple).create_target_machine(
+        cpu=host().name,
+        features=host().features,
+        opt=3,
+        reloc="static" if host().is_x86 else "default",
+        jit=True,
+    )
+
+
+@cache
+def _engine() -> Any:
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
+    keep_forever(engine)
+    return engine
+
+
+def keep_forever(thing: object) -> None:
+    """Worker threads outlive the interpreter's clean-up, and so must their code and memory."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(thing))
+
+
+@cache
+def _fingerprint() -> bytes:
+    """Changes with anything that could change the machine code, so no entry is ever stale."""
+    digest = hashlib.sha256(repr((host(), llvmlite.__version__, object.__basicsize__)).encode())
+    for path in sorted(Path(__file__).parent.rglob("*.py")):
+        digest.update(path.read_bytes())
+    return digest.digest()

@@ -1,0 +1,56 @@
+"""Every error that dfpy raises. A message names the operation, what it got, and the mend."""
+
+
+class DfpyError(Exception):
+    """The base of all dfpy's errors. Each also derives from the fitting built-in error."""
+
+
+class ShapeError(DfpyError, ValueError):
+    """A rank, size or axis does not fit the operation."""
+
+
+class DTypeError(DfpyError, TypeError):
+    """An element type does not fit the operation, or the data are not numbers."""
+
+
+class DeviceError(DfpyError, RuntimeError):
+    """A device does not exist, or the operands are on different devices."""
+
+
+class ArgumentError(DfpyError, ValueError):
+    """A setting, such as a learning rate or a seed, is outside the values it can take."""
+
+
+class OperandError(DfpyError, TypeError):
+    """An operand is the wrong kind of thing: taped where it must not be, untaped, or no tensor."""
+
+
+class OutOfRangeError(DfpyError, IndexError):
+    """An index or a class label lies outside its axis."""
+
+
+class OutOfMemoryError(DfpyError, MemoryError):
+    """An allocation cannot fit in the device's memory."""
+
+
+class TapeMovedError(DfpyError, RuntimeError):
+    """A tensor was used after its tape had moved on, or after `backward()` had spent it."""
+
+
+class LostGradientError(DfpyError, RuntimeError):
+    """Part of a gradient was not recorded, so the answer would be wrong."""
+
+
+class MissingGradientError(DfpyError, KeyError):
+    """A `Gradients` store has no gradient for the tensor."""
+
+    # KeyError would print the message in quotes.
+    __str__ = Exception.__str__
+
+
+class UnusedParametersError(DfpyError, ValueError):
+    """An optimizer was given no gradient for some of its parameters."""
+
+
+class CheckpointError(DfpyError, ValueError):
+    """Saved state does not fit the model."""

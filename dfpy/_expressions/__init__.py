@@ -1,0 +1,1 @@
+"""Scalar expressions and their derivatives, from which every device makes its pointwise kernels."""

@@ -1,0 +1,106 @@
+"""Reductions. Each takes sorted axes and drops them."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal, TypeAlias, final
+
+from dfpy._autodiff.op import Emit, Op, as_constant
+from dfpy._autodiff.value import Number, Operand, Value
+from dfpy._devices.interface import Array, Backend, Shape
+from dfpy._dtypes import computing_type
+from dfpy._expressions.nodes import equal, exp, is_nan, log, sqrt, where
+from dfpy._ops.elementwise import nary, unary
+from dfpy._ops.pointwise import DIV, MUL, SQUARED_ERROR
+from dfpy._ops.views import Sum, cast, spread
+
+Axes: TypeAlias = tuple[int, ...]
+
+_WINS = nary("max", lambda x, best: where(equal(x, best) | is_nan(x), 1, 0))
+_IF_WINS = nary("max", lambda share, wins: where(wins > 0, share, 0))
+_FINITE_OR_ZERO = unary("logsumexp", lambda x: where(abs(x) < math.inf, x, 0))
+_WEIGHT = nary("logsumexp", lambda x, top: exp(x - top), lambda g, y, x, top: (g * y, 0))
+# These two take the limit 0 where the chain rule would multiply 0 by infinity.
+_LOG_PLUS = nary(
+    "logsumexp",
+    lambda total, top: log(total) + top,
+    lambda g, y, total, top: (where(equal(total, 0), 0, g / total), 0),
+)
+_ROOT = unary("std", sqrt, lambda g, y, x: where(equal(y, 0), 0, g / (2 * y)))
+
+
+@final
+class Mean(Op):
+    name = "mean"
+
+    def __init__(self, before: Shape, axes: Axes) -> None:
+        self.before, self.axes = before, axes
+
+    def forward(self, device: Backend, operands: Sequence[Array]) -> Array:
+        return device.reduce("mean", operands[0], self.axes)
+
+    def backward(
+        self, emit: Emit, upstream: Value, saved: None, wanted: tuple[bool, ...]
+    ) -> Sequence[Value]:
+        count = Number(float(_count(self.before, self.axes)), upstream.device)
+        return (spread(emit, emit(DIV, upstream, count), self.before, self.axes),)
+
+
+@final
+class Extreme(Op):
+    """The maximum or minimum. Ties share the gradient evenly."""
+
+    def __init__(self, which: Literal["max", "min"], axes: Axes) -> None:
+        self.name = self.which = which
+        self.axes = axes
+
+    def forward(self, device: Backend, operands: Sequence[Array]) -> Array:
+        return device.reduce(self.which, operands[0], self.axes)
+
+    def save(self, operands: Sequence[Operand], result: Value) -> Sequence[Operand]:
+        return operands[0], result
+
+    def backward(
+        self, emit: Emit, upstream: Value, saved: Sequence[Value], wanted: tuple[bool, ...]
+    ) -> Sequence[Value]:
+        x, best = saved
+        shape, axes, dtype = x.data.shape, self.axes, x.data.dtype
+        wins = as_constant(_WINS, x, spread(as_constant, best, shape, axes))
+        wide = computing_type(dtype)  # F16 cannot count far
+        winners = as_constant(Sum(shape, axes), cast(as_constant, wins, wide))
+        share = cast(emit, emit(DIV, cast(emit, upstream, wide), winners), dtype)
+        return (emit(_IF_WINS, spread(emit, share, shape, axes), wins),)
+
+
+def total(emit: Emit, x: Value, axes: Axes) -> Value:
+    return emit(Sum(x.data.shape, axes), x)
+
+
+def mean(emit: Emit, x: Value, axes: Axes) -> Value:
+    return emit(Mean(x.data.shape, axes), x)
+
+
+def variance(emit: Emit, x: Value, axes: Axes, correction: float, *, root: bool) -> Value:
+    wide = cast(emit, x, computing_type(x.data.dtype))
+    centre = spread(emit, mean(emit, wide, axes), x.data.shape, axes)
+    result = mean(emit, emit(SQUARED_ERROR, wide, centre), axes)
+    if correction:
+        count = _count(x.data.shape, axes)
+        factor = count / (count - correction) if count > correction else math.nan
+        result = emit(MUL, result, Number(factor, x.device))
+    return cast(emit, emit(_ROOT, result) if root else result, x.data.dtype)
+
+
+def logsumexp(emit: Emit, x: Value, axes: Axes) -> Value:
+    shape = x.data.shape
+    wide = cast(emit, x, computing_type(x.data.dtype))
+    # The result does not depend on the shift, so the shift is a constant.
+    if _count(shape, axes):
+        top = as_constant(_FINITE_OR_ZERO, as_constant(Extreme("max", axes), wide))
+    else:
+        top = total(as_constant, wide, axes)
+    weights = emit(_WEIGHT, wide, spread(as_constant, top, shape, axes))
+    return cast(emit, emit(_LOG_PLUS, total(emit, weights, axes), top), x.data.dtype)
+
+
+def _count(shape: Shape, axes: Axes) -> int:
+    return math.prod([shape[axis] for axis in axes])

@@ -1,0 +1,164 @@
+"""Views, and their adjoints. Each is built from the shape of its operand, which is all it needs."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar, final
+
+from dfpy._autodiff.op import Emit, Op
+from dfpy._autodiff.value import Value
+from dfpy._devices.interface import Array, Backend, Index, Shape, StorageType
+
+
+class _Linear(Op):
+    """A linear map of one operand, whose gradient is its adjoint."""
+
+    is_view: ClassVar[bool] = True
+
+    @abstractmethod
+    def adjoint(self, emit: Emit, upstream: Value) -> Value: ...
+
+    def backward(
+        self, emit: Emit, upstream: Value, saved: None, wanted: tuple[bool, ...]
+    ) -> Sequence[Value]:
+        return (self.adjoint(emit, upstream),)
+
+
+@final
+class Reshape(_Linear):
+    name = "reshape"
+
+    def __init__(self, before: Shape, after: Shape) -> None:
+        self.before, self.after = before, after
+
+    def forward(self, device: Backend, operands: Sequence[Array]) -> Array:
+        return device.reshape(operands[0], self.after)
+
+    def adjoint(self, emit: Emit, upstream: Value) -> Value:
+        return reshape(emit, upstream, self.before)
+
+
+@final
+class Permute(_Linear):
+    name = "permute"
+
+    def __init__(self, axes: tuple[int, ...]) -> None:
+        self.axes = axes
+
+    def forward(self, device: Backend, operands: Sequence[Array]) -> Array:
+        return device.permute(operands[0], self.axes)
+
+    def adjoint(self, emit: Emit, upstream: Value) -> Value:
+        return emit(Permute(tuple(map(self.axes.index, range(len(self.axes))))), upstream)
+
+
+@final
+class Broadcast(_Linear):
+    name = "broadcast"
+
+    def __init__(self, before: Shape, after: Shape) -> None:
+        self.before, self.after = before, after
+
+    def forward(self, device: Backend, operands: Sequence[Array]) -> Array:
+        return device.broadcast(operands[0], self.after)
+
+    def adjoint(self, emit: Emit, upstream: Value) -> Value:
+        padded = (1,) * (len(self.after) - len(self.before)) + self.before
+        axes = tuple([axis for axis, size in enumerate(self.after) if size != padded[axis]])
+        return reshape(emit, emit(Sum(self.after, axes), upstream), self.before)
+
+
+@final
+class Sum(_Linear):
+    """No view, but here as the adjoint of broadcasting."""
+
+    name = "sum"
+    is_view = False
+
+    def __init__(self, before: Shape, axes: tuple[int, ...]) -> None:
+        self.before, self.axes = before, axes
+
+    def forward(self, device: Backend, operands: Sequence[Array]) -> Array:
+        return device.reduce("sum", operands[0], self.axes)
+
+    def adjoint(self, emit: Emit, upstream: Value) -> Value:
+        return spread(emit, upstream, self.before, self.axes)
+
+
+@final
+class Slice(_Linear):
+    name = "index"
+
+    def __init__(self, whole: Shape, index: Index) -> None:
+        self.whole, self.index = whole, index
+
+    def forward(self, device: Backend, operands: Sequence[Array]) -> Array:
+        return device.index(operands[0], self.index)
+
+    def adjoint(self, emit: Emit, upstream: Value) -> Value:
+        return emit(_Place(self), upstream)
+
+
+@final
+class _Place(_Linear):
+    name = "gradient of index"
+    is_view = False
+
+    def __init__(self, part: Slice) -> None:
+        self.part = part
+
+    def forward(self, device: Backend, operands: Sequence[Array]) -> Array:
+        return device.place(operands[0], self.part.index, self.part.whole)
+
+    def adjoint(self, emit: Emit, upstream: Value) -> Value:
+        return emit(self.part, upstream)
+
+
+@final
+class Cast(_Linear):
+    name = "astype"
+
+    def __init__(self, before: StorageType, after: StorageType) -> None:
+        self.before, self.after = before, after
+
+    def forward(self, device: Backend, operands: Sequence[Array]) -> Array:
+        return device.copy(operands[0], self.after)
+
+    def adjoint(self, emit: Emit, upstream: Value) -> Value:
+        return cast(emit, upstream, self.before)
+
+
+@final
+class Transfer(_Linear):
+    name = "to"
+    destination: Backend
+
+    def __init__(self, source: Backend, destination: Backend) -> None:
+        self.source, self.destination = source, destination
+
+    def forward(self, device: Backend, operands: Sequence[Array]) -> Array:
+        return self.destination.from_host(device.to_host(operands[0]), operands[0].dtype)
+
+    def adjoint(self, emit: Emit, upstream: Value) -> Value:
+        return emit(Transfer(self.destination, self.source), upstream)
+
+
+def reshape(emit: Emit, x: Value, shape: Shape) -> Value:
+    return x if x.data.shape == shape else emit(Reshape(x.data.shape, shape), x)
+
+
+def cast(emit: Emit, x: Value, dtype: StorageType) -> Value:
+    return x if x.data.dtype == dtype else emit(Cast(x.data.dtype, dtype), x)
+
+
+def swap_axes(emit: Emit, x: Value, first: int, second: int) -> Value:
+    axes = list(range(x.data.ndim))
+    axes[first], axes[second] = axes[second], axes[first]
+    return x if axes == sorted(axes) else emit(Permute(tuple(axes)), x)
+
+
+def spread(emit: Emit, reduced: Value, shape: Shape, axes: tuple[int, ...]) -> Value:
+    """Repeat the result of a reduction along the `axes` of `shape` that it dropped."""
+    if axes and axes[-1] >= len(axes):  # leading axes are added by broadcasting itself
+        kept = tuple([1 if axis in axes else size for axis, size in enumerate(shape)])
+        reduced = reshape(emit, reduced, kept)
+    return emit(Broadcast(reduced.data.shape, shape), reduced)

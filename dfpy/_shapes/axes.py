@@ -1,0 +1,64 @@
+"""Checks of the sizes and axes that users pass."""
+
+from collections.abc import Sequence
+from operator import index
+from typing import Final, SupportsIndex
+
+from dfpy._errors import ShapeError
+from dfpy._shapes.sizes import Dim, show
+
+MAX_RANK: Final = 4
+
+
+def whole_number(operation: str, what: str, given: object) -> int:
+    if type(given) is int:
+        return given
+    if isinstance(given, SupportsIndex) and not isinstance(given, bool):
+        try:
+            return index(given)
+        except TypeError:  # arrays of any size have __index__
+            pass
+    mend = "Pass each number as its own argument." if isinstance(given, tuple | list) else ""
+    raise ShapeError(f"{operation}: {what} must be an int, not {given!r}. {mend}".rstrip())
+
+
+def read_sizes(operation: str, sizes: Sequence[object]) -> tuple[int, ...]:
+    return tuple([whole_number(operation, "a size", size) for size in sizes])
+
+
+def check_sizes(operation: str, shape: Sequence[Dim]) -> None:
+    for size in shape:
+        if isinstance(size, int) and size < 0:
+            raise ShapeError(
+                f"{operation}: the shape {show(shape)} has a negative size. Sizes are 0 or more."
+            )
+
+
+def check_rank(operation: str, shape: Sequence[Dim]) -> None:
+    if len(shape) > MAX_RANK:
+        raise ShapeError(
+            f"{operation}: the result {show(shape)} would have {len(shape)} axes, and a tensor has "
+            f"at most {MAX_RANK}. Merge two axes with reshape first."
+        )
+
+
+def one_axis(operation: str, shape: Sequence[Dim], axis: object, *, new: bool = False) -> int:
+    """`axis` counted from the front. A `new` axis may also come after the last."""
+    number = whole_number(operation, "an axis", axis)
+    rank = len(shape) + new
+    if -rank <= number < rank:
+        return number % rank
+    mend = f"Use an axis from {-rank} to {rank - 1}." if rank else "It has no axes."
+    raise ShapeError(f"{operation}: axis {number} is out of range for shape {show(shape)}. {mend}")
+
+
+def some_axes(operation: str, shape: Sequence[Dim], axis: object) -> tuple[int, ...]:
+    """The sorted axes that `axis=` names: one, a tuple of them, or all for `None`."""
+    if axis is None:
+        return tuple(range(len(shape)))
+    if not isinstance(axis, tuple):
+        return (one_axis(operation, shape, axis),)
+    axes = sorted(one_axis(operation, shape, each) for each in axis)
+    if len(set(axes)) < len(axes):
+        raise ShapeError(f"{operation}: {axis} names an axis twice. Name each once.")
+    return tuple(axes)

@@ -1,0 +1,101 @@
+"""Shape rules of arithmetic, products, reductions, layers and losses."""
+
+from collections.abc import Sequence
+
+from dfpy._errors import ShapeError
+from dfpy._shapes.axes import MAX_RANK
+from dfpy._shapes.sizes import D, Dim, better_known, differ, shapes_differ, show
+
+
+def same(operation: str, left: tuple[D, ...], right: tuple[D, ...]) -> tuple[D, ...]:
+    if left == right:
+        return left
+    if shapes_differ(left, right):
+        raise ShapeError(
+            f"{operation}: shapes {show(left)} and {show(right)} differ. {_how_to_match(left, right)}"
+        )
+    return better_known(left, right)
+
+
+def _how_to_match(left: Sequence[Dim], right: Sequence[Dim]) -> str:
+    if not shapes_differ([n for n in left if n != 1], [n for n in right if n != 1]):
+        return "Drop or add the axis of size 1 with reshape."
+    if len(left) == len(right) and 1 not in (*left, *right):
+        return "Both operands must have the same size on every axis."
+    return "Nothing broadcasts implicitly: use b.broadcast_like(a) or b.broadcast(size, axis=...)."
+
+
+def expected(operation: str, shape: tuple[D, ...], declared: tuple[D, ...]) -> tuple[D, ...]:
+    if shapes_differ(shape, declared):
+        raise ShapeError(
+            f"{operation}: expected shape {show(declared)}, got {show(shape)}. "
+            "Correct the declared shape, or reshape the data."
+        )
+    return better_known(declared, shape)
+
+
+def check_data_rank(operation: str, shape: Sequence[Dim], rank: int) -> None:
+    if len(shape) != rank:
+        mend = f"Use Tensor{len(shape)}D, or reshape" if len(shape) <= MAX_RANK else "Reshape"
+        raise ShapeError(
+            f"{operation}: needs {rank} {'axis' if rank == 1 else 'axes'}, got shape {show(shape)}. "
+            f"{mend} the data."
+        )
+
+
+def check_scalar(operation: str, shape: Sequence[Dim]) -> None:
+    if shape:
+        other = "" if operation == "backward" else ", or read it with .tolist() or .numpy()"
+        raise ShapeError(
+            f"{operation}: needs a Tensor0D, got shape {show(shape)}. "
+            f"Reduce it with .mean() or .sum(){other}."
+        )
+
+
+def matmul(left: tuple[D, ...], right: tuple[D, ...]) -> tuple[D, ...]:
+    """A vector or matrix on the right is shared by every batch; otherwise the batches agree."""
+    if not left or not right:
+        reason = "A scalar has no axis to sum over: use *."
+    elif differ(left[-1], inner := right[-2 if len(right) > 1 else 0]):
+        reason = f"The inner sizes {left[-1]} and {inner} must be equal."
+        if len(right) == 2 and not differ(left[-1], right[1]):
+            reason += " Is a .T missing on the right?"
+    elif len(right) <= 2:
+        return (*left[:-1], *right[1:])
+    elif shapes_differ(left[:-2], right[:-2]):
+        reason = "The batch axes must be equal: add missing ones with broadcast."
+    else:
+        return (*better_known(left[:-2], right[:-2]), left[-2], right[-1])
+    raise ShapeError(f"matmul: cannot multiply {show(left)} by {show(right)}. {reason}")
+
+
+def reduce(shape: tuple[D, ...], axes: Sequence[int], keepdims: bool) -> tuple[D, ...]:
+    if keepdims:
+        return tuple([1 if axis in axes else size for axis, size in enumerate(shape)])
+    return tuple([size for axis, size in enumerate(shape) if axis not in axes])
+
+
+def check_not_empty(operation: str, shape: Sequence[Dim], axes: Sequence[int]) -> None:
+    if any(shape[axis] == 0 for axis in axes):
+        raise ShapeError(
+            f"{operation}: shape {show(shape)} has no element to pick along an empty axis. "
+            "Check for empty input first."
+        )
+
+
+def linear(shape: tuple[D, ...], in_features: D, out_features: D) -> tuple[D, ...]:
+    if not shape or differ(shape[-1], in_features):
+        raise ShapeError(
+            f"Linear({in_features}, {out_features}) takes (..., {in_features}), got {show(shape)}. "
+            "Make in_features the size of the input's last axis."
+        )
+    return (*shape[:-1], out_features)
+
+
+def cross_entropy(logits: Sequence[Dim], labels: Sequence[Dim]) -> None:
+    if not logits or shapes_differ(logits[:-1], labels):
+        mend = f"The labels must have shape {show(logits[:-1])}: one class index for each row."
+        raise ShapeError(
+            f"cross_entropy: logits {show(logits)} do not fit labels {show(labels)}. "
+            + (mend if logits else "The logits need a last axis of classes.")
+        )

@@ -1,0 +1,109 @@
+"""Sizes as the type checker knows them: numbers, products of names, or unknown."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Final, TypeAlias, TypeVar, final
+
+
+@final
+class Symbolic:
+    """`factor` times the named sizes in `names`; unknown when there are no names.
+
+    Arithmetic stays exact while the result is such a product, and is unknown otherwise.
+    """
+
+    __slots__ = ("factor", "names")
+
+    def __init__(self, factor: int, names: Iterable[Hashable]) -> None:
+        self.factor = factor
+        self.names = tuple(sorted(names, key=repr))
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Symbolic)
+            and self.factor == other.factor
+            and self.names == other.names
+        )
+
+    def __hash__(self) -> int:
+        return hash((self.factor, self.names))
+
+    def __repr__(self) -> str:
+        factor = [str(self.factor)] if self.factor != 1 else []
+        return " * ".join([*map(str, self.names), *factor]) or "Dyn"
+
+    def __mul__(self, other: "Dim") -> "Dim":
+        if other == 0:
+            return 0
+        if self is UNKNOWN or other is UNKNOWN:
+            return UNKNOWN
+        factor, names = _split(other)
+        return Symbolic(self.factor * factor, self.names + names) if factor > 0 else UNKNOWN
+
+    def __add__(self, other: "Dim") -> "Dim":
+        if other == 0:
+            return self
+        factor, names = _split(other)
+        if self is UNKNOWN or names != self.names:
+            return UNKNOWN
+        return Symbolic(self.factor + factor, names)
+
+    def __floordiv__(self, other: "Dim") -> "Dim":
+        if self is UNKNOWN or other is UNKNOWN:
+            return UNKNOWN
+        factor, names = _split(other)
+        remaining = list(self.names)
+        for name in names:
+            if name not in remaining:
+                return UNKNOWN
+            remaining.remove(name)
+        if factor <= 0 or self.factor % factor:
+            return UNKNOWN
+        quotient = self.factor // factor
+        return Symbolic(quotient, remaining) if remaining else quotient
+
+    def __rfloordiv__(self, other: int) -> "Dim":
+        return UNKNOWN
+
+    __rmul__ = __mul__
+    __radd__ = __add__
+
+
+Dim: TypeAlias = int | Symbolic
+Dims: TypeAlias = tuple[Dim, ...]
+UNKNOWN: Final = Symbolic(1, ())
+
+# A rule generic in D returns plain ints to the run time, which passes plain ints.
+D = TypeVar("D", int, Dim)
+
+
+def _split(size: Dim) -> tuple[int, tuple[Hashable, ...]]:
+    return (size, ()) if isinstance(size, int) else (size.factor, size.names)
+
+
+def differ(left: Dim, right: Dim) -> bool:
+    """Whether two sizes are known not to be the same."""
+    return left != right and left is not UNKNOWN and right is not UNKNOWN
+
+
+def shapes_differ(left: Sequence[Dim], right: Sequence[Dim]) -> bool:
+    return left != right and (len(left) != len(right) or any(map(differ, left, right)))
+
+
+def better_known(left: Sequence[D], right: Sequence[D]) -> tuple[D, ...]:
+    """Join what is known of two shapes that must be the same."""
+    return tuple(b if _is_unknown(a) else a for a, b in zip(left, right, strict=True))
+
+
+def _is_unknown(size: Dim) -> bool:
+    return size is UNKNOWN
+
+
+def product(sizes: Iterable[D]) -> D:
+    total: D = 1
+    for size in sizes:
+        total = total * size
+    return total
+
+
+def show(shape: Sequence[Dim]) -> str:
+    return str(tuple(shape))

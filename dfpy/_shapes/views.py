@@ -1,0 +1,126 @@
+"""Shape rules of views."""
+
+from collections.abc import Sequence
+from types import EllipsisType
+from typing import TypeAlias
+
+from dfpy._errors import OutOfRangeError, ShapeError
+from dfpy._shapes.axes import check_rank, check_sizes, one_axis
+from dfpy._shapes.sizes import UNKNOWN, D, Dim, Dims, Symbolic, differ, product, show
+
+# An index as it is written. The plugin uses Symbolic for a number that it does not know.
+IndexItem: TypeAlias = "Dim | slice | EllipsisType | None"
+
+
+def reshape(shape: tuple[D, ...], sizes: tuple[D, ...]) -> tuple[D, ...]:
+    check_rank("reshape", sizes)
+    given = [size for size in sizes if size != -1]
+    check_sizes("reshape", given)
+    have, want = product(shape), product(given)
+    if len(given) == len(sizes):
+        if not _counts_differ(have, want):
+            return sizes
+        reason = f"It has {have} elements, not {want}."
+    elif len(given) < len(sizes) - 1:
+        reason = "Only one size can be -1."
+    elif want == 0:
+        reason = "Beside a size of 0, -1 could be anything: give the size."
+    elif isinstance(have, int) and isinstance(want, int) and have % want:
+        reason = f"Its {have} elements are not a multiple of {want}."
+    else:
+        return tuple([have // want if size == -1 else size for size in sizes])
+    raise ShapeError(f"reshape: cannot turn {show(shape)} into {show(sizes)}. {reason}")
+
+
+def _counts_differ(have: Dim, want: Dim) -> bool:
+    # Different names can hide the same count (Width against Heads * Depth), so only the same
+    # names with different factors prove a mistake.
+    names = [size.names if isinstance(size, Symbolic) else () for size in (have, want)]
+    return names[0] == names[1] and differ(have, want)
+
+
+def permutation(shape: Sequence[Dim], order: Sequence[object]) -> tuple[int, ...]:
+    axes = tuple([one_axis("permute", shape, axis) for axis in order])
+    if sorted(axes) != list(range(len(shape))):
+        raise ShapeError(
+            f"permute: {tuple(order)} is not an order of the axes of {show(shape)}. "
+            f"Name each of its {len(shape)} axes once."
+        )
+    return axes
+
+
+def transposition(shape: Sequence[Dim]) -> tuple[int, ...]:
+    if len(shape) != 2:
+        raise ShapeError(
+            f"T: only a matrix has a transpose, and the shape is {show(shape)}. "
+            "Use permute to reorder other axes."
+        )
+    return (1, 0)
+
+
+def broadcast(shape: tuple[D, ...], size: D, axis: int) -> tuple[D, ...]:
+    result = (*shape[:axis], size, *shape[axis:])
+    check_sizes("broadcast", result)
+    check_rank("broadcast", result)
+    return result
+
+
+def broadcast_like(shape: tuple[D, ...], target: tuple[D, ...]) -> tuple[D, ...]:
+    trailing = target[len(target) - len(shape) :]
+    if len(shape) > len(target) or any(
+        have != 1 and differ(have, want) for have, want in zip(shape, trailing, strict=True)
+    ):
+        raise ShapeError(
+            f"broadcast_like: cannot broadcast {show(shape)} to {show(target)}. Each axis must be "
+            "1 or match the target's trailing axes; broadcast(size, axis=...) adds any other axis."
+        )
+    return target
+
+
+def index(shape: Dims, items: Sequence[IndexItem]) -> Dims:
+    """The shape of `x[items]`."""
+    consumed = sum(item is not None and item is not ... for item in items)
+    if consumed > len(shape) or sum(item is ... for item in items) > 1:
+        raise ShapeError(
+            f"index: too many indices for shape {show(shape)}. "
+            "Give at most one for each axis, and one `...`."
+        )
+    result: list[Dim] = []
+    axis = 0
+    for item in items:
+        if item is None:
+            result.append(1)
+        elif isinstance(item, EllipsisType):
+            skipped = len(shape) - consumed
+            result += shape[axis : axis + skipped]
+            axis += skipped
+        else:
+            if isinstance(item, slice):
+                result.append(_slice_length(shape[axis], item))
+            else:
+                _check_position(shape, axis, item)
+            axis += 1
+    result += shape[axis:]
+    check_rank("index", result)
+    return tuple(result)
+
+
+def _check_position(shape: Dims, axis: int, position: Dim) -> None:
+    size = shape[axis]
+    if isinstance(size, int) and isinstance(position, int) and not -size <= position < size:
+        mend = f"Use an index from {-size} to {size - 1}." if size else "The axis is empty."
+        raise OutOfRangeError(
+            f"index: {position} is out of range for axis {axis} of shape {show(shape)}. {mend}"
+        )
+
+
+def _slice_length(size: Dim, part: slice) -> Dim:
+    if part.step == 0:
+        raise ShapeError("index: a slice cannot have step 0. Use a positive or negative step.")
+    if part.start is None and part.stop is None and part.step in (None, 1, -1):
+        return size
+    if isinstance(size, Symbolic) or any(
+        isinstance(bound, Symbolic) for bound in (part.start, part.stop, part.step)
+    ):
+        return UNKNOWN
+    return len(range(size)[part])

@@ -1,0 +1,117 @@
+"""Methods with two operands."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Self
+
+from dfpy._autodiff.op import Op, as_constant
+from dfpy._dtypes import Bool
+from dfpy._ops import pointwise
+from dfpy._ops.matmul import matmul
+from dfpy._shapes import rules
+from dfpy._tensor.core import Core, wrap
+from dfpy._tensor.types import E, H, NoneTape, S, Scalar, Tape
+
+if TYPE_CHECKING:
+    from dfpy._tensor.tensor import Tensor
+
+
+class Arithmetic(Core[S, H, E]):
+    __slots__ = ()
+
+    def __add__(self, other: Tensor[S, NoneTape, E] | Scalar) -> Self:
+        return self._combine(pointwise.ADD, other)
+
+    def __radd__(self, other: Scalar) -> Self:
+        return self._combine(pointwise.ADD, other)
+
+    def __sub__(self, other: Tensor[S, NoneTape, E] | Scalar) -> Self:
+        return self._combine(pointwise.SUB, other)
+
+    def __rsub__(self, other: Scalar) -> Self:
+        return self._combine(pointwise.SUB, other, reflected=True)
+
+    def __mul__(self, other: Tensor[S, NoneTape, E] | Scalar) -> Self:
+        return self._combine(pointwise.MUL, other)
+
+    def __rmul__(self, other: Scalar) -> Self:
+        return self._combine(pointwise.MUL, other)
+
+    def __truediv__(self, other: Tensor[S, NoneTape, E] | Scalar) -> Self:
+        return self._combine(pointwise.DIV, other, floats_only=True)
+
+    def __rtruediv__(self, other: Scalar) -> Self:
+        return self._combine(pointwise.DIV, other, floats_only=True, reflected=True)
+
+    def __pow__(self, other: Tensor[S, NoneTape, E] | Scalar) -> Self:
+        if isinstance(other, int | float) and other == 2:
+            return self._apply(pointwise.SQUARE)
+        return self._combine(pointwise.POW, other, floats_only=True)
+
+    def __rpow__(self, other: Scalar) -> Self:
+        return self._combine(pointwise.POW, other, floats_only=True, reflected=True)
+
+    def minimum(self, other: Tensor[S, NoneTape, E] | Scalar) -> Self:
+        """The smaller of each pair of elements. A tie shares the gradient evenly."""
+        return self._combine(pointwise.MINIMUM, other)
+
+    def maximum(self, other: Tensor[S, NoneTape, E] | Scalar) -> Self:
+        """The larger of each pair of elements. A tie shares the gradient evenly."""
+        return self._combine(pointwise.MAXIMUM, other)
+
+    def where(
+        self, mask: Tensor[S, NoneTape, Bool], other: Tensor[S, NoneTape, E] | Scalar
+    ) -> Self:
+        """This tensor's elements where `mask` is true, and `other`'s elsewhere."""
+        emit = self._own("where")
+        condition = self._untaped("where", mask, Bool)
+        rules.same("where", self._value.data.shape, condition.data.shape)
+        result = emit(pointwise.WHERE, self._value, condition, self._alike("where", other))
+        return self._pass_on("where", result)
+
+    def __matmul__(self, other: Tensor[Any, NoneTape, E]) -> Tensor[Any, H, E]:
+        """The matrix product over this tensor's last axis.
+
+        A vector or matrix on the right is shared by every batch. Otherwise both operands have the
+        same batch axes.
+        """
+        emit = self._own("matmul")
+        left, right = self._floats("matmul"), self._untaped("matmul", other)
+        rules.matmul(left.data.shape, right.data.shape)
+        return self._pass_on("matmul", matmul(emit, left, right))
+
+    def eq(self, other: Tensor[S, Tape, E] | Scalar) -> Tensor[S, NoneTape, Bool]:
+        """A mask of `self == other`. Like every comparison, it only borrows its operands."""
+        return self._compare(pointwise.EQ, other)
+
+    def ne(self, other: Tensor[S, Tape, E] | Scalar) -> Tensor[S, NoneTape, Bool]:
+        """A mask of `self != other`."""
+        return self._compare(pointwise.NE, other)
+
+    def lt(self, other: Tensor[S, Tape, E] | Scalar) -> Tensor[S, NoneTape, Bool]:
+        """A mask of `self < other`."""
+        return self._compare(pointwise.LT, other)
+
+    def le(self, other: Tensor[S, Tape, E] | Scalar) -> Tensor[S, NoneTape, Bool]:
+        """A mask of `self <= other`."""
+        return self._compare(pointwise.LE, other)
+
+    def gt(self, other: Tensor[S, Tape, E] | Scalar) -> Tensor[S, NoneTape, Bool]:
+        """A mask of `self > other`."""
+        return self._compare(pointwise.GT, other)
+
+    def ge(self, other: Tensor[S, Tape, E] | Scalar) -> Tensor[S, NoneTape, Bool]:
+        """A mask of `self >= other`."""
+        return self._compare(pointwise.GE, other)
+
+    def _combine(
+        self, op: Op, other: object, *, floats_only: bool = False, reflected: bool = False
+    ) -> Self:
+        name = op.name
+        emit = self._own(name)
+        own = self._floats(name) if floats_only else self._numbers(name)
+        operand = self._alike(name, other)
+        return self._pass_on(name, emit(op, operand, own) if reflected else emit(op, own, operand))
+
+    def _compare(self, op: Op, other: object) -> Tensor[S, NoneTape, Bool]:
+        return wrap(as_constant(op, self._value, self._alike(op.name, other, borrowed=True)))

@@ -1,0 +1,68 @@
+"""Reads users' data into a NumPy array that converts to an element type without surprise."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+
+from dfpy._devices.interface import Array, StorageType
+from dfpy._errors import DTypeError, ShapeError
+
+
+def read_numbers(operation: str, data: Any, dtype: StorageType) -> Array:
+    array = _as_array(operation, data)
+    if array.dtype.kind == "O":
+        array = _from_objects(operation, array)
+    if array.dtype.kind not in "biuf":
+        raise _not_numbers(operation, array.flat[0].item() if array.size else array.dtype)
+    if dtype.kind == "i" and not np.can_cast(array.dtype, dtype):
+        with np.errstate(all="ignore"):
+            altered = array[(array.astype(dtype) != array) | (array >= np.float64(2**63))]
+        if altered.size:
+            raise DTypeError(
+                f"{operation}: {altered[0]} is not a value of I64. "
+                "Round the data first, or make a float tensor."
+            )
+    return array
+
+
+def _as_array(operation: str, data: Any) -> Array:
+    if isinstance(data, np.ndarray):
+        if type(data) is not np.ndarray and np.ma.is_masked(data):
+            raise DTypeError(f"{operation}: the array has masked elements. Use data.filled(value).")
+        return np.asarray(data)
+    if hasattr(data, "__dlpack__") and not hasattr(data, "__array__"):
+        return np.from_dlpack(data)
+    try:
+        return np.asarray(data)
+    except ValueError as error:
+        if "inhomogeneous" not in str(error):
+            raise
+        raise _ragged(operation) from None
+
+
+def _from_objects(operation: str, array: Array) -> Array:
+    for item in array.flat:
+        if isinstance(item, list | tuple | np.ndarray):
+            raise _ragged(operation)
+        if not isinstance(item, numbers.Real | np.bool_):
+            raise _not_numbers(operation, item)
+    plain = np.array(array.tolist()).reshape(array.shape)
+    try:
+        return plain.astype(np.float64) if plain.dtype.kind == "O" else plain
+    except OverflowError:
+        raise DTypeError(f"{operation}: a number is too large for a float.") from None
+
+
+def _ragged(operation: str) -> ShapeError:
+    return ShapeError(
+        f"{operation}: the data are ragged: their rows differ in length or depth. "
+        "Pad or cut the rows to one length."
+    )
+
+
+def _not_numbers(operation: str, example: object) -> DTypeError:
+    return DTypeError(
+        f"{operation}: the data hold {example!r:.60}, which is not a real number. "
+        "Pass nested lists or an array of numbers."
+    )

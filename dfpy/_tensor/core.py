@@ -1,0 +1,179 @@
+"""A tensor's state, and the steps that every operation takes: own the tape, check, pass it on."""
+
+from __future__ import annotations
+
+import numbers
+from typing import Any, ClassVar, Final, Generic, Never, cast
+
+import numpy as np
+
+from dfpy._autodiff.op import Emit, Op, off_tape
+from dfpy._autodiff.tape import Recording
+from dfpy._autodiff.value import Number, Operand, Value
+from dfpy._devices.interface import Device
+from dfpy._dtypes import DType, from_numpy, name_of
+from dfpy._errors import DeviceError, DTypeError, OperandError, TapeMovedError
+from dfpy._shapes import rules
+from dfpy._tensor.types import E, H, S
+
+CLASS_OF_RANK: Final[dict[int, type[Core[Any, Any, Any]]]] = {}
+
+
+def wrap(value: Value, tape: Recording | None = None) -> Any:
+    """A tensor of the value's rank. Its static type is the caller's to declare."""
+    tensor = object.__new__(CLASS_OF_RANK[value.data.ndim])
+    tensor._value = value
+    tensor._tape = tape
+    tensor._moved_by = ""
+    return tensor
+
+
+class Core(Generic[S, H, E]):
+    __slots__ = ("__weakref__", "_moved_by", "_tape", "_value")
+    _value: Value
+    _tape: Recording | None  # stays after a move, for fork()
+    _moved_by: str
+
+    # Without this, `np.float32(2) * t` would silently become an array.
+    __array_ufunc__: ClassVar[None] = None
+
+    def __init__(self, *use_new_instead: Never, **_: Never) -> None:
+        name = type(self).__name__
+        raise OperandError(
+            f"{name}(...) makes no tensor. Use Tensor2D.new(data), Tensor2D.zeros(2, 3) and the like."
+        )
+
+    @property
+    def shape(self) -> S:
+        """The size of each axis."""
+        return cast("S", self._value.data.shape)
+
+    @property
+    def dtype(self) -> type[E]:
+        """The element type: `df.F32`, `df.I64` and so on."""
+        return cast("type[E]", from_numpy(self._value.data.dtype))
+
+    @property
+    def device(self) -> Device:
+        """Where the numbers are kept."""
+        return self._value.device
+
+    def _own(self, operation: str) -> Emit:
+        """Check that this tensor may be the left operand, and say how to run operations on it."""
+        tape = self._tape
+        if tape is None:
+            return off_tape
+        if self._moved_by or tape.spent:
+            self._check_not_spent(operation)
+            raise TapeMovedError(
+                f"{operation}: this tensor's tape has already moved to the result of "
+                f"{self._moved_by}. To use it twice, write `t.fork()` where it starts another "
+                "branch, or `t.ref` where it is a right operand."
+            )
+        return tape.record
+
+    def _check_not_spent(self, operation: str) -> None:
+        if self._tape is not None and self._tape.spent:
+            raise spent_tape(operation)
+
+    def _pass_on(self, operation: str, result: Value) -> Any:
+        """Move the tape to the result. This comes last, so an operation that raises moves nothing."""
+        tensor = wrap(result, self._tape)
+        if self._tape is not None:
+            self._moved_by = operation
+        return tensor
+
+    def _apply(self, op: Op) -> Any:
+        """A float operation with no further operand."""
+        emit = self._own(op.name)
+        return self._pass_on(op.name, emit(op, self._floats(op.name)))
+
+    def _floats(self, operation: str) -> Value:
+        value = self._value
+        if value.data.dtype.kind != "f":
+            raise DTypeError(
+                f"{operation}: needs floats, got {name_of(value.data.dtype)}. "
+                "Convert with .astype(df.F32)."
+            )
+        return value
+
+    def _numbers(self, operation: str) -> Value:
+        """Floats or integers."""
+        return self._floats(operation) if self._value.data.dtype.kind == "b" else self._value
+
+    def _untaped(self, operation: str, other: object, dtype: type[DType] | None = None) -> Value:
+        """A further tensor operand: untaped, on this device, and of this or the given type."""
+        if not isinstance(other, Core) or other._tape is not None:
+            other = tensor_argument(operation, other)
+            mend = "`a * b.ref`" if self._tape else "`a.trace(on=b) * b.ref`"
+            raise OperandError(
+                f"{operation}: only the left operand may own a tape, and another operand has one. "
+                f"Pass that operand's .ref, as in {mend}."
+            )
+        return self._matching(operation, other._value, dtype)
+
+    def _matching(self, operation: str, value: Value, dtype: type[DType] | None = None) -> Value:
+        own = self._value
+        if value.device is not own.device:
+            raise DeviceError(
+                f"{operation}: the operands are on {own.device} and {value.device}. "
+                f'Move one with .to("{own.device}").'
+            )
+        expected = own.data.dtype if dtype is None else dtype._numpy
+        if value.data.dtype != expected:
+            wanted, got = name_of(expected), name_of(value.data.dtype)
+            problem = (
+                f"needs {wanted} here, got {got}" if dtype else f"cannot mix {wanted} and {got}"
+            )
+            raise DTypeError(f"{operation}: {problem}. Convert with .astype(df.{wanted}).")
+        return value
+
+    def _alike(self, operation: str, other: object, *, borrowed: bool = False) -> Operand:
+        """A pointwise operand: a number, or a tensor of the same shape, type and device."""
+        if not isinstance(other, Core):
+            return Number(as_element(operation, other, self._value.data.dtype), self._value.device)
+        value = (
+            self._matching(operation, other._value) if borrowed else self._untaped(operation, other)
+        )
+        rules.same(operation, self._value.data.shape, value.data.shape)
+        return value
+
+
+def tensor_argument(operation: str, given: object) -> Core[Any, Any, Any]:
+    if not isinstance(given, Core):
+        raise _not_a_tensor(operation, given, "a tensor")
+    return given
+
+
+def as_element(operation: str, number: Any, dtype: Any) -> float:
+    """A Python or NumPy number as the plain `float` or `int` that suits `dtype`."""
+    if type(number) is float and dtype.kind == "f":
+        return number
+    if not isinstance(number, int | numbers.Real) and type(number) is not np.bool_:
+        raise _not_a_tensor(operation, number, "a tensor or a number")
+    if dtype.kind == "f":
+        try:
+            return float(number)
+        except OverflowError:
+            raise DTypeError(f"{operation}: the number is too large for a float.") from None
+    low, high = (0, 2) if dtype.kind == "b" else (-(2**63), 2**63)
+    if not isinstance(number, numbers.Integral | np.bool_) or not low <= int(number) < high:
+        raise DTypeError(
+            f"{operation}: {number!r} is not a value of {name_of(dtype)}. "
+            "Convert the tensor with .astype(df.F32) to compute with floats."
+        )
+    return int(number)
+
+
+def spent_tape(operation: str) -> TapeMovedError:
+    return TapeMovedError(
+        f"{operation}: backward() has already spent this tape. Add the losses before one "
+        "backward(), or run again from a new x.trace(). `.detach()` keeps the numbers."
+    )
+
+
+def _not_a_tensor(operation: str, given: object, expected: str) -> OperandError:
+    return OperandError(
+        f"{operation}: expected {expected}, got {type(given).__name__}. "
+        "Make a tensor of it with Tensor1D.new(data), Tensor2D.new(data) and so on."
+    )

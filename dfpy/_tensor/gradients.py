@@ -1,0 +1,214 @@
+"""The store that `backward()` returns."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, ClassVar, Protocol, TypeAlias, TypeVar, final
+
+from dfpy._autodiff import nodes
+from dfpy._autodiff.nodes import Computed, Detours, Node
+from dfpy._autodiff.op import Op, as_constant
+from dfpy._autodiff.sweep import sweep
+from dfpy._autodiff.tape import BOTH_MENDS, Recording
+from dfpy._autodiff.value import Number, Value
+from dfpy._dtypes import F64
+from dfpy._errors import ArgumentError, LostGradientError, MissingGradientError, OperandError
+from dfpy._ops.pointwise import ADD, DIV, MUL, SQUARE
+from dfpy._ops.reductions import total
+from dfpy._ops.views import cast
+from dfpy._tensor.core import Core, as_element, tensor_argument, wrap
+from dfpy._tensor.types import Scalar, Tape
+
+Untaped = TypeVar("Untaped")
+Untaped_co = TypeVar("Untaped_co", covariant=True)
+
+
+class _HasRef(Protocol[Untaped_co]):
+    @property
+    def ref(self) -> Untaped_co: ...
+
+
+class _HasParameters(Protocol):
+    def parameters(self) -> Iterable[Core[Any, Tape, Any]]: ...
+
+
+Targets: TypeAlias = "_HasParameters | Core[Any, Tape, Any] | Sequence[Targets]"
+
+
+@final
+class Gradients:
+    """The gradients of a loss, looked up by tensor: `grads[w]`.
+
+    `Gradients()` is empty, `+` accumulates, and `*` and `/` scale. A store never changes.
+    """
+
+    __slots__ = ("_detours", "_reached", "_values")
+    __array_ufunc__: ClassVar[None] = None
+    __iter__: ClassVar[None] = None
+
+    def __init__(self) -> None:
+        self._values: dict[Node, Value] = {}
+        # For each parameter, which of its values reached the loss; `None` if several did.
+        self._reached: dict[int, Node | None] = {}
+        self._detours = Detours()
+
+    def __getitem__(self, tensor: _HasRef[Untaped]) -> Untaped:
+        """The gradient with respect to `tensor`, as an untaped tensor of its type."""
+        value = tensor_argument("grads[x]", tensor)._floats("grads[x]")
+        gradient = self._find("grads[x]", value.node, "this parameter")
+        if gradient is None:
+            raise MissingGradientError(_why_missing(value))
+        return wrap(Value(gradient.data, gradient.device, nodes.Gradient()))
+
+    def __contains__(self, tensor: object) -> bool:
+        """Whether the tensor reached the loss and was kept. Reading it may still be refused."""
+        try:
+            return self._find("", tensor_argument("x in grads", tensor)._value.node, "") is not None
+        except LostGradientError:
+            return True
+
+    def __add__(self, other: Gradients) -> Gradients:
+        if not isinstance(other, Gradients):
+            raise OperandError(
+                f"Gradients: cannot add {type(other).__name__}. Start a sum from df.Gradients()."
+            )
+        values = self._values | other._values
+        for node in self._values.keys() & other._values.keys():
+            values[node] = as_constant(ADD, self._values[node], other._values[node])
+        return _store(values, self._detours | other._detours)
+
+    def __mul__(self, factor: Scalar) -> Gradients:
+        return self._scaled(MUL, factor)
+
+    def __rmul__(self, factor: Scalar) -> Gradients:
+        return self._scaled(MUL, factor)
+
+    def __truediv__(self, divisor: Scalar) -> Gradients:
+        return self._scaled(DIV, divisor)
+
+    def norm(self) -> float:
+        """The Euclidean norm of all the parameters' gradients, or of the others' if there are none."""
+        measured = (
+            [value for node, value in self._values.items() if node.cell]
+            # A view's gradient is already part of its base's.
+            or [value for node, value in self._values.items() if node.root not in self._values]
+        )
+        return math.hypot(*map(_norm, measured))
+
+    def clip_norm(self, max_norm: float) -> Gradients:
+        """The gradients, all scaled down alike if `norm()` is above `max_norm`."""
+        if not as_element("clip_norm", max_norm, F64._numpy) >= 0:
+            raise ArgumentError(f"clip_norm: the limit is {max_norm}. It must be 0 or more.")
+        norm = self.norm()
+        return self if norm <= max_norm else self * (max_norm / norm)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Gradients of {len(self._values)} tensors, {len(self._reached)} of them parameters>"
+        )
+
+    def __deepcopy__(self, memo: object) -> Gradients:
+        return self
+
+    def __reduce__(self) -> tuple[object, ...]:
+        raise OperandError(
+            "Gradients cannot be pickled: they belong to tensors of this process. "
+            "Send {name: grads[p] for name, p in model.named_parameters().items()}."
+        )
+
+    def __copy__(self) -> Gradients:
+        return self
+
+    def _find(self, operation: str, node: Node | None, parameter: str) -> Value | None:
+        if node is None:
+            return None
+        if node.cell:
+            if self._reached.get(node.cell, node) is not node:
+                raise LostGradientError(
+                    f"{operation}: the loss was computed from another value of {parameter}, which "
+                    "has been updated or loaded in between. Use gradients before the update, and "
+                    "take views such as w.T anew after it. Record the current value with "
+                    "`w.trace(on=t)` or `t.fork()`, or `.detach()` the old one if it is meant to "
+                    "be a constant."
+                )
+        elif self._detours.may_start_at(node):
+            raise LostGradientError(
+                f"{operation}: a value that may have been computed from x off the tape entered the "
+                f"loss, so x would miss part of its gradient. {BOTH_MENDS}"
+            )
+        return self._values.get(node)
+
+    def _scaled(self, op: Op, number: Scalar) -> Gradients:
+        amount = as_element("Gradients", number, F64._numpy)
+        values = {
+            node: as_constant(op, value, Number(amount, value.device))
+            for node, value in self._values.items()
+        }
+        return _store(values, self._detours)
+
+
+def differentiate(loss: Value, tape: Recording, wrt: Targets | None) -> Gradients:
+    named = None if wrt is None else set(_nodes_of(wrt))
+    assert loss.node is not None
+    tape.admit("backward", loss.node)
+    seed = Value(loss.device.full((), 1, loss.data.dtype), loss.device)
+    records, kept = tape.spend()
+    if named is not None:
+        # Earlier values of a named parameter are followed too, so that reading it can be refused.
+        cells = {node.cell for node in named} - {0}
+        kept = named | {node for node in kept if node.cell in cells}
+    reached = sweep(records, loss.node, seed, kept, as_constant, ADD)
+    return _store(
+        {node: value for node, value in reached.items() if value is not None and node in kept},
+        Detours([node for node in reached if type(node) is Computed]),
+    )
+
+
+def _store(values: dict[Node, Value], detours: Detours) -> Gradients:
+    store = object.__new__(Gradients)
+    store._values, store._detours, store._reached = values, detours, {}
+    for node in values:
+        if node.cell:
+            store._reached[node.cell] = None if node.cell in store._reached else node
+    return store
+
+
+def _nodes_of(targets: object) -> Iterator[Node]:
+    if isinstance(targets, Core):
+        node = targets._floats("backward(wrt=)").node
+        assert node is not None
+        yield node
+    elif hasattr(targets, "parameters"):
+        for parameter in targets.parameters():
+            yield from _nodes_of(parameter)
+    elif isinstance(targets, Sequence) and not isinstance(targets, str):
+        for target in targets:
+            yield from _nodes_of(target)
+    else:
+        raise OperandError(
+            f"backward: wrt= got {type(targets).__name__}. "
+            "Pass a module, a tensor, or a list of them."
+        )
+
+
+def _norm(value: Value) -> float:
+    def length(x: Value) -> float:
+        squares = total(as_constant, as_constant(SQUARE, x), tuple(range(x.data.ndim)))
+        return math.sqrt(x.device.to_host(squares.data).item())
+
+    if value.data.itemsize >= 4 and 1e-12 < (norm := length(value)) < math.inf:
+        return norm
+    return length(cast(as_constant, value, F64._numpy))  # the squares may have left the range
+
+
+def _why_missing(value: Value) -> str:
+    subject = f"grads[x]: there is no gradient for this tensor of shape {value.data.shape}."
+    if value.node is not None and value.node.tape:
+        return (
+            f"{subject} It is a recorded value, which is kept only if backward(wrt=...) names it."
+        )
+    return (
+        f"{subject} It did not reach the loss, or wrt= left it out. Look up the very tensor that "
+        "was used, not a copy or a view taken later, or test with `x in grads`."
+    )

@@ -1,0 +1,46 @@
+"""The default random generator, and `rng=` as Scientific Python's SPEC 7 describes it."""
+
+import os
+
+import numpy as np
+
+from dfpy._errors import ArgumentError
+from dfpy._tensor.types import Seed
+
+_default: "np.random.Generator | None" = None
+_is_seeded = False
+
+
+def seed(rng: Seed) -> None:
+    """Seed the generator that is used wherever no `rng=` is given."""
+    global _default, _is_seeded
+    _default, _is_seeded = _make("seed", rng), True
+
+
+def generator(operation: str, rng: Seed | None) -> "np.random.Generator":
+    global _default
+    if rng is not None:
+        return _make(operation, rng)
+    if _default is None:
+        _default = np.random.default_rng()
+    return _default
+
+
+def _make(operation: str, rng: Seed) -> "np.random.Generator":
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError):
+        raise ArgumentError(
+            f"{operation}: {rng!r} is no seed. Pass an int of 0 or more, or a NumPy Generator."
+        ) from None
+
+
+def _part_from_parent() -> None:
+    """Unless the program chose a seed, forked children must not all draw the same numbers."""
+    global _default
+    if not _is_seeded:
+        _default = None
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_part_from_parent)

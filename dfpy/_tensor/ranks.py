@@ -1,0 +1,156 @@
+"""The five tensor classes and their constructors. Their signatures are in `ranks.pyi`."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, Generic, Literal
+
+from dfpy._autodiff.value import leaf
+from dfpy._devices import resolve
+from dfpy._devices.interface import Device, Shape
+from dfpy._dtypes import F32, DType, to_numpy
+from dfpy._errors import DTypeError, ShapeError
+from dfpy._shapes import rules
+from dfpy._shapes.axes import check_sizes, read_sizes
+from dfpy._tensor.conversion import read_numbers
+from dfpy._tensor.core import CLASS_OF_RANK, as_element, wrap
+from dfpy._tensor.random import generator
+from dfpy._tensor.tensor import Tensor
+from dfpy._tensor.types import A, B, C, D, E, H, S, Scalar, Seed
+
+
+class _Ranked(Tensor[S, H, E]):
+    __slots__ = ()
+    _rank: ClassVar[int]
+
+    @classmethod
+    def new(
+        cls,
+        data: object,
+        *,
+        shape: Sequence[int] | None = None,
+        dtype: type[DType] = F32,
+        device: str | Device = "cpu",
+    ) -> Any:
+        """Copy nested sequences or any array, converting to `dtype`.
+
+        mypy reads the shape of a literal. Other data have `Dyn` sizes unless `shape` declares
+        them, which is checked at run time.
+        """
+        name = cls.__name__ + ".new"
+        storage, backend = to_numpy(name, dtype), resolve(name, device)
+        array = read_numbers(name, data, storage)
+        rules.check_data_rank(name, array.shape, cls._rank)
+        if shape is not None:
+            if not isinstance(shape, tuple | list):
+                raise ShapeError(f"{name}: shape={shape!r} is no tuple. Write shape=({shape!r},).")
+            rules.expected(name, array.shape, read_sizes(name, shape))
+        return wrap(leaf(backend.from_host(array, storage), backend))
+
+    @classmethod
+    def zeros(cls, *sizes: int, dtype: type[DType] = F32, device: str | Device = "cpu") -> Any:
+        """A tensor of zeros."""
+        return cls._filled("zeros", sizes, 0, dtype, device)
+
+    @classmethod
+    def ones(cls, *sizes: int, dtype: type[DType] = F32, device: str | Device = "cpu") -> Any:
+        """A tensor of ones."""
+        return cls._filled("ones", sizes, 1, dtype, device)
+
+    @classmethod
+    def full(
+        cls, *sizes: int, value: Scalar, dtype: type[DType] = F32, device: str | Device = "cpu"
+    ) -> Any:
+        """A tensor with `value` in every element."""
+        return cls._filled("full", sizes, value, dtype, device)
+
+    @classmethod
+    def randn(
+        cls,
+        *sizes: int,
+        rng: Seed | None = None,
+        dtype: type[DType] = F32,
+        device: str | Device = "cpu",
+    ) -> Any:
+        """Standard normal random numbers. `rng` is a seed or a NumPy `Generator`."""
+        return cls._drawn("randn", "normal", sizes, rng, dtype, device)
+
+    @classmethod
+    def rand(
+        cls,
+        *sizes: int,
+        rng: Seed | None = None,
+        dtype: type[DType] = F32,
+        device: str | Device = "cpu",
+    ) -> Any:
+        """Random numbers, uniform on [0, 1). `rng` is a seed or a NumPy `Generator`."""
+        return cls._drawn("rand", "uniform", sizes, rng, dtype, device)
+
+    @classmethod
+    def _filled(
+        cls, method: str, sizes: Shape, value: Scalar, dtype: type[DType], device: str | Device
+    ) -> Any:
+        name = f"{cls.__name__}.{method}"
+        storage, backend = to_numpy(name, dtype), resolve(name, device)
+        number = as_element(name, value, storage)
+        return wrap(leaf(backend.full(cls._shape(name, sizes), number, storage), backend))
+
+    @classmethod
+    def _drawn(
+        cls,
+        method: str,
+        distribution: Literal["normal", "uniform"],
+        sizes: Shape,
+        rng: Seed | None,
+        dtype: type[DType],
+        device: str | Device,
+    ) -> Any:
+        name = f"{cls.__name__}.{method}"
+        storage, backend = to_numpy(name, dtype), resolve(name, device)
+        if storage.kind != "f":
+            raise DTypeError(f"{name}: draws floats, not {dtype.__name__}. Use a float dtype.")
+        data = backend.random(distribution, cls._shape(name, sizes), storage, generator(name, rng))
+        return wrap(leaf(data, backend))
+
+    @classmethod
+    def _shape(cls, operation: str, sizes: Shape) -> Shape:
+        shape = read_sizes(operation, sizes)
+        rules.check_data_rank(operation, shape, cls._rank)
+        check_sizes(operation, shape)
+        return shape
+
+
+class Tensor0D(_Ranked[tuple[()], H, E], Generic[H, E]):
+    """A scalar: `Tensor0D[tape, dtype]`."""
+
+    __slots__ = ()
+    _rank = 0
+
+
+class Tensor1D(_Ranked[tuple[A], H, E], Generic[A, H, E]):
+    """A vector: `Tensor1D[size, tape, dtype]`."""
+
+    __slots__ = ()
+    _rank = 1
+
+
+class Tensor2D(_Ranked[tuple[A, B], H, E], Generic[A, B, H, E]):
+    """A matrix: `Tensor2D[rows, columns, tape, dtype]`."""
+
+    __slots__ = ()
+    _rank = 2
+
+
+class Tensor3D(_Ranked[tuple[A, B, C], H, E], Generic[A, B, C, H, E]):
+    """A tensor with three axes: `Tensor3D[a, b, c, tape, dtype]`."""
+
+    __slots__ = ()
+    _rank = 3
+
+
+class Tensor4D(_Ranked[tuple[A, B, C, D], H, E], Generic[A, B, C, D, H, E]):
+    """A tensor with four axes: `Tensor4D[a, b, c, d, tape, dtype]`."""
+
+    __slots__ = ()
+    _rank = 4
+
+
+CLASS_OF_RANK.update(enumerate((Tensor0D, Tensor1D, Tensor2D, Tensor3D, Tensor4D)))

@@ -1,0 +1,116 @@
+"""Getting numbers out of a tensor. All of it only borrows, and no gradient flows through it."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar, Self, overload
+
+import numpy as np
+
+from dfpy._autodiff.value import Value
+from dfpy._devices.interface import Array
+from dfpy._dtypes import I64, Bool, name_of
+from dfpy._errors import ArgumentError, OperandError
+from dfpy._shapes import rules
+from dfpy._tensor.core import Core, wrap
+from dfpy._tensor.types import E, H, S, Tape
+
+
+class Reading(Core[S, H, E]):
+    __slots__ = ()
+
+    # Python would otherwise iterate by indexing, and move the tape with the first row.
+    __iter__: ClassVar[None] = None
+
+    def numpy(self) -> np.ndarray[tuple[Any, ...], np.dtype[Any]]:
+        """The numbers as a read-only array. On the CPU, nothing is copied."""
+        # By way of a memoryview, so that the array cannot be made writable again.
+        return np.asarray(self._host().data.toreadonly())
+
+    @overload
+    def item(self: Reading[Any, Tape, Bool]) -> bool: ...
+    @overload
+    def item(self: Reading[Any, Tape, I64]) -> int: ...
+    @overload
+    def item(self) -> float: ...
+    def item(self) -> float:
+        """The number in a `Tensor0D`."""
+        return self._only_number("item")
+
+    def tolist(self) -> object:
+        """The numbers as nested lists."""
+        return self._host().tolist()
+
+    def __float__(self) -> float:
+        return float(self._only_number("float"))
+
+    def __int__(self) -> int:
+        return int(self._only_number("int"))
+
+    def __bool__(self) -> bool:
+        return bool(self._only_number("bool"))
+
+    def __len__(self) -> int:
+        if not self._value.data.ndim:
+            raise OperandError("len: a Tensor0D has no length. Read it with .item().")
+        return len(self._value.data)
+
+    def __array__(
+        self, dtype: Any = None, copy: bool | None = None
+    ) -> np.ndarray[tuple[Any, ...], np.dtype[Any]]:
+        return np.array(self.numpy(), dtype, copy=copy)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """A copy unless `copy=False`, since not every library honours a read-only flag."""
+        if copy is False and any(stride < 0 for stride in self._value.data.strides):
+            raise ArgumentError("__dlpack__: a reversed view must be copied. Drop copy=False.")
+        array = self.numpy() if copy is False else self._host().copy()
+        return array.__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._value.data.__dlpack_device__()
+
+    def __format__(self, spec: str) -> str:
+        return format(self._only_number("format"), spec) if spec else repr(self)
+
+    def __repr__(self) -> str:
+        data, tape = self._value.data, self._tape
+        opening = f"Tensor{data.ndim}D("
+        details = [f"shape={data.shape}", f"dtype={name_of(data.dtype)}", f"device={self.device}"]
+        if tape is not None:
+            state = "spent" if tape.spent else "moved" if self._moved_by else "owned"
+            details.append(f"tape={state}")
+        numbers = np.array2string(self._host(), separator=", ", prefix=opening)
+        return f"{opening}{numbers}, {', '.join(details)})"
+
+    def __copy__(self) -> Self:
+        return wrap(self._copyable())
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self.__copy__()
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return wrap, (self._copyable(),)
+
+    def _copyable(self) -> Value:
+        if self._tape is not None:
+            raise OperandError(
+                "A taped tensor cannot be copied or pickled. Use t.detach() for its numbers, "
+                "or t.fork() for a second branch."
+            )
+        return self._value
+
+    def _host(self) -> Array:
+        value = self._value
+        return value.device.to_host(value.data)
+
+    def _only_number(self, operation: str) -> float:
+        rules.check_scalar(operation, self._value.data.shape)
+        number: float = self._host().item()
+        return number

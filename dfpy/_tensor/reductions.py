@@ -1,0 +1,171 @@
+"""Methods that work along axes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, overload
+
+from dfpy._autodiff.op import Emit
+from dfpy._autodiff.value import Value
+from dfpy._dtypes import F64, I64
+from dfpy._ops import reductions
+from dfpy._ops.reductions import Axes
+from dfpy._ops.softmax import softmax
+from dfpy._ops.views import reshape
+from dfpy._shapes import rules
+from dfpy._shapes.axes import one_axis, some_axes
+from dfpy._tensor.core import Core, as_element, wrap
+from dfpy._tensor.types import E, H, NoneTape, S
+
+if TYPE_CHECKING:
+    from dfpy._tensor.ranks import Tensor0D
+    from dfpy._tensor.tensor import Tensor
+
+Axis: TypeAlias = int | tuple[int, ...] | None
+
+
+class Reductions(Core[S, H, E]):
+    """With no `axis`, a reduction covers every element. `keepdims` leaves its axes, with size 1."""
+
+    __slots__ = ()
+
+    @overload
+    def sum(self) -> Tensor0D[H, E]: ...
+    @overload
+    def sum(self, axis: Axis = None, *, keepdims: bool = False) -> Tensor[Any, H, E]: ...
+    def sum(self, axis: Axis = None, *, keepdims: bool = False) -> Tensor[Any, H, E]:
+        """The sum over `axis`, or of all elements. Floats are accumulated in 64 bits."""
+        return self._reduce("sum", reductions.total, self._numbers, axis, keepdims)
+
+    @overload
+    def mean(self) -> Tensor0D[H, E]: ...
+    @overload
+    def mean(self, axis: Axis = None, *, keepdims: bool = False) -> Tensor[Any, H, E]: ...
+    def mean(self, axis: Axis = None, *, keepdims: bool = False) -> Tensor[Any, H, E]:
+        """The mean over `axis`, or of all elements."""
+        return self._reduce("mean", reductions.mean, self._floats, axis, keepdims)
+
+    @overload
+    def max(self) -> Tensor0D[H, E]: ...
+    @overload
+    def max(self, axis: Axis = None, *, keepdims: bool = False) -> Tensor[Any, H, E]: ...
+    def max(self, axis: Axis = None, *, keepdims: bool = False) -> Tensor[Any, H, E]:
+        """The largest element along `axis`, or of all. Ties share the gradient evenly."""
+        return self._reduce("max", partial(_extreme, "max"), self._numbers, axis, keepdims)
+
+    @overload
+    def min(self) -> Tensor0D[H, E]: ...
+    @overload
+    def min(self, axis: Axis = None, *, keepdims: bool = False) -> Tensor[Any, H, E]: ...
+    def min(self, axis: Axis = None, *, keepdims: bool = False) -> Tensor[Any, H, E]:
+        """The smallest element along `axis`, or of all. Ties share the gradient evenly."""
+        return self._reduce("min", partial(_extreme, "min"), self._numbers, axis, keepdims)
+
+    @overload
+    def logsumexp(self) -> Tensor0D[H, E]: ...
+    @overload
+    def logsumexp(self, axis: Axis = None, *, keepdims: bool = False) -> Tensor[Any, H, E]: ...
+    def logsumexp(self, axis: Axis = None, *, keepdims: bool = False) -> Tensor[Any, H, E]:
+        """log(sum(exp(x))) over `axis`, or of all elements, without overflow."""
+        return self._reduce("logsumexp", reductions.logsumexp, self._floats, axis, keepdims)
+
+    @overload
+    def var(self, *, correction: float = 0) -> Tensor0D[H, E]: ...
+    @overload
+    def var(
+        self, axis: Axis = None, *, keepdims: bool = False, correction: float = 0
+    ) -> Tensor[Any, H, E]: ...
+    def var(
+        self, axis: Axis = None, *, keepdims: bool = False, correction: float = 0
+    ) -> Tensor[Any, H, E]:
+        """The variance: squared deviations, divided by their count less `correction`."""
+        return self._reduce("var", _variance("var", correction), self._floats, axis, keepdims)
+
+    @overload
+    def std(self, *, correction: float = 0) -> Tensor0D[H, E]: ...
+    @overload
+    def std(
+        self, axis: Axis = None, *, keepdims: bool = False, correction: float = 0
+    ) -> Tensor[Any, H, E]: ...
+    def std(
+        self, axis: Axis = None, *, keepdims: bool = False, correction: float = 0
+    ) -> Tensor[Any, H, E]:
+        """The square root of `var`. Where it is 0, so is its gradient."""
+        return self._reduce("std", _variance("std", correction), self._floats, axis, keepdims)
+
+    @overload
+    def argmax(self) -> Tensor0D[NoneTape, I64]: ...
+    @overload
+    def argmax(
+        self, axis: int | None = None, *, keepdims: bool = False
+    ) -> Tensor[Any, NoneTape, I64]: ...
+    def argmax(
+        self, axis: int | None = None, *, keepdims: bool = False
+    ) -> Tensor[Any, NoneTape, I64]:
+        """The position of the first largest element along `axis`, or among all. Only borrows."""
+        return self._find("max", axis, keepdims)
+
+    @overload
+    def argmin(self) -> Tensor0D[NoneTape, I64]: ...
+    @overload
+    def argmin(
+        self, axis: int | None = None, *, keepdims: bool = False
+    ) -> Tensor[Any, NoneTape, I64]: ...
+    def argmin(
+        self, axis: int | None = None, *, keepdims: bool = False
+    ) -> Tensor[Any, NoneTape, I64]:
+        """The position of the first smallest element along `axis`, or among all. Only borrows."""
+        return self._find("min", axis, keepdims)
+
+    def softmax(self, axis: int = -1) -> Self:
+        """exp(x), scaled to sum to 1 along `axis`. A row that is all -inf gives zeros."""
+        return self._softmax("softmax", axis)
+
+    def log_softmax(self, axis: int = -1) -> Self:
+        """The logarithm of `softmax`, without underflow."""
+        return self._softmax("log_softmax", axis)
+
+    def _reduce(
+        self,
+        name: str,
+        reduce: Callable[[Emit, Value, Axes], Value],
+        checked: Callable[[str], Value],
+        axis: Axis,
+        keepdims: bool,
+    ) -> Tensor[Any, H, E]:
+        emit = self._own(name)
+        x = checked(name)
+        axes = some_axes(name, x.data.shape, axis)
+        result = reduce(emit, x, axes)
+        if keepdims:
+            result = reshape(emit, result, rules.reduce(x.data.shape, axes, keepdims))
+        return self._pass_on(name, result)
+
+    def _find(
+        self, which: Literal["max", "min"], axis: int | None, keepdims: bool
+    ) -> Tensor[Any, NoneTape, I64]:
+        name, data, device = "arg" + which, self._value.data, self._value.device
+        axes = range(data.ndim) if axis is None else [one_axis(name, data.shape, axis)]
+        rules.check_not_empty(name, data.shape, axes)
+        if axis is None:
+            found = device.arg_reduce(which, device.reshape(data, (data.size,)), 0)
+        else:
+            found = device.arg_reduce(which, data, axes[0])
+        return wrap(Value(device.reshape(found, rules.reduce(data.shape, axes, keepdims)), device))
+
+    def _softmax(self, name: str, axis: int) -> Self:
+        emit = self._own(name)
+        x = self._floats(name)
+        result = softmax(emit, x, one_axis(name, x.data.shape, axis), log=name == "log_softmax")
+        return self._pass_on(name, result)
+
+
+def _extreme(which: Literal["max", "min"], emit: Emit, x: Value, axes: Axes) -> Value:
+    rules.check_not_empty(which, x.data.shape, axes)
+    return emit(reductions.Extreme(which, axes), x)
+
+
+def _variance(name: str, correction: float) -> Callable[[Emit, Value, Axes], Value]:
+    amount = as_element(name, correction, F64._numpy)
+    return partial(reductions.variance, correction=amount, root=name == "std")

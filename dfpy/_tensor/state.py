@@ -1,0 +1,82 @@
+"""Parameters and buffers: tensors that show whatever value their cell holds now."""
+
+from __future__ import annotations
+
+from typing import Any, Final, Self, TypeVar
+
+from dfpy._autodiff.cell import Cell, Write, commit
+from dfpy._autodiff.nodes import ParameterValue, tick
+from dfpy._autodiff.value import Value, leaf
+from dfpy._devices.interface import Array, Backend
+from dfpy._errors import OperandError
+from dfpy._shapes import rules
+from dfpy._tensor.core import tensor_argument
+from dfpy._tensor.ranks import Tensor0D, Tensor1D, Tensor2D, Tensor3D, Tensor4D
+from dfpy._tensor.tensor import Tensor
+from dfpy._tensor.types import NoneTape
+
+T = TypeVar("T", bound=Tensor[Any, NoneTape, Any])
+
+
+class State(Tensor[Any, NoneTape, Any]):
+    __slots__ = ("_cell", "_serial")
+    _cell: Cell[Value]
+    _serial: int  # 0 for a buffer
+
+    @property
+    def _value(self) -> Value:  # type: ignore[override]
+        return self._cell.value
+
+    def assign(self, value: Tensor[Any, NoneTape, Any]) -> None:
+        if tensor_argument("assign", value)._tape is not None:
+            raise OperandError("assign: the new value has a tape. Pass value.detach().")
+        data = self._matching("assign", value._value).data
+        rules.same("assign", self._value.data.shape, data.shape)
+        commit([self._write(self._value.device.copy(data, data.dtype))])
+
+    def _write(self, data: Array) -> Write:
+        """Make `data`, which nothing else may refer to, the next value."""
+        return self._cell.write(self._holding(data, self._value.device))
+
+    def _holding(self, data: Array, device: Backend) -> Value:
+        return (
+            Value(data, device, ParameterValue(self._serial))
+            if self._serial
+            else leaf(data, device)
+        )
+
+    def __copy__(self) -> Self:
+        return _new_state(self._value, bool(self._serial))
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _new_state, (self._value, bool(self._serial))
+
+
+_STATE_CLASSES: Final = {
+    rank: type(plain.__name__, (State, plain), {"__slots__": ()})
+    for rank, plain in enumerate((Tensor0D, Tensor1D, Tensor2D, Tensor3D, Tensor4D))
+}
+
+
+def parameter(tensor: T) -> T:
+    """New trainable state that starts with `tensor`'s numbers."""
+    return _new_state(tensor_argument("parameter", _untaped(tensor))._floats("parameter"), True)
+
+
+def buffer(tensor: T) -> T:
+    """New state that is saved and loaded with its module, but not trained."""
+    return _new_state(tensor_argument("buffer", _untaped(tensor))._value, False)
+
+
+def _untaped(tensor: T) -> T:
+    if getattr(tensor, "_tape", None) is not None:
+        raise OperandError("A parameter or buffer cannot have a tape. Pass tensor.detach().")
+    return tensor
+
+
+def _new_state(value: Value, is_parameter: bool) -> Any:
+    data, device = value.data, value.device
+    state: State = object.__new__(_STATE_CLASSES[data.ndim])
+    state._tape, state._moved_by, state._serial = None, "", tick() if is_parameter else 0
+    state._cell = Cell(state._holding(device.copy(data, data.dtype), device))
+    return state

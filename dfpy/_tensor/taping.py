@@ -1,0 +1,111 @@
+"""Starting, lending, splitting and spending the tape."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Self, overload
+
+from dfpy._autodiff.tape import Recording
+from dfpy._autodiff.value import leaf
+from dfpy._errors import OperandError, TapeMovedError
+from dfpy._shapes import rules
+from dfpy._tensor.core import Core, spent_tape, tensor_argument, wrap
+from dfpy._tensor.gradients import Gradients, Targets, differentiate
+from dfpy._tensor.types import H2, E, H, NoneTape, OwnedTape, S
+
+if TYPE_CHECKING:
+    from dfpy._tensor.tensor import Tensor
+
+
+class Taping(Core[S, H, E]):
+    __slots__ = ()
+
+    @overload
+    def trace(self) -> Tensor[S, OwnedTape, E]: ...
+    @overload
+    def trace(self, *, on: Tensor[Any, H2, Any]) -> Tensor[S, H2, E]: ...
+    def trace(self, *, on: Tensor[Any, Any, Any] | None = None) -> Tensor[S, Any, E]:
+        """The same tensor, owning a new tape; or, with `on=t`, a side branch on `t`'s tape.
+
+        A new tape stops gradient to whatever made this tensor. If `t` is untaped, so is the result.
+        """
+        self._check_untaped("trace")
+        if on is None:
+            return wrap(self._value, Recording(self._value.node))
+        tensor_argument("trace", on)._check_not_spent("trace")
+        return self._join("trace", on._tape)
+
+    @property
+    def ref(self) -> Tensor[S, NoneTape, E]:
+        """The same tensor without the tape, for use as a right operand: `t * t.ref`.
+
+        Gradient still flows to it. Take it last, as you pass it: what is computed from a `.ref`
+        is not recorded.
+        """
+        return wrap(self._value)
+
+    def detach(self) -> Tensor[S, NoneTape, E]:
+        """The same numbers as a constant, which stops gradient."""
+        value = self._value
+        return wrap(leaf(value.data, value.device))
+
+    def fork(self) -> Self:
+        """Start a side branch on this tensor's tape, without moving it: `k = wk(t.fork()).ref`."""
+        self._check_not_spent("fork")
+        return wrap(self._value, self._tape)
+
+    def split_tape(self) -> tuple[Tensor[S, NoneTape, E], H]:
+        """Take the tape off, to be put on a tensor once with `put_tape`."""
+        self._own("split_tape")
+        tape: Any = NoneTape()
+        if self._tape is not None:
+            tape = OwnedTape()
+            tape._recording, self._moved_by = self._tape, "split_tape"
+        return wrap(self._value), tape
+
+    def put_tape(self, tape: H2) -> Tensor[S, H2, E]:
+        """The same tensor, owning a tape that `split_tape` took off."""
+        self._check_untaped("put_tape")
+        if isinstance(tape, NoneTape):
+            return wrap(self._value)
+        if not isinstance(tape, OwnedTape) or not hasattr(tape, "_recording"):
+            raise OperandError(
+                f"put_tape: expected a tape from split_tape(), got {type(tape).__name__}. "
+                "To join another tensor's tape, use .trace(on=t)."
+            )
+        if tape._recording is None:
+            raise TapeMovedError(
+                "put_tape: this tape has already been put on a tensor. "
+                "For a second branch, use .trace(on=t) with that tensor."
+            )
+        if tape._recording.spent:
+            raise spent_tape("put_tape")
+        tensor = self._join("put_tape", tape._recording)
+        tape._recording = None
+        return tensor
+
+    def backward(self, *, wrt: Targets | None = None) -> Gradients:
+        """Spend the tape, for every branch, and return the gradients of this scalar.
+
+        Every leaf gets one, unless `wrt` names a module, a tensor or a sequence of them. Then only
+        those do, the work for the rest is skipped, and recorded values can be named too.
+        """
+        self._own("backward")
+        rules.check_scalar("backward", self._value.data.shape)
+        if self._tape is None:
+            raise OperandError(
+                "backward: this tensor has no tape. Start one with x.trace() on the input, "
+                "and keep the taped value on the left of each operation."
+            )
+        return differentiate(self._floats("backward"), self._tape, wrt)
+
+    def _check_untaped(self, operation: str) -> None:
+        if self._tape is not None:
+            raise OperandError(
+                f"{operation}: this tensor already has a tape. Use .fork() for a branch of it, "
+                "or .detach().trace() to start anew."
+            )
+
+    def _join(self, operation: str, tape: Recording | None) -> Tensor[S, Any, E]:
+        if tape is not None:
+            tape.admit(operation, self._value.node)
+        return wrap(self._value, tape)

@@ -1,0 +1,33 @@
+"""The base class of tensors of every rank."""
+
+from dfpy._errors import OperandError
+from dfpy._tensor.arithmetic import Arithmetic
+from dfpy._tensor.pointwise import Pointwise
+from dfpy._tensor.reading import Reading
+from dfpy._tensor.reductions import Reductions
+from dfpy._tensor.taping import Taping
+from dfpy._tensor.types import E, H, NoneTape, S
+from dfpy._tensor.views import Views
+
+
+class Tensor(
+    Taping[S, H, E],
+    Arithmetic[S, H, E],
+    Pointwise[S, H, E],
+    Reductions[S, H, E],
+    Views[S, H, E],
+    Reading[S, H, E],
+):
+    """An immutable array of any rank: `Tensor[shape, tape, dtype]`, with the shape as a tuple.
+
+    Every tensor is a `Tensor0D` to `Tensor4D`. Use this class to write code for all of them.
+    """
+
+    __slots__ = ()
+
+    def assign(self, value: "Tensor[S, NoneTape, E]") -> None:
+        """Give a parameter or buffer a new value. What was read or recorded before is unchanged."""
+        raise OperandError(
+            "assign: this tensor is an immutable value. "
+            "Make state that can change with nn.parameter(t) or nn.buffer(t)."
+        )

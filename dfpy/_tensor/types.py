@@ -1,0 +1,78 @@
+"""The type arguments of a tensor, other than its element type."""
+
+from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, TypeAlias, Union, final
+
+from typing_extensions import TypeVar
+
+from dfpy._autodiff.tape import Recording
+from dfpy._dtypes import F32, DType
+from dfpy._errors import OperandError
+
+if TYPE_CHECKING:
+    import numpy as np
+
+
+class Tape:
+    """Whether a tensor owns a tape: the bound for a type variable that stands for either case."""
+
+    __slots__ = ()
+
+
+@final
+class NoneTape(Tape):
+    """The tensor has no tape, and operations on it record nothing."""
+
+    __slots__ = ()
+
+
+@final
+class OwnedTape(Tape):
+    """The tensor owns a tape, which an operation moves to its result.
+
+    An instance is a tape that `split_tape` took off a tensor, for `put_tape` to put on another.
+    """
+
+    __slots__ = ("_recording",)
+    _recording: Recording | None
+
+    def __reduce__(self) -> tuple[object, ...]:
+        raise OperandError("A tape cannot be copied or pickled. Use t.fork() for a second branch.")
+
+
+# The literal in this bound makes mypy infer Literal[784], not int, from an argument of 784.
+Size: TypeAlias = Literal[0] | int
+"""The bound for a type variable that stands for a size."""
+
+Dyn: TypeAlias = Any
+"""A size that is known only at run time. It fits any size, and is checked when it is used."""
+
+_Left = TypeVar("_Left", bound=Size)
+_Right = TypeVar("_Right", bound=Size)
+
+
+class Mul(int, Generic[_Left, _Right]):
+    """The product of two sizes, for annotations: `Tensor2D[Mul[Batch, Seq], Width]`."""
+
+
+S = TypeVar("S", bound=tuple[int, ...], default=Any)
+H = TypeVar("H", bound=Tape, default=NoneTape, covariant=True)
+E = TypeVar("E", bound=DType, default=F32)
+A = TypeVar("A", bound=Size, default=Any)
+B = TypeVar("B", bound=Size, default=Any)
+C = TypeVar("C", bound=Size, default=Any)
+D = TypeVar("D", bound=Size, default=Any)
+
+# A size argument that sets a type variable. pyright would widen a literal to `int`, which would then
+# fit no other size; given the union, it leaves the variable unknown.
+MYPY = False
+if MYPY:
+    SizeOf: TypeAlias = Annotated[_Left, "size"]
+else:
+    SizeOf: TypeAlias = Union[_Left, int]  # noqa: UP007
+
+# For the tape and element type of a method's argument.
+H2 = TypeVar("H2", bound=Tape)
+E2 = TypeVar("E2", bound=DType)
+
+Scalar: TypeAlias = Union[float, "np.floating[Any]", "np.integer[Any]"]
+Seed: TypeAlias = Union[int, "np.integer[Any]", "np.random.SeedSequence", "np.random.Generator"]

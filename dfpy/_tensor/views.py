@@ -1,0 +1,108 @@
+"""Methods that show the same numbers in another shape, type or place.
+
+A view of an untaped tensor passes its gradient to the base, so `x @ w.T` trains `w`.
+"""
+
+from __future__ import annotations
+
+from types import EllipsisType
+from typing import TYPE_CHECKING, Any, ClassVar, Self, SupportsIndex, TypeAlias, TypeVar, cast
+
+from dfpy._devices import resolve
+from dfpy._devices.interface import Device, Index
+from dfpy._dtypes import to_numpy
+from dfpy._errors import OperandError
+from dfpy._ops import views
+from dfpy._shapes import rules
+from dfpy._shapes import views as view_rules
+from dfpy._shapes.axes import one_axis, read_sizes, whole_number
+from dfpy._tensor.core import Core, tensor_argument
+from dfpy._tensor.types import E2, E, H, S, Tape
+
+if TYPE_CHECKING:
+    from dfpy._tensor.tensor import Tensor
+
+S2 = TypeVar("S2", bound=tuple[int, ...])
+IndexItem: TypeAlias = SupportsIndex | slice | EllipsisType | None
+
+
+class Views(Core[S, H, E]):
+    __slots__ = ()
+
+    def reshape(self, *sizes: int) -> Tensor[Any, H, E]:
+        """The same elements, in row-major order, in a new shape. One size may be -1."""
+        emit = self._own("reshape")
+        shape = view_rules.reshape(self._value.data.shape, read_sizes("reshape", sizes))
+        return self._pass_on("reshape", views.reshape(emit, self._value, shape))
+
+    def expect_shape(self, *sizes: int) -> Tensor[Any, H, E]:
+        """Check the shape at run time, and give the tensor that static type."""
+        self._own("expect_shape")
+        rules.expected("expect_shape", self._value.data.shape, read_sizes("expect_shape", sizes))
+        return self._pass_on("expect_shape", self._value)
+
+    def permute(self, *axes: int) -> Tensor[Any, H, E]:
+        """Reorder the axes: axis `i` of the result is `axes[i]` of this tensor."""
+        emit = self._own("permute")
+        order = view_rules.permutation(self._value.data.shape, axes)
+        return self._pass_on("permute", emit(views.Permute(order), self._value))
+
+    @property
+    def T(self) -> Tensor[Any, H, E]:
+        """The transpose of a matrix."""
+        emit = self._own("T")
+        order = view_rules.transposition(self._value.data.shape)
+        return self._pass_on("T", emit(views.Permute(order), self._value))
+
+    def broadcast(self, size: int, *, axis: int) -> Tensor[Any, H, E]:
+        """Repeat the tensor `size` times along a new axis, which is `axis` of the result."""
+        emit = self._own("broadcast")
+        shape = self._value.data.shape
+        position = one_axis("broadcast", shape, axis, new=True)
+        result = view_rules.broadcast(shape, whole_number("broadcast", "a size", size), position)
+        return self._pass_on("broadcast", views.spread(emit, self._value, result, (position,)))
+
+    def broadcast_like(self, other: Tensor[S2, Tape, Any]) -> Tensor[S2, H, E]:
+        """Repeat the tensor to the shape of `other`, which it only borrows.
+
+        Each axis must be 1 or have the size of the matching trailing axis of `other`.
+        """
+        emit = self._own("broadcast_like")
+        shape = self._value.data.shape
+        target = tensor_argument("broadcast_like", other)._value.data.shape
+        op = views.Broadcast(shape, view_rules.broadcast_like(shape, target))
+        return self._pass_on("broadcast_like", emit(op, self._value))
+
+    def __getitem__(self, index: IndexItem | tuple[IndexItem, ...]) -> Tensor[Any, H, E]:
+        """Integers, slices, `...` and `None`, as in NumPy."""
+        emit = self._own("index")
+        items = tuple(map(_read_index, index if isinstance(index, tuple) else (index,)))
+        view_rules.index(self._value.data.shape, items)
+        return self._pass_on("index", emit(views.Slice(self._value.data.shape, items), self._value))
+
+    def astype(self, dtype: type[E2]) -> Tensor[S, H, E2]:
+        """Convert the elements. Gradient flows between float types; I64 rounds toward zero."""
+        emit = self._own("astype")
+        return self._pass_on("astype", views.cast(emit, self._value, to_numpy("astype", dtype)))
+
+    def to(self, device: str | Device) -> Self:
+        """The tensor on another device."""
+        emit = self._own("to")
+        value, destination = self._value, resolve("to", device)
+        if destination is not value.device:
+            value = emit(views.Transfer(value.device, destination), value)
+        return self._pass_on("to", value)
+
+
+def _read_index(item: object) -> int | slice | EllipsisType | None:
+    if item is None or isinstance(item, EllipsisType):
+        return item
+    if isinstance(item, slice):
+        bounds = item.start, item.stop, item.step
+        return slice(*(n if n is None else whole_number("index", "a bound", n) for n in bounds))
+    if isinstance(item, bool) or not isinstance(item, SupportsIndex) or getattr(item, "ndim", 0):
+        raise OperandError(
+            f"index: cannot index with {type(item).__name__}. "
+            "Use integers, slices, ... and None, or x.where(mask, other) for a mask."
+        )
+    return whole_number("index", "a position", item)

@@ -1,0 +1,78 @@
+"""The fully connected layer."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, Generic, cast, overload
+
+from typing_extensions import TypeVar
+
+from dfpy._devices.interface import Device
+from dfpy._dtypes import F32
+from dfpy._ops.matmul import linear
+from dfpy._shapes import rules
+from dfpy._shapes.axes import check_sizes, read_sizes
+from dfpy._tensor.core import tensor_argument
+from dfpy._tensor.random import generator
+from dfpy._tensor.ranks import Tensor1D, Tensor2D, Tensor3D, Tensor4D
+from dfpy._tensor.state import parameter
+from dfpy._tensor.types import H2, A, B, C, E, NoneTape, Seed, Size, SizeOf
+from dfpy.nn._module import Module
+
+In = TypeVar("In", bound=Size, default=Any)
+Out = TypeVar("Out", bound=Size, default=Any)
+
+
+class Linear(Module, Generic[In, Out, E]):
+    """`x @ weight.T + bias` over the last axis of `x`.
+
+    Both start uniform within ±1/sqrt(in_features), as in PyTorch.
+    """
+
+    weight: Tensor2D[Out, In, NoneTape, E]
+    bias: Tensor1D[Out, NoneTape, E]
+    """`None` in a layer made with `bias=False`."""
+
+    def __init__(
+        self,
+        in_features: SizeOf[In],
+        out_features: SizeOf[Out],
+        bias: bool = True,
+        *,
+        rng: Seed | None = None,
+        dtype: type[E] = cast("Any", F32),
+        device: str | Device = "cpu",
+    ) -> None:
+        inputs, outputs = read_sizes("Linear", (in_features, out_features))
+        check_sizes("Linear", (inputs, outputs))
+        bound = 1 / math.sqrt(max(inputs, 1))
+        options: Any = {"rng": generator("Linear", rng), "dtype": dtype, "device": device}
+
+        def centred(uniform: Any) -> Any:
+            return parameter(uniform * (2 * bound) - bound)
+
+        self.weight = centred(Tensor2D.rand(outputs, inputs, **options))
+        self.bias = centred(Tensor1D.rand(outputs, **options)) if bias else cast("Any", None)
+
+    @overload
+    def __call__(self, x: Tensor1D[In, H2, E]) -> Tensor1D[Out, H2, E]: ...
+    @overload
+    def __call__(self, x: Tensor2D[A, In, H2, E]) -> Tensor2D[A, Out, H2, E]: ...
+    @overload
+    def __call__(self, x: Tensor3D[A, B, In, H2, E]) -> Tensor3D[A, B, Out, H2, E]: ...
+    @overload
+    def __call__(self, x: Tensor4D[A, B, C, In, H2, E]) -> Tensor4D[A, B, C, Out, H2, E]: ...
+    def __call__(self, x: Any) -> Any:
+        tensor = tensor_argument("Linear", x)
+        emit = tensor._own("Linear")
+        operands = [tensor._untaped("Linear", self.weight)]
+        outputs, inputs = operands[0].data.shape
+        rules.linear(tensor._value.data.shape, inputs, outputs)
+        if self.bias is not None:
+            operands.append(tensor._untaped("Linear", self.bias))
+            rules.expected("Linear.bias", operands[1].data.shape, (outputs,))
+        return tensor._pass_on("Linear", linear(emit, tensor._value, *operands))
+
+    def __repr__(self) -> str:
+        outputs, inputs = self.weight.shape
+        return f"Linear({inputs}, {outputs}{', bias=False' if self.bias is None else ''})"

@@ -1,0 +1,133 @@
+"""The base class of layers and models, and how it finds their state."""
+
+from __future__ import annotations
+
+import copy
+from collections import deque
+from collections.abc import Iterable, Mapping
+from functools import cache
+from types import MemberDescriptorType
+from typing import TYPE_CHECKING, Any, Final, Literal, Self, TypeAlias, get_args
+
+from dfpy._errors import ArgumentError
+from dfpy._tensor.state import State
+from dfpy._tensor.tensor import Tensor
+from dfpy._tensor.types import NoneTape
+from dfpy.nn._loading import load
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+Mode: TypeAlias = Literal["auto", "train", "eval"]
+AnyTensor: TypeAlias = Tensor[Any, NoneTape, Any]
+
+_PLAIN: Final = frozenset({int, float, bool, str, type(None)})
+
+
+class Module:
+    """Subclass this and write `__call__`. There is no need to call `super().__init__()`.
+
+    A module finds parameters, buffers and other modules in its attributes and dataclass fields,
+    and in lists, tuples and dicts there. Their names are dotted paths, as in PyTorch.
+    """
+
+    _mode: Mode = "auto"
+
+    @property
+    def mode(self) -> Mode:
+        """Whether layers that act differently in training do so. Setting it sets the children's.
+
+        With `"auto"`, they train exactly when their input is on a tape begun by `trace()`.
+        """
+        return self._mode
+
+    @mode.setter
+    def mode(self, mode: Mode) -> None:
+        if mode not in get_args(Mode):
+            raise ArgumentError(f'There is no mode {mode!r}. Use "auto", "train" or "eval".')
+        for module in _Contents(self).modules:
+            vars(module)["_mode"] = mode
+
+    def parameters(self) -> list[AnyTensor]:
+        """Every parameter, once each."""
+        return list(self.named_parameters().values())
+
+    def named_parameters(self) -> dict[str, AnyTensor]:
+        """Every parameter, under the first name that leads to it."""
+        named: dict[str, AnyTensor] = {}
+        seen = {0}
+        for name, state in _Contents(self).state.items():
+            if state._serial not in seen:
+                seen.add(state._serial)
+                named[name] = state
+        return named
+
+    def state_dict(self) -> dict[str, AnyTensor]:
+        """The values of all parameters and buffers, detached, under every name that leads to them."""
+        return {name: state.detach() for name, state in _Contents(self).state.items()}
+
+    def load_state_dict(self, values: Mapping[str, AnyTensor | ArrayLike]) -> None:
+        """Give every parameter and buffer its value in `values`, converting between float types.
+
+        If any is missing, extra or misshapen, `CheckpointError` lists them and nothing changes.
+        """
+        load(_Contents(self).state, values)
+
+    def __copy__(self) -> Self:
+        return copy.deepcopy(self)  # a copy that shared its parameters would train the original
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}()"
+
+    def _attributes(self) -> Iterable[tuple[object, object]]:
+        """The name and value of whatever may hold state."""
+        slots = _slot_names(type(self))
+        if not slots:
+            return vars(self).items()
+        filled = [(name, getattr(self, name)) for name in slots if hasattr(self, name)]
+        return [*filled, *vars(self).items()]
+
+
+@cache
+def _slot_names(kind: type) -> list[str]:
+    return [
+        name
+        for base in reversed(kind.__mro__)
+        for name, member in vars(base).items()
+        if isinstance(member, MemberDescriptorType)
+    ]
+
+
+class _Contents:
+    """Everything that can be reached from a module."""
+
+    def __init__(self, module: Module) -> None:
+        self.state: dict[str, State] = {}
+        self.modules = [module]
+        self._ancestors = {id(module)}  # so that a link back to a parent is not followed
+        self._search("", module._attributes())
+
+    def _search(self, prefix: str, items: Iterable[tuple[object, object]]) -> None:
+        inside: Iterable[tuple[object, object]]
+        for key, item in items:
+            if type(item) in _PLAIN:
+                continue
+            if isinstance(item, State):
+                name = f"{prefix}{key}"
+                if self.state.setdefault(name, item) is not item:
+                    raise ArgumentError(f"Two tensors have the name {name!r}. Rename one's key.")
+                continue
+            if isinstance(item, Module):
+                inside = item._attributes()
+            elif isinstance(item, list | tuple | deque):
+                inside = enumerate(item)
+            elif isinstance(item, dict):
+                inside = item.items()
+            else:
+                continue
+            if id(item) not in self._ancestors:
+                if isinstance(item, Module):
+                    self.modules.append(item)
+                self._ancestors.add(id(item))
+                self._search(f"{prefix}{key}.", inside)
+                self._ancestors.remove(id(item))
