@@ -3,49 +3,52 @@
 import operator
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable
-from functools import partial
-from typing import Final, Generic, TypeAlias, TypeVar, final
+from collections.abc import Iterable
+from itertools import starmap
+from typing import Final, Generic, TypeVar, final
 
 import numpy as np
 
 from dfpy._autodiff.value import Value
 from dfpy._devices import CPU
+from dfpy._devices.interface import Array, Call
 
 T = TypeVar("T")
-
-# One part of a change of state. It cannot fail, and it runs no Python code.
-Write: TypeAlias = Callable[[], object]
 
 
 @final
 class Cell(Generic[T]):
-    """Holds one immutable value at a time. An array in a cell is never a view of another."""
+    """Holds one immutable value at a time. An array in a cell is contiguous, and is no view."""
 
     __slots__ = ("value",)
 
     def __init__(self, value: T) -> None:
         self.value = value
 
-    def write(self, value: T) -> Write:
-        return partial(setattr, self, "value", value)
+    def write(self, value: T) -> Call:
+        return setattr, self, "value", value
 
 
-def commit(writes: Iterable[Write]) -> None:
+def commit(writes: Iterable[Call]) -> None:
     """Make all the writes. The loop runs in C, so a KeyboardInterrupt waits until it is over."""
-    deque(map(operator.call, list(writes)), maxlen=0)
+    deque(starmap(operator.call, list(writes)), maxlen=0)
 
 
-def _reference_counts(cell: Cell[Value]) -> tuple[int, int]:
-    return sys.getrefcount(cell.value), sys.getrefcount(cell.value.data)
+def _take(cells: Iterable[Cell[Value]]) -> tuple[list[Array], set[int]]:
+    arrays, counts = [], set()
+    for cell in cells:
+        counts.add(sys.getrefcount(cell.value) + sys.getrefcount(cell.value.data))
+        arrays.append(cell.value.data)
+    return arrays, counts
 
 
-_UNSHARED: Final = _reference_counts(Cell(Value(np.empty(0), CPU)))
+_UNSHARED: Final = _take([Cell(Value(np.empty(0), CPU))])[1]
 
 
-def is_unshared(cell: Cell[Value]) -> bool:
-    """Whether the cell alone can see its numbers, so that their memory may hold its next value.
+def arrays_of(cells: Iterable[Cell[Value]]) -> tuple[list[Array], bool]:
+    """The cells' arrays, and whether nothing else can see them, so that they may be overwritten.
 
-    Every tensor and tape refers to the value, and every view and export to its array.
+    Every tensor and tape refers to a value, and every view and export to its array.
     """
-    return _reference_counts(cell) == _UNSHARED
+    arrays, counts = _take(cells)
+    return arrays, counts == _UNSHARED

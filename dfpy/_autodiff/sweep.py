@@ -27,13 +27,13 @@ def sweep(
         if result not in gradients:
             continue
         upstream = gradients[result] if result in kept else gradients.pop(result)
-        wanted = tuple([node in needed for node in operands])
+        wanted = tuple(map(needed.__contains__, operands))
         if upstream is not None and True in wanted:
             shares = op.backward(emit, upstream, saved, wanted)
         else:
             shares = [None] * len(operands)
         upstream = saved = None
-        for node, share in zip(operands, shares, strict=True):
+        for node, share in zip(operands, shares):
             if node is not None:
                 earlier = gradients.get(node)
                 gradients[node] = (

@@ -4,13 +4,13 @@ A device inherits from this and overrides what it can do faster.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from types import ModuleType
 from typing import Any, Final, Literal
 
 import numpy as np
 
-from dfpy._devices.interface import Array, Backend, Index, Reduction, Shape, StorageType
+from dfpy._devices.interface import Array, Backend, Call, Index, Reduction, Shape, StorageType
 from dfpy._dtypes import F64, I64, Bool, computing_type
 from dfpy._errors import OutOfRangeError
 from dfpy._expressions.program import Program
@@ -97,12 +97,11 @@ class ArrayModuleDevice(Backend):
         return outputs
 
     def plan_update(
-        self, program: Program, operands: Sequence[Array | float], reusable: Sequence[bool]
-    ) -> tuple[Sequence[Array], Callable[[], object]]:
-        state: Sequence[Any] = operands[: len(reusable)]
+        self, program: Program, state: list[Array], others: Sequence[Array | float], reusable: bool
+    ) -> tuple[Sequence[Array], Call]:
         outputs = [self.empty(array.shape, array.dtype) for array in state]
-        self._evaluate(program, operands, outputs, computing_type(state[0].dtype))
-        return outputs, tuple  # nothing is left to do
+        self._evaluate(program, [*state, *others], outputs, computing_type(state[0].dtype))
+        return outputs, (tuple,)  # nothing is left to do
 
     @_quiet
     def _evaluate(

@@ -1,7 +1,7 @@
 """What a device must provide. Everything above this layer computes through these primitives."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from types import EllipsisType
 from typing import Any, Literal, TypeAlias
 
@@ -14,6 +14,8 @@ Array: TypeAlias = np.ndarray[tuple[int, ...], np.dtype[Any]]
 StorageType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
 Index: TypeAlias = tuple[int | slice | EllipsisType | None, ...]
+# A function and its arguments. It cannot fail and runs no Python code, so no signal interrupts it.
+Call: TypeAlias = tuple[Any, ...]
 Reduction: TypeAlias = Literal["sum", "mean", "max", "min"]
 
 
@@ -98,13 +100,12 @@ class Backend(Device):
 
     @abstractmethod
     def plan_update(
-        self, program: Program, operands: Sequence[Array | float], reusable: Sequence[bool]
-    ) -> tuple[Sequence[Array], Callable[[], object]]:
-        """Prepare to replace the first operands by the outputs of `program`, each in its own type.
+        self, program: Program, state: list[Array], others: Sequence[Array | float], reusable: bool
+    ) -> tuple[Sequence[Array], Call]:
+        """Prepare to replace the contiguous `state` by `program` of it and `others`.
 
-        Returns the arrays that will hold the outputs and a call that fills them. An operand marked
-        `reusable` may be among them. All that can fail happens before this returns, and the call
-        runs no Python code, so a signal cannot come between several such calls.
+        Returns the arrays that will hold the outputs, which are `state` itself only if it is
+        `reusable`, and a call that fills them. All that can fail happens before this returns.
         """
 
     @abstractmethod

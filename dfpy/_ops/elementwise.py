@@ -68,7 +68,7 @@ class Elementwise(Op):
         if fused is None:
             return {}
         reads = fused.reads
-        saved = {at: each for at, each in zip(self.positions, operands, strict=True) if at in reads}
+        saved = {at: each for at, each in zip(self.positions, operands) if at in reads}
         if reads[-1] > self._upstream:
             saved[reads[-1]] = result
         return saved
@@ -88,7 +88,7 @@ class Elementwise(Op):
             arrays = device.map(
                 fused, [known[at].data for at in fused.reads], like.shape, like.dtype
             )
-            for operand, array in zip(computed, arrays, strict=True):
+            for operand, array in zip(computed, arrays):
                 gradients[operand] = Value(array, device)
         else:
             for operand, op in computed.items():

@@ -21,8 +21,8 @@ class _Product(Op):
         self.transposed = transposed
 
     def forward(self, device: Backend, operands: Sequence[Array]) -> Array:
-        left, right, *bias = operands
-        return device.matmul(left, right, self.transposed, *bias)
+        bias = operands[2] if len(operands) == 3 else None
+        return device.matmul(operands[0], operands[1], self.transposed, bias)
 
     def save(self, operands: Sequence[Operand], result: Value) -> Sequence[Operand]:
         return operands[:2]
@@ -34,11 +34,9 @@ class _Product(Op):
         flip_left, flip_right = self.transposed
         gradients: list[Value | None] = [None] * len(wanted)
         if wanted[0]:
-            factors = (upstream, False), (right, not flip_right)
-            gradients[0] = _gradient(emit, left, *factors, flip_left)
+            gradients[0] = _gradient(emit, left, flip_left, upstream, False, right, not flip_right)
         if wanted[1]:
-            factors = (left, not flip_left), (upstream, False)
-            gradients[1] = _gradient(emit, right, *factors, flip_right)
+            gradients[1] = _gradient(emit, right, flip_right, left, not flip_left, upstream, False)
         if len(wanted) == 3 and wanted[2]:
             gradients[2] = total(emit, upstream, (0,))
         return gradients
@@ -48,16 +46,18 @@ _PRODUCTS: Final = {(a, b): _Product((a, b)) for a in (False, True) for b in (Fa
 
 
 def _gradient(
-    emit: Emit, of: Value, first: tuple[Value, bool], second: tuple[Value, bool], flip: bool
+    emit: Emit, of: Value, flip: bool, a: Value, flip_a: bool, b: Value, flip_b: bool
 ) -> Value:
-    """The product of two factors, or its transpose, laid out in memory as `of` is.
+    """`a @ b`, with each flipped as said, laid out in memory as `of` is.
 
     So in `x @ w.T` the gradient that reaches `w` is contiguous.
     """
-    is_transposed_view = of.data.strides[-2] < of.data.strides[-1]
-    if flip != is_transposed_view:
-        first, second = (second[0], not second[1]), (first[0], not first[1])
-    product = emit(_PRODUCTS[first[1], second[1]], first[0], second[0])
+    strides = of.data.strides
+    is_transposed_view = strides[-2] < strides[-1]
+    if flip == is_transposed_view:
+        product = emit(_PRODUCTS[flip_a, flip_b], a, b)
+    else:
+        product = emit(_PRODUCTS[not flip_b, not flip_a], b, a)
     return swap_axes(emit, product, -2, -1) if is_transposed_view else product
 
 

@@ -26,6 +26,8 @@ def _how_to_match(left: Sequence[Dim], right: Sequence[Dim]) -> str:
 
 
 def expected(operation: str, shape: tuple[D, ...], declared: tuple[D, ...]) -> tuple[D, ...]:
+    if shape == declared:
+        return shape
     if shapes_differ(shape, declared):
         raise ShapeError(
             f"{operation}: expected shape {show(declared)}, got {show(shape)}. "

@@ -180,8 +180,7 @@ def _nodes_of(targets: object) -> Iterator[Node]:
         assert node is not None
         yield node
     elif hasattr(targets, "parameters"):
-        for parameter in targets.parameters():
-            yield from _nodes_of(parameter)
+        yield from [parameter._value.node for parameter in targets.parameters()]
     elif isinstance(targets, Sequence) and not isinstance(targets, str):
         for target in targets:
             yield from _nodes_of(target)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any, Final, Self, TypeVar
 
-from dfpy._autodiff.cell import Cell, Write, commit
+from dfpy._autodiff.cell import Cell, commit
 from dfpy._autodiff.nodes import ParameterValue, tick
 from dfpy._autodiff.value import Value, leaf
-from dfpy._devices.interface import Array, Backend
+from dfpy._devices.interface import Array, Backend, Call
 from dfpy._errors import OperandError
 from dfpy._shapes import rules
 from dfpy._tensor.core import tensor_argument
@@ -34,9 +34,9 @@ class State(Tensor[Any, NoneTape, Any]):
         rules.same("assign", self._value.data.shape, data.shape)
         commit([self._write(self._value.device.copy(data, data.dtype))])
 
-    def _write(self, data: Array) -> Write:
+    def _write(self, data: Array) -> Call:
         """Make `data`, which nothing else may refer to, the next value."""
-        return self._cell.write(self._holding(data, self._value.device))
+        return self._cell.write(self._holding(data, self._cell.value.device))
 
     def _holding(self, data: Array, device: Backend) -> Value:
         return (

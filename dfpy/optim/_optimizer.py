@@ -8,8 +8,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
-from dfpy._autodiff.cell import Cell, Write, commit, is_unshared
+from dfpy._autodiff.cell import Cell, arrays_of, commit
 from dfpy._autodiff.value import Value
+from dfpy._devices.interface import Call
 from dfpy._dtypes import computing_type
 from dfpy._errors import ArgumentError, OperandError, UnusedParametersError
 from dfpy._expressions.program import Program
@@ -31,6 +32,23 @@ class _Slot:
         self.parameter = parameter
         self.steps = Cell(0)
         self.moments: list[Cell[Value]] = []
+
+    def plan(self, program: Program, gradient: Value, numbers: Sequence[float]) -> list[Call]:
+        """The writes that make one update."""
+        device, steps = gradient.device, self.steps.value
+        if not steps:
+            shape, dtype = gradient.data.shape, computing_type(gradient.data.dtype)
+            self.moments = [
+                Cell(Value(device.full(shape, 0, dtype), device)) for _ in program.outputs[1:]
+            ]
+        state, reusable = arrays_of((self.parameter._cell, *self.moments))
+        outputs, fill = device.plan_update(program, state, (gradient.data, *numbers), reusable)
+        writes = [fill, self.parameter._write(outputs[0]), self.steps.write(steps + 1)]
+        if outputs is not state:
+            writes += [
+                cell.write(Value(new, device)) for cell, new in zip(self.moments, outputs[1:])
+            ]
+        return writes
 
 
 class Optimizer(ABC):
@@ -67,10 +85,16 @@ class Optimizer(ABC):
                 "Check that they reach the loss and that wrt= includes them, or pass "
                 "allow_unused=True to leave them as they are."
             )
-        writes: list[Write] = []
-        for slot, gradient in zip(self._slots, found, strict=True):
+        writes: list[Call] = []
+        program = self._program()
+        numbers_at: dict[int, Sequence[float]] = {}
+        for slot, gradient in zip(self._slots, found):
             if gradient is not None:
-                self._plan(slot, gradient, writes)
+                step = slot.steps.value + 1
+                if step not in numbers_at:
+                    given, first = self._numbers(step), len(program.outputs) + 1
+                    numbers_at[step] = [given[at - first] for at in program.reads[first:]]
+                writes += slot.plan(program, gradient, numbers_at[step])
         commit(writes)
 
     @abstractmethod
@@ -80,24 +104,6 @@ class Optimizer(ABC):
     @abstractmethod
     def _numbers(self, step: int) -> Sequence[float]:
         """The program's numbers for a parameter's `step`th update, counting from 1."""
-
-    def _plan(self, slot: _Slot, gradient: Value, writes: list[Write]) -> None:
-        program, device, step = self._program(), gradient.device, slot.steps.value + 1
-        if step == 1:
-            shape, dtype = gradient.data.shape, computing_type(gradient.data.dtype)
-            slot.moments = [
-                Cell(Value(device.full(shape, 0, dtype), device)) for _ in program.outputs[1:]
-            ]
-        cells = [slot.parameter._cell, *slot.moments]
-        reusable = [is_unshared(cell) for cell in cells]
-        operands = [*[cell.value.data for cell in cells], gradient.data, *self._numbers(step)]
-        (updated, *moments), run = device.plan_update(
-            program, [operands[position] for position in program.reads], reusable
-        )
-        writes += run, slot.parameter._write(updated), slot.steps.write(step)
-        for cell, moment in zip(slot.moments, moments, strict=True):
-            if moment is not cell.value.data:
-                writes.append(cell.write(Value(moment, device)))
 
     def _setting(self, keyword: str, given: object, below: float = math.inf) -> float:
         if not isinstance(given, numbers.Real) or not 0 <= float(given) < below:

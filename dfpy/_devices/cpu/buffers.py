@@ -6,14 +6,17 @@ import math
 import sys
 import weakref
 from collections import deque
-from functools import lru_cache
-from typing import Any, Final
+from functools import lru_cache, partial
+from collections.abc import Callable
+from typing import Any, Final, TypeAlias
 
 import numpy as np
 
 from dfpy._devices.cpu.limits import available_memory
 from dfpy._devices.interface import Array, Shape, StorageType
 from dfpy._errors import OutOfMemoryError
+
+Allocator: TypeAlias = Callable[[], Array]
 
 POOLED_FROM: Final = 1 << 16  # below this, malloc reuses memory itself
 CHECKED_FROM: Final = 1 << 26  # from here on, asking the system for its free memory is cheap
@@ -52,24 +55,27 @@ class BufferPool:
     def __init__(self) -> None:
         self._shelves: dict[int, _Shelf] = {}
         self._clock = itertools.count()
+        self.allocator = lru_cache(4096)(self._allocator)
 
-    def empty(self, shape: Shape, dtype: StorageType) -> Array:
+    def _allocator(self, shape: Shape, dtype: StorageType) -> Allocator:
+        """A function that gives an uninitialised array each time that it is called."""
         size = math.prod(shape) * dtype.itemsize
-        if 0 < size < POOLED_FROM:
-            return np.empty(shape, dtype)
-        if not 0 < size <= sys.maxsize // 2:
-            try:
-                return np.empty(shape, dtype)
-            except (ValueError, OverflowError, MemoryError):
-                raise _out_of_memory(shape, size) from None
+        # NumPy refuses absurd sizes even beside an axis of length 0.
+        if math.prod(filter(None, shape)) * dtype.itemsize > sys.maxsize // 2:
+            raise _out_of_memory(shape, size)
+        if size < POOLED_FROM:
+            return partial(np.empty, shape, dtype)
         rounded = _size_class(size)
         shelf = self._shelves.get(rounded) or self._shelves.setdefault(rounded, _Shelf(rounded))
+        return partial(self._lend, shelf, shape, dtype)
+
+    def _lend(self, shelf: _Shelf, shape: Shape, dtype: StorageType) -> Array:
         shelf.last_used = next(self._clock)
         try:
             returned = shelf.idle.pop()
             block, address = returned.block, returned.address
         except IndexError:
-            block, address = self._allocate(shape, size, rounded)
+            block, address = self._new_block(shape, math.prod(shape) * dtype.itemsize, shelf.size)
         lease = shelf.lease_type.from_address(address)
         receipt = lease.receipt = _Receipt(lease, shelf.idle.append)
         receipt.block, receipt.address = block, address
@@ -89,7 +95,7 @@ class BufferPool:
                     break
                 excess -= shelf.size
 
-    def _allocate(self, shape: Shape, size: int, rounded: int) -> tuple[Array, int]:
+    def _new_block(self, shape: Shape, size: int, rounded: int) -> tuple[Array, int]:
         # Freeing as much as is taken keeps the pool from raising the program's peak.
         idle = self.idle_bytes()
         if idle > SPARE_BYTES:
@@ -110,7 +116,6 @@ class BufferPool:
         return block, start + -start % _CACHE_LINE + stagger
 
 
-@lru_cache(maxsize=1024)
 def _size_class(size: int) -> int:
     """`size` rounded up to one of eight steps between two powers of two."""
     step = 1 << (size.bit_length() - 4)

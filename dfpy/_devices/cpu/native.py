@@ -67,15 +67,13 @@ def _python_api(name: str, result: Any, *parameters: Any) -> Any:
     return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
 
 
-class Runtime:
-    """Compiled kernels, and native threads that share out the tasks of one kernel at a time.
+class ThreadPool:
+    """Native threads that share out the tasks of one kernel at a time.
 
     `launch(kernel, tasks, *arguments)` is a built-in function: it runs no Python code.
     """
 
     launch: Callable[..., None]
-    kernel = staticmethod(kernel)
-    vector_loop = staticmethod(vector_loop)
 
     def __init__(self) -> None:
         self.threads = thread_count()

@@ -18,12 +18,14 @@ from dfpy._devices.cpu.kernels.tiles import (
     lane_count,
     multiply_tile,
     panel_width,
+    prefetch,
     transpose_square,
 )
 
-_BLOCK_DEPTH: Final = 256
+_BLOCK_DEPTH: Final = 512
 _BLOCK_ROWS: Final = 8 * TILE_ROWS
-_BLOCK_ROW_BYTES: Final = 1024  # of the right operand's block
+_ROWS_AHEAD: Final = 8  # how far packing prefetches
+_BLOCK_ROW_BYTES: Final = 512  # of the right operand's block
 
 
 class _Matrix(NamedTuple):
@@ -36,11 +38,11 @@ def multiply(
     task: int,
     tasks: int,
     scratch: Floats,
+    left_is_transposed: int,
+    right_is_transposed: int,
     left: FloatArray,
     right: FloatArray,
     out: FloatArray,
-    left_is_transposed: int,
-    right_is_transposed: int,
     bias: FloatArray,
 ) -> None:
     """No size is 0. `out` and `bias` are contiguous; a `bias` of rank 0 stands for none."""
@@ -156,6 +158,8 @@ def _multiply_piece(
                 sliver = _at(block, row % _BLOCK_ROWS, 0)
                 tile_rows = min(TILE_ROWS, rows - row)
                 for j in range(0, column_count, width):
+                    if j < TILE_ROWS * width and a.column_step == 1:
+                        _prefetch_run(_at(a, row + TILE_ROWS + j // width, k).data, count)
                     tile_columns = min(width, column_count - j)
                     target = addend = _at(c, row, column + j)
                     if k == 0:
@@ -197,6 +201,7 @@ def _left_block(a: _Matrix, rows: int, depth: int, packed: Floats) -> _Matrix:
     for k in range(depth):
         source, target = shift(a.data, k * a.column_step), shift(packed, k * _BLOCK_ROWS)
         if a.row_step == 1 and rows == _BLOCK_ROWS:
+            _prefetch_run(shift(source, _ROWS_AHEAD * a.column_step), _BLOCK_ROWS + 1)
             for i in range(_BLOCK_ROWS):
                 target[i] = source[i]
         else:
@@ -214,14 +219,23 @@ def _pack_panels(b: _Matrix, depth: int, columns: int, panels: Floats) -> None:
         done_columns = columns // width * width
         for k in range(depth):
             for j in range(0, done_columns, width):
+                prefetch(_at(b, k + _ROWS_AHEAD, j).data)
                 copy_panel_row(_at(b, k, j).data, shift(panels, j * depth + k * width))
     elif b.row_step == 1:
         done_rows, done_columns = depth // lanes * lanes, columns // lanes * lanes
         for j in range(0, done_columns, lanes):
             panel = shift(panels, j // width * width * depth + j % width)
             for k in range(0, done_rows, lanes):
+                for i in range(k // lanes % 2, lanes, 2):
+                    prefetch(_at(b, k, j + lanes + i).data)
                 transpose_square(_at(b, k, j).data, b.column_step, shift(panel, k * width), width)
     for j in range(0 if done_rows < depth else done_columns, ceil_div(columns, width) * width):
         panel = shift(panels, j // width * width * depth + j % width)
         for k in range(done_rows if j < done_columns else 0, depth):
             panel[k * width] = _at(b, k, j).data[0] if j < columns else 0
+
+
+@helper
+def _prefetch_run(start: Floats, count: int) -> None:
+    for i in range(0, count, 64 // item_size(start)):
+        prefetch(shift(start, i))

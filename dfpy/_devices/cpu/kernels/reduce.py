@@ -30,12 +30,12 @@ def run(
     tasks: int,
     scratch: Floats,
     kind: int,
-    source: FloatArray,
     outer: int,
     length: int,
     inner: int,
     chunks: int,
     divisor: float,
+    source: FloatArray,
     out: FloatArray,
     partials: DoubleArray,
 ) -> None:

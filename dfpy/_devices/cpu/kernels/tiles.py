@@ -14,7 +14,6 @@ from dfpy._devices.cpu.kernels.intrinsics import WORD, instruction
 # A tile of the result stays in registers, with room left for one row of the right operand.
 TILE_ROWS: Final = 6
 _TILE_VECTORS: Final = host().vector_registers // 8
-_UNROLL: Final = 4
 
 
 def _lane_count(pointer: Any) -> int:
@@ -27,6 +26,12 @@ def _load(builder: Any, pointer: Any, offset: Any, count: int) -> Any:
 
 def _store(builder: Any, value: Any, pointer: Any, offset: Any) -> None:
     builder.store(value, vector_at(builder, pointer, value.type.count, offset), align=1)
+
+
+def _prefetch(builder: Any, pointer: Any) -> None:
+    """Start loading a cache line. Any address will do: this never faults."""
+    place = builder.bitcast(pointer, cgutils.voidptr_t)
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), [place, I32(0), I32(3), I32(1)])
 
 
 def _tile_product(rows: int, vectors: int) -> Callable[..., None]:
@@ -65,8 +70,11 @@ def _tile_product(rows: int, vectors: int) -> Callable[..., None]:
         for out_row, row_sums in zip(out_rows, sums, strict=True):
             for column, total in zip(columns, row_sums, strict=True):
                 builder.store(zero, total)
-                place = builder.bitcast(builder.gep(out_row, [column]), cgutils.voidptr_t)
-                call(builder, "llvm.prefetch.p0", ir.VoidType(), [place, I32(1), I32(3), I32(1)])
+            for column in (
+                *columns[:: max(1, 64 // host().vector_bytes)],
+                I64(vectors * lanes - 1),
+            ):
+                _prefetch(builder, builder.gep(out_row, [column]))
 
         def accumulate(k: Any) -> None:
             panel_row = builder.gep(panel, [builder.mul(k, I64(_TILE_VECTORS * lanes))])
@@ -79,12 +87,9 @@ def _tile_product(rows: int, vectors: int) -> Callable[..., None]:
                     so_far = factor.wrap(builder.load(total))
                     builder.store(factor.times_plus(vector, so_far).value, total)
 
-        unrolled = builder.and_(depth, I64(-_UNROLL))
-        with cgutils.for_range_slice(builder, I64(0), unrolled, I64(_UNROLL)) as (k, _):
-            for ahead in range(_UNROLL):
-                accumulate(builder.add(k, I64(ahead)))
-        with cgutils.for_range_slice(builder, unrolled, depth, I64(1)) as (k, _):
-            accumulate(k)
+        # Not unrolled: LLVM would run out of registers for the addresses.
+        with cgutils.for_range(builder, depth) as loop:
+            accumulate(loop.index)
 
         # Every load comes before any store: the addend may be `out`, and rows may repeat.
         results = [
@@ -146,3 +151,4 @@ panel_width = instruction(WORD, lambda builder, pointer: I64(_TILE_VECTORS * _la
 multiply_tile = instruction(types.void, _multiply_tile)
 copy_panel_row = instruction(types.void, _copy_panel_row)
 transpose_square = instruction(types.void, _transpose_square)
+prefetch = instruction(types.void, _prefetch)

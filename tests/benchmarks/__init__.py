@@ -1,0 +1,1 @@
+"""Speed and memory beside PyTorch and JAX. Run `python -m tests.benchmarks`."""

@@ -1,0 +1,157 @@
+"""Prints the benchmark's tables. Run nothing else meanwhile. Linux only."""
+
+import argparse
+import importlib.util
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from tests.benchmarks.workloads import SIZES
+
+ROOT = Path(__file__).parents[2]
+PEERS = ("torch.eager", "torch.compile", "jax.jit")
+# Without these, glibc gives large buffers back to the system, and the peers fault them in again.
+PEERS_BEST = {"MALLOC_MMAP_THRESHOLD_": "4000000000", "MALLOC_TRIM_THRESHOLD_": "4000000000"}
+
+
+def python(*arguments, **settings):
+    done = subprocess.run(
+        [sys.executable, *arguments],
+        cwd=ROOT,
+        env=os.environ | settings,
+        capture_output=True,
+        text=True,
+    )
+    if done.returncode:
+        sys.exit(f"{' '.join(arguments)} failed:\n{done.stdout}{done.stderr}")
+    return done.stdout
+
+
+def measure(*request, **settings):
+    output = python("-m", "tests.benchmarks.worker", json.dumps(request), **settings)
+    return json.loads(output.splitlines()[-1])
+
+
+def table(title, header, rows):
+    cells = [header, *([str(cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    cells.insert(1, ["-" * width for width in widths])
+    print(f"\n{title}\n")
+    for row in cells:
+        print("| " + " | ".join(map(str.ljust, row, widths)) + " |", flush=True)
+
+
+def with_spread(values):
+    return f"{statistics.median(values):.2f} ({min(values):.2f} to {max(values):.2f})"
+
+
+def steps(options):
+    workloads, sides = SIZES[options.sizes], ["dfpy", *options.peers]
+    checks = {}
+    for name in workloads:
+        for side in sides:
+            checks[name, side] = measure("check", side, options.sizes, name)
+            np.testing.assert_allclose(
+                *(checks[name, each]["results"] for each in ("dfpy", side)),
+                rtol=1e-3,
+                err_msg=f"dfpy and {side} do not compute the same {name}",
+            )
+    times = {key: [] for key in checks}
+    for _ in range(options.rounds):
+        for name, side in times:
+            settings = {} if side == "dfpy" else PEERS_BEST
+            times[name, side].append(
+                measure("speed", side, options.sizes, name, options.seconds, **settings)
+            )
+
+    machine = measure("machine")
+    rows, medians = [], {peer: [] for peer in options.peers}
+    for name, workload in workloads.items():
+        operations, traffic = workload.least_work()
+        floor = operations / machine["flops"] + traffic / machine["bandwidth"]
+        rows.append(
+            [name, f"{1e3 * floor:.3f}", f"{1e3 * statistics.median(times[name, 'dfpy']):.3f}"]
+        )
+        for peer in options.peers:
+            ratios = np.divide(times[name, peer], times[name, "dfpy"])
+            medians[peer].append(statistics.median(ratios))
+            rows[-1].append(with_spread(ratios))
+    rows.append(["geometric mean", "", ""])
+    rows[-1] += [f"{statistics.geometric_mean(medians[peer]):.2f}" for peer in options.peers]
+    table(
+        f"A step, and how many times as long each peer takes (median and range of {options.rounds} "
+        f"rounds). Floors are from {machine['flops'] / 1e9:.0f} GFLOP/s and "
+        f"{machine['bandwidth'] / 1e9:.0f} GB/s.",
+        ["workload", "floor, ms", "dfpy, ms", *options.peers],
+        rows,
+    )
+    memory = "{above_imports:.0f} ({peak:.0f})"
+    table(
+        "Peak memory in MiB above the level after imports (and in all), with no malloc settings.",
+        ["workload", *sides],
+        [[name, *(memory.format(**checks[name, side]) for side in sides)] for name in workloads],
+    )
+
+
+def start(options):
+    def import_seconds(module):
+        script = (
+            f"import time; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)"
+        )
+        return float(python("-c", script))
+
+    def first_step(side, cache):
+        begun = time.time()
+        caches = dict.fromkeys(("DFPY_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR"), cache)
+        return measure("first_step", side, **caches) - begun
+
+    ratios = [import_seconds("dfpy") / import_seconds("numpy") for _ in range(3 * options.rounds)]
+    rows = [["import dfpy, over import numpy", with_spread(ratios)]]
+    seconds = {}
+    for _ in range(options.rounds):
+        for side in ("dfpy", *options.peers):
+            with tempfile.TemporaryDirectory() as cache:
+                for state in ("cold", "warm") if side in ("dfpy", "torch.compile") else ("no",):
+                    seconds.setdefault((side, state), []).append(first_step(side, cache))
+    for (side, state), values in seconds.items():
+        rows.append([f"first mlp step, {side}, {state} cache, s", with_spread(values)])
+    table("From the start of a new process.", ["what", "median (range)"], rows)
+
+
+def endurance(options):
+    early, late = measure("growth", 10_000)
+    rows = [
+        ["memory after 100 mlp steps, MiB", f"{early:.1f}"],
+        ["after 10,000 more", f"{late:.1f}"],
+    ]
+    for length in (10_000, 100_000, 1_000_000):
+        each = 1e6 * measure("long_tape", length) / length
+        rows.append([f"a tape of {length:,} ops, forward and back, µs an op", f"{each:.1f}"])
+    table("Long runs.", ["what", "dfpy"], rows)
+
+
+def main():
+    parts = {part.__name__: part for part in (steps, start, endurance)}
+    installed = [peer for peer in PEERS if importlib.util.find_spec(peer.partition(".")[0])]
+    parser = argparse.ArgumentParser(prog="python -m tests.benchmarks", description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=installed)
+    parser.add_argument("--sizes", choices=SIZES, default="standard")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seconds", type=float, default=1.0, help="to time each side in a round")
+    options = parser.parse_args()
+    if not installed:
+        print('No peer is installed. For ratios, run: pip install -e ".[benchmark]"')
+    for name in options.only:
+        parts[name](options)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,104 @@
+"""Takes one measurement in a process of its own, and prints it as JSON."""
+
+import importlib
+import json
+import statistics
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+from tests.benchmarks.workloads import SIZES, Chain
+
+
+def resident_mib(field="VmRSS"):
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
+
+
+def prepare(side, sizes, name):
+    """The workload's step, and the resident memory once the library and the data were there."""
+    library, _, mode = side.partition(".")
+    workload = SIZES[sizes][name]
+    arrays = workload.arrays()
+    module = importlib.import_module(f"tests.benchmarks.{library}_side")
+    level = resident_mib()
+    return (module.chain if isinstance(workload, Chain) else module.perceptron)(
+        mode, *arrays
+    ), level
+
+
+def median_seconds(action, seconds):
+    times, end = [], time.perf_counter() + seconds
+    while len(times) < 5 or time.perf_counter() < end:
+        start = time.perf_counter()
+        action()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def check(side, sizes, name):
+    """The first results, and the peak memory of a short run."""
+    step, level = prepare(side, sizes, name)
+    results = [step() for _ in range(20)]
+    peak = resident_mib("VmHWM")
+    return {"results": results[:3], "peak": peak, "above_imports": peak - level}
+
+
+def speed(side, sizes, name, seconds):
+    step, _ = prepare(side, sizes, name)
+    median_seconds(step, seconds / 4)
+    return median_seconds(step, seconds)
+
+
+def first_step(side):
+    prepare(side, "standard", "mlp")[0]()
+    return time.time()
+
+
+def growth(steps):
+    """Resident memory after 100 steps of mlp, and after `steps` more."""
+    step, _ = prepare("dfpy", "standard", "mlp")
+    levels = []
+    for count in (100, steps):
+        for _ in range(count):
+            step()
+        levels.append(resident_mib())
+    return levels
+
+
+def long_tape(length):
+    """Seconds to record so many operations and differentiate them."""
+    import dfpy as df
+
+    def run(count):
+        x = df.Tensor0D.new(0.0, dtype=df.F64)
+        t = x.trace()
+        for _ in range(count):
+            t = t + x
+        assert t.backward()[x].item() == count + 1
+
+    run(5000)
+    start = time.perf_counter()
+    run(length)
+    return time.perf_counter() - start
+
+
+def machine():
+    """NumPy's rate of matrix arithmetic, and the bandwidth of a copy on all cores."""
+    import os
+    from concurrent.futures import ThreadPoolExecutor
+
+    cores = len(os.sched_getaffinity(0))
+    source, target = np.ones((2, cores, (4 << 20) // cores), np.float32)
+    with ThreadPoolExecutor(cores) as threads:
+        copy = median_seconds(lambda: list(threads.map(np.copyto, target, source)), 0.5)
+    a, b, out = np.ones((3, 1536, 1536), np.float32)
+    product = median_seconds(lambda: np.matmul(a, b, out=out), 1)
+    return {"flops": 2 * len(a) ** 3 / product, "bandwidth": 2 * source.nbytes / copy}
+
+
+if __name__ == "__main__":
+    measurement, *arguments = json.loads(sys.argv[1])
+    print(json.dumps(globals()[measurement](*arguments)))
