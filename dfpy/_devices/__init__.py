@@ -4,6 +4,8 @@ from dfpy._devices.cpu.device import CPU
 from dfpy._devices.interface import Backend, Device
 from dfpy._errors import DeviceError
 
+__all__ = ["CPU", "resolve"]
+
 
 def resolve(operation: str, device: "str | Device") -> Backend:
     """The device that a user's `device=` argument names."""

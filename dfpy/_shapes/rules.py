@@ -11,9 +11,8 @@ def same(operation: str, left: tuple[D, ...], right: tuple[D, ...]) -> tuple[D, 
     if left == right:
         return left
     if shapes_differ(left, right):
-        raise ShapeError(
-            f"{operation}: shapes {show(left)} and {show(right)} differ. {_how_to_match(left, right)}"
-        )
+        mend = _how_to_match(left, right)
+        raise ShapeError(f"{operation}: shapes {show(left)} and {show(right)} differ. {mend}")
     return better_known(left, right)
 
 
@@ -25,10 +24,14 @@ def _how_to_match(left: Sequence[Dim], right: Sequence[Dim]) -> str:
     return "Nothing broadcasts implicitly: use b.broadcast_like(a) or b.broadcast(size, axis=...)."
 
 
-def expected(operation: str, shape: tuple[D, ...], declared: tuple[D, ...]) -> tuple[D, ...]:
+def retyped(operation: str, shape: tuple[D, ...], declared: tuple[D, ...]) -> tuple[D, ...]:
+    """A declared shape. A name in it is a claim about a number, which the run time checks."""
     if shape == declared:
         return shape
-    if shapes_differ(shape, declared):
+    if len(shape) != len(declared) or any(
+        isinstance(have, int) and isinstance(want, int) and have != want
+        for have, want in zip(shape, declared)
+    ):
         raise ShapeError(
             f"{operation}: expected shape {show(declared)}, got {show(shape)}. "
             "Correct the declared shape, or reshape the data."
@@ -40,9 +43,15 @@ def check_data_rank(operation: str, shape: Sequence[Dim], rank: int) -> None:
     if len(shape) != rank:
         mend = f"Use Tensor{len(shape)}D, or reshape" if len(shape) <= MAX_RANK else "Reshape"
         raise ShapeError(
-            f"{operation}: needs {rank} {'axis' if rank == 1 else 'axes'}, got shape {show(shape)}. "
-            f"{mend} the data."
+            f"{operation}: needs rank {rank}, got shape {show(shape)}. {mend} the data."
         )
+
+
+def ragged(operation: str) -> ShapeError:
+    return ShapeError(
+        f"{operation}: the data are ragged: their rows differ in length or depth. "
+        "Pad or cut the rows to one length."
+    )
 
 
 def check_scalar(operation: str, shape: Sequence[Dim]) -> None:
@@ -71,7 +80,7 @@ def matmul(left: tuple[D, ...], right: tuple[D, ...]) -> tuple[D, ...]:
     raise ShapeError(f"matmul: cannot multiply {show(left)} by {show(right)}. {reason}")
 
 
-def reduce(shape: tuple[D, ...], axes: Sequence[int], keepdims: bool) -> tuple[D, ...]:
+def reduce(shape: tuple[D, ...], axes: Sequence[int], keepdims: bool) -> tuple[D | int, ...]:
     if keepdims:
         return tuple([1 if axis in axes else size for axis, size in enumerate(shape)])
     return tuple([size for axis, size in enumerate(shape) if axis not in axes])

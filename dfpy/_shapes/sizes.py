@@ -73,7 +73,7 @@ Dims: TypeAlias = tuple[Dim, ...]
 UNKNOWN: Final = Symbolic(1, ())
 
 # A rule generic in D returns plain ints to the run time, which passes plain ints.
-D = TypeVar("D", int, Dim)
+D = TypeVar("D", bound=Dim)
 
 
 def _split(size: Dim) -> tuple[int, tuple[Hashable, ...]]:
@@ -91,15 +91,11 @@ def shapes_differ(left: Sequence[Dim], right: Sequence[Dim]) -> bool:
 
 def better_known(left: Sequence[D], right: Sequence[D]) -> tuple[D, ...]:
     """Join what is known of two shapes that must be the same."""
-    return tuple(b if _is_unknown(a) else a for a, b in zip(left, right, strict=True))
+    return tuple(b if a is UNKNOWN else a for a, b in zip(left, right, strict=True))
 
 
-def _is_unknown(size: Dim) -> bool:
-    return size is UNKNOWN
-
-
-def product(sizes: Iterable[D]) -> D:
-    total: D = 1
+def product(sizes: Iterable[Dim]) -> Dim:
+    total: Dim = 1
     for size in sizes:
         total = total * size
     return total

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from types import EllipsisType
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 from dfpy._errors import OutOfRangeError, ShapeError
 from dfpy._shapes.axes import check_rank, check_sizes, one_axis
@@ -28,7 +28,7 @@ def reshape(shape: tuple[D, ...], sizes: tuple[D, ...]) -> tuple[D, ...]:
     elif isinstance(have, int) and isinstance(want, int) and have % want:
         reason = f"Its {have} elements are not a multiple of {want}."
     else:
-        return tuple([have // want if size == -1 else size for size in sizes])
+        return tuple([cast("D", have // want) if size == -1 else size for size in sizes])
     raise ShapeError(f"reshape: cannot turn {show(shape)} into {show(sizes)}. {reason}")
 
 

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from dfpy._devices.interface import Array, StorageType
-from dfpy._errors import DTypeError, ShapeError
+from dfpy._errors import DTypeError
+from dfpy._shapes.rules import ragged
 
 
 def read_numbers(operation: str, data: Any, dtype: StorageType) -> Array:
@@ -38,13 +39,13 @@ def _as_array(operation: str, data: Any) -> Array:
     except ValueError as error:
         if "inhomogeneous" not in str(error):
             raise
-        raise _ragged(operation) from None
+        raise ragged(operation) from None
 
 
 def _from_objects(operation: str, array: Array) -> Array:
     for item in array.flat:
         if isinstance(item, list | tuple | np.ndarray):
-            raise _ragged(operation)
+            raise ragged(operation)
         if not isinstance(item, numbers.Real | np.bool_):
             raise _not_numbers(operation, item)
     plain = np.array(array.tolist()).reshape(array.shape)
@@ -52,13 +53,6 @@ def _from_objects(operation: str, array: Array) -> Array:
         return plain.astype(np.float64) if plain.dtype.kind == "O" else plain
     except OverflowError:
         raise DTypeError(f"{operation}: a number is too large for a float.") from None
-
-
-def _ragged(operation: str) -> ShapeError:
-    return ShapeError(
-        f"{operation}: the data are ragged: their rows differ in length or depth. "
-        "Pad or cut the rows to one length."
-    )
 
 
 def _not_numbers(operation: str, example: object) -> DTypeError:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Final, Generic, Never, cast
 
 import numpy as np
 
+from dfpy import _refusals
 from dfpy._autodiff.op import Emit, Op, off_tape
 from dfpy._autodiff.tape import Recording
 from dfpy._autodiff.value import Number, Operand, Value
@@ -40,7 +41,7 @@ class Core(Generic[S, H, E]):
     def __init__(self, *use_new_instead: Never, **_: Never) -> None:
         name = type(self).__name__
         raise OperandError(
-            f"{name}(...) makes no tensor. Use Tensor2D.new(data), Tensor2D.zeros(2, 3) and the like."
+            f"{name}(...) makes no tensor. Use Tensor2D.new(data), .zeros(2, 3) and the like."
         )
 
     @property
@@ -77,7 +78,7 @@ class Core(Generic[S, H, E]):
             raise spent_tape(operation)
 
     def _pass_on(self, operation: str, result: Value) -> Any:
-        """Move the tape to the result. This comes last, so an operation that raises moves nothing."""
+        """Move the tape to the result. It comes last, so that a call that raises moves nothing."""
         tensor = wrap(result, self._tape)
         if self._tape is not None:
             self._moved_by = operation
@@ -91,10 +92,7 @@ class Core(Generic[S, H, E]):
     def _floats(self, operation: str) -> Value:
         value = self._value
         if value.data.dtype.kind != "f":
-            raise DTypeError(
-                f"{operation}: needs floats, got {name_of(value.data.dtype)}. "
-                "Convert with .astype(df.F32)."
-            )
+            raise _refusals.needs_floats(operation, name_of(value.data.dtype))
         return value
 
     def _numbers(self, operation: str) -> Value:
@@ -104,12 +102,8 @@ class Core(Generic[S, H, E]):
     def _untaped(self, operation: str, other: object, dtype: type[DType] | None = None) -> Value:
         """A further tensor operand: untaped, on this device, and of this or the given type."""
         if not isinstance(other, Core) or other._tape is not None:
-            other = tensor_argument(operation, other)
-            mend = "`a * b.ref`" if self._tape else "`a.trace(on=b) * b.ref`"
-            raise OperandError(
-                f"{operation}: only the left operand may own a tape, and another operand has one. "
-                f"Pass that operand's .ref, as in {mend}."
-            )
+            tensor_argument(operation, other)
+            raise _refusals.taped_operand(operation, self._tape is not None)
         return self._matching(operation, other._value, dtype)
 
     def _matching(self, operation: str, value: Value, dtype: type[DType] | None = None) -> Value:
@@ -121,11 +115,8 @@ class Core(Generic[S, H, E]):
             )
         expected = own.data.dtype if dtype is None else dtype._numpy
         if value.data.dtype != expected:
-            wanted, got = name_of(expected), name_of(value.data.dtype)
-            problem = (
-                f"needs {wanted} here, got {got}" if dtype else f"cannot mix {wanted} and {got}"
-            )
-            raise DTypeError(f"{operation}: {problem}. Convert with .astype(df.{wanted}).")
+            refusal = _refusals.needs_dtype if dtype else _refusals.mixed_dtypes
+            raise refusal(operation, name_of(expected), name_of(value.data.dtype))
         return value
 
     def _alike(self, operation: str, other: object, *, borrowed: bool = False) -> Operand:
@@ -141,7 +132,7 @@ class Core(Generic[S, H, E]):
 
 def tensor_argument(operation: str, given: object) -> Core[Any, Any, Any]:
     if not isinstance(given, Core):
-        raise _not_a_tensor(operation, given, "a tensor")
+        raise _refusals.not_a_tensor(operation, type(given).__name__)
     return given
 
 
@@ -150,7 +141,7 @@ def as_element(operation: str, number: Any, dtype: Any) -> float:
     if type(number) is float and dtype.kind == "f":
         return number
     if not isinstance(number, int | numbers.Real) and type(number) is not np.bool_:
-        raise _not_a_tensor(operation, number, "a tensor or a number")
+        raise _refusals.not_a_tensor(operation, type(number).__name__, "a tensor or a number")
     if dtype.kind == "f":
         try:
             return float(number)
@@ -158,10 +149,7 @@ def as_element(operation: str, number: Any, dtype: Any) -> float:
             raise DTypeError(f"{operation}: the number is too large for a float.") from None
     low, high = (0, 2) if dtype.kind == "b" else (-(2**63), 2**63)
     if not isinstance(number, numbers.Integral | np.bool_) or not low <= int(number) < high:
-        raise DTypeError(
-            f"{operation}: {number!r} is not a value of {name_of(dtype)}. "
-            "Convert the tensor with .astype(df.F32) to compute with floats."
-        )
+        raise _refusals.not_an_element(operation, repr(number), name_of(dtype))
     return int(number)
 
 
@@ -169,11 +157,4 @@ def spent_tape(operation: str) -> TapeMovedError:
     return TapeMovedError(
         f"{operation}: backward() has already spent this tape. Add the losses before one "
         "backward(), or run again from a new x.trace(). `.detach()` keeps the numbers."
-    )
-
-
-def _not_a_tensor(operation: str, given: object, expected: str) -> OperandError:
-    return OperandError(
-        f"{operation}: expected {expected}, got {type(given).__name__}. "
-        "Make a tensor of it with Tensor1D.new(data), Tensor2D.new(data) and so on."
     )

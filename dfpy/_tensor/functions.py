@@ -5,7 +5,7 @@ from typing import Any, TypeVar, overload
 from dfpy._autodiff.op import Op
 from dfpy._autodiff.value import leaf
 from dfpy._ops import pointwise
-from dfpy._tensor.core import as_element, tensor_argument, wrap
+from dfpy._tensor.core import tensor_argument, wrap
 from dfpy._tensor.gradients import Untaped, _HasRef
 from dfpy._tensor.tensor import Tensor
 from dfpy._tensor.types import E2, H2, NoneTape, Scalar, Tape

@@ -88,7 +88,7 @@ class Gradients:
         return self._scaled(DIV, divisor)
 
     def norm(self) -> float:
-        """The Euclidean norm of all the parameters' gradients, or of the others' if there are none."""
+        """The Euclidean norm of the parameters' gradients, or of all if there are no parameters."""
         measured = (
             [value for node, value in self._values.items() if node.cell]
             # A view's gradient is already part of its base's.

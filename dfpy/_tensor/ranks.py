@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar, Generic, Literal
 
+from dfpy import _refusals
 from dfpy._autodiff.value import leaf
 from dfpy._devices import resolve
 from dfpy._devices.interface import Device, Shape
 from dfpy._dtypes import F32, DType, to_numpy
-from dfpy._errors import DTypeError, ShapeError
+from dfpy._errors import ShapeError
 from dfpy._shapes import rules
 from dfpy._shapes.axes import check_sizes, read_sizes
 from dfpy._tensor.conversion import read_numbers
@@ -42,7 +43,7 @@ class _Ranked(Tensor[S, H, E]):
         if shape is not None:
             if not isinstance(shape, tuple | list):
                 raise ShapeError(f"{name}: shape={shape!r} is no tuple. Write shape=({shape!r},).")
-            rules.expected(name, array.shape, read_sizes(name, shape))
+            rules.retyped(name, array.shape, read_sizes(name, shape))
         return wrap(leaf(backend.from_host(array, storage), backend))
 
     @classmethod
@@ -106,7 +107,7 @@ class _Ranked(Tensor[S, H, E]):
         name = f"{cls.__name__}.{method}"
         storage, backend = to_numpy(name, dtype), resolve(name, device)
         if storage.kind != "f":
-            raise DTypeError(f"{name}: draws floats, not {dtype.__name__}. Use a float dtype.")
+            raise _refusals.needs_floats(name, dtype.__name__)
         data = backend.random(distribution, cls._shape(name, sizes), storage, generator(name, rng))
         return wrap(leaf(data, backend))
 

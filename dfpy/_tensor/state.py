@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any, Final, Self, TypeVar
 
+from dfpy import _refusals
 from dfpy._autodiff.cell import Cell, commit
 from dfpy._autodiff.nodes import ParameterValue, tick
 from dfpy._autodiff.value import Value, leaf
 from dfpy._devices.interface import Array, Backend, Call
-from dfpy._errors import OperandError
 from dfpy._shapes import rules
 from dfpy._tensor.core import tensor_argument
 from dfpy._tensor.ranks import Tensor0D, Tensor1D, Tensor2D, Tensor3D, Tensor4D
@@ -28,9 +28,7 @@ class State(Tensor[Any, NoneTape, Any]):
         return self._cell.value
 
     def assign(self, value: Tensor[Any, NoneTape, Any]) -> None:
-        if tensor_argument("assign", value)._tape is not None:
-            raise OperandError("assign: the new value has a tape. Pass value.detach().")
-        data = self._matching("assign", value._value).data
+        data = self._matching("assign", _untaped("assign", value)._value).data
         rules.same("assign", self._value.data.shape, data.shape)
         commit([self._write(self._value.device.copy(data, data.dtype))])
 
@@ -60,17 +58,17 @@ _STATE_CLASSES: Final = {
 
 def parameter(tensor: T) -> T:
     """New trainable state that starts with `tensor`'s numbers."""
-    return _new_state(tensor_argument("parameter", _untaped(tensor))._floats("parameter"), True)
+    return _new_state(_untaped("parameter", tensor)._floats("parameter"), True)
 
 
 def buffer(tensor: T) -> T:
     """New state that is saved and loaded with its module, but not trained."""
-    return _new_state(tensor_argument("buffer", _untaped(tensor))._value, False)
+    return _new_state(_untaped("buffer", tensor)._value, False)
 
 
-def _untaped(tensor: T) -> T:
-    if getattr(tensor, "_tape", None) is not None:
-        raise OperandError("A parameter or buffer cannot have a tape. Pass tensor.detach().")
+def _untaped(operation: str, tensor: T) -> T:
+    if tensor_argument(operation, tensor)._tape is not None:
+        raise _refusals.taped_state(operation)
     return tensor
 
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Self, overload
 
+from dfpy import _refusals
 from dfpy._autodiff.tape import Recording
 from dfpy._autodiff.value import leaf
-from dfpy._errors import OperandError, TapeMovedError
+from dfpy._errors import TapeMovedError
 from dfpy._shapes import rules
 from dfpy._tensor.core import Core, spent_tape, tensor_argument, wrap
 from dfpy._tensor.gradients import Gradients, Targets, differentiate
@@ -68,10 +69,7 @@ class Taping(Core[S, H, E]):
         if isinstance(tape, NoneTape):
             return wrap(self._value)
         if not isinstance(tape, OwnedTape) or not hasattr(tape, "_recording"):
-            raise OperandError(
-                f"put_tape: expected a tape from split_tape(), got {type(tape).__name__}. "
-                "To join another tensor's tape, use .trace(on=t)."
-            )
+            raise _refusals.not_a_tape(type(tape).__name__)
         if tape._recording is None:
             raise TapeMovedError(
                 "put_tape: this tape has already been put on a tensor. "
@@ -92,18 +90,12 @@ class Taping(Core[S, H, E]):
         self._own("backward")
         rules.check_scalar("backward", self._value.data.shape)
         if self._tape is None:
-            raise OperandError(
-                "backward: this tensor has no tape. Start one with x.trace() on the input, "
-                "and keep the taped value on the left of each operation."
-            )
+            raise _refusals.no_tape()
         return differentiate(self._floats("backward"), self._tape, wrt)
 
     def _check_untaped(self, operation: str) -> None:
         if self._tape is not None:
-            raise OperandError(
-                f"{operation}: this tensor already has a tape. Use .fork() for a branch of it, "
-                "or .detach().trace() to start anew."
-            )
+            raise _refusals.already_taped(operation)
 
     def _join(self, operation: str, tape: Recording | None) -> Tensor[S, Any, E]:
         if tape is not None:

@@ -62,7 +62,7 @@ B = TypeVar("B", bound=Size, default=Any)
 C = TypeVar("C", bound=Size, default=Any)
 D = TypeVar("D", bound=Size, default=Any)
 
-# A size argument that sets a type variable. pyright would widen a literal to `int`, which would then
+# A size argument that sets a type variable. pyright would widen a literal to `int`, which would
 # fit no other size; given the union, it leaves the variable unknown.
 MYPY = False
 if MYPY:
@@ -73,6 +73,8 @@ else:
 # For the tape and element type of a method's argument.
 H2 = TypeVar("H2", bound=Tape)
 E2 = TypeVar("E2", bound=DType)
+
+DEFAULT_DTYPE: Any = F32  # untyped, so that it can be the default of a `type[E]`
 
 Scalar: TypeAlias = Union[float, "np.floating[Any]", "np.integer[Any]"]
 Seed: TypeAlias = Union[int, "np.integer[Any]", "np.random.SeedSequence", "np.random.Generator"]

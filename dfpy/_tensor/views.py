@@ -6,10 +6,10 @@ A view of an untaped tensor passes its gradient to the base, so `x @ w.T` trains
 from __future__ import annotations
 
 from types import EllipsisType
-from typing import TYPE_CHECKING, Any, ClassVar, Self, SupportsIndex, TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Self, SupportsIndex, TypeAlias, TypeVar, overload
 
 from dfpy._devices import resolve
-from dfpy._devices.interface import Device, Index
+from dfpy._devices.interface import Device
 from dfpy._dtypes import to_numpy
 from dfpy._errors import OperandError
 from dfpy._ops import views
@@ -17,9 +17,10 @@ from dfpy._shapes import rules
 from dfpy._shapes import views as view_rules
 from dfpy._shapes.axes import one_axis, read_sizes, whole_number
 from dfpy._tensor.core import Core, tensor_argument
-from dfpy._tensor.types import E2, E, H, S, Tape
+from dfpy._tensor.types import E2, A, B, C, D, E, H, S, SizeOf, Tape
 
 if TYPE_CHECKING:
+    from dfpy._tensor.ranks import Tensor0D, Tensor1D, Tensor2D, Tensor3D, Tensor4D
     from dfpy._tensor.tensor import Tensor
 
 S2 = TypeVar("S2", bound=tuple[int, ...])
@@ -29,16 +30,46 @@ IndexItem: TypeAlias = SupportsIndex | slice | EllipsisType | None
 class Views(Core[S, H, E]):
     __slots__ = ()
 
+    @overload
+    def reshape(self) -> Tensor0D[H, E]: ...
+    @overload
+    def reshape(self, a: SizeOf[A], /) -> Tensor1D[A, H, E]: ...
+    @overload
+    def reshape(self, a: SizeOf[A], b: SizeOf[B], /) -> Tensor2D[A, B, H, E]: ...
+    @overload
+    def reshape(self, a: SizeOf[A], b: SizeOf[B], c: SizeOf[C], /) -> Tensor3D[A, B, C, H, E]: ...
+    @overload
+    def reshape(
+        self, a: SizeOf[A], b: SizeOf[B], c: SizeOf[C], d: SizeOf[D], /
+    ) -> Tensor4D[A, B, C, D, H, E]: ...
+    @overload
+    def reshape(self, *sizes: int) -> Tensor[Any, H, E]: ...
     def reshape(self, *sizes: int) -> Tensor[Any, H, E]:
         """The same elements, in row-major order, in a new shape. One size may be -1."""
         emit = self._own("reshape")
         shape = view_rules.reshape(self._value.data.shape, read_sizes("reshape", sizes))
         return self._pass_on("reshape", views.reshape(emit, self._value, shape))
 
+    @overload
+    def expect_shape(self) -> Tensor0D[H, E]: ...
+    @overload
+    def expect_shape(self, a: SizeOf[A], /) -> Tensor1D[A, H, E]: ...
+    @overload
+    def expect_shape(self, a: SizeOf[A], b: SizeOf[B], /) -> Tensor2D[A, B, H, E]: ...
+    @overload
+    def expect_shape(
+        self, a: SizeOf[A], b: SizeOf[B], c: SizeOf[C], /
+    ) -> Tensor3D[A, B, C, H, E]: ...
+    @overload
+    def expect_shape(
+        self, a: SizeOf[A], b: SizeOf[B], c: SizeOf[C], d: SizeOf[D], /
+    ) -> Tensor4D[A, B, C, D, H, E]: ...
+    @overload
+    def expect_shape(self, *sizes: int) -> Tensor[Any, H, E]: ...
     def expect_shape(self, *sizes: int) -> Tensor[Any, H, E]:
         """Check the shape at run time, and give the tensor that static type."""
         self._own("expect_shape")
-        rules.expected("expect_shape", self._value.data.shape, read_sizes("expect_shape", sizes))
+        rules.retyped("expect_shape", self._value.data.shape, read_sizes("expect_shape", sizes))
         return self._pass_on("expect_shape", self._value)
 
     def permute(self, *axes: int) -> Tensor[Any, H, E]:
@@ -100,7 +131,8 @@ def _read_index(item: object) -> int | slice | EllipsisType | None:
     if isinstance(item, slice):
         bounds = item.start, item.stop, item.step
         return slice(*(n if n is None else whole_number("index", "a bound", n) for n in bounds))
-    if isinstance(item, bool) or not isinstance(item, SupportsIndex) or getattr(item, "ndim", 0):
+    rank = getattr(item, "ndim", 0)
+    if isinstance(item, bool) or not isinstance(item, SupportsIndex) or rank:
         raise OperandError(
             f"index: cannot index with {type(item).__name__}. "
             "Use integers, slices, ... and None, or x.where(mask, other) for a mask."

@@ -21,7 +21,8 @@ class Sequential(Module, Generic[*Layers]):
     layers: tuple[*Layers]
 
     def __init__(self, *layers: *Layers) -> None:
-        for position, layer in enumerate(layers):
+        given: tuple[object, ...] = layers
+        for position, layer in enumerate(given):
             if isinstance(layer, type):
                 mend = f"Make an instance: {layer.__name__}(...)."
             elif not callable(layer):
@@ -52,4 +53,5 @@ class Sequential(Module, Generic[*Layers]):
     def _attributes(self) -> Iterable[tuple[object, object]]:
         # The layers are named by position alone: "0.weight".
         others = [(name, item) for name, item in super()._attributes() if name != "layers"]
-        return [*enumerate(self.layers), *others]
+        layers: tuple[object, ...] = self.layers
+        return [*enumerate(layers), *others]

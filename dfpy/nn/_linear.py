@@ -8,7 +8,6 @@ from typing import Any, Generic, cast, overload
 from typing_extensions import TypeVar
 
 from dfpy._devices.interface import Device
-from dfpy._dtypes import F32
 from dfpy._ops.matmul import linear
 from dfpy._shapes import rules
 from dfpy._shapes.axes import check_sizes, read_sizes
@@ -16,7 +15,7 @@ from dfpy._tensor.core import tensor_argument
 from dfpy._tensor.random import generator
 from dfpy._tensor.ranks import Tensor1D, Tensor2D, Tensor3D, Tensor4D
 from dfpy._tensor.state import parameter
-from dfpy._tensor.types import H2, A, B, C, E, NoneTape, Seed, Size, SizeOf
+from dfpy._tensor.types import DEFAULT_DTYPE, H2, A, B, C, E, NoneTape, Seed, Size, SizeOf
 from dfpy.nn._module import Module
 
 In = TypeVar("In", bound=Size, default=Any)
@@ -40,7 +39,7 @@ class Linear(Module, Generic[In, Out, E]):
         bias: bool = True,
         *,
         rng: Seed | None = None,
-        dtype: type[E] = cast("Any", F32),
+        dtype: type[E] = DEFAULT_DTYPE,
         device: str | Device = "cpu",
     ) -> None:
         inputs, outputs = read_sizes("Linear", (in_features, out_features))
@@ -70,7 +69,7 @@ class Linear(Module, Generic[In, Out, E]):
         rules.linear(tensor._value.data.shape, inputs, outputs)
         if self.bias is not None:
             operands.append(tensor._untaped("Linear", self.bias))
-            rules.expected("Linear.bias", operands[1].data.shape, (outputs,))
+            rules.retyped("Linear.bias", operands[1].data.shape, (outputs,))
         return tensor._pass_on("Linear", linear(emit, tensor._value, *operands))
 
     def __repr__(self) -> str:

@@ -52,6 +52,7 @@ def _read(name: str, value: object, current: Array) -> Array:
             f"{name} is {array.dtype}, and the model's is {name_of(current.dtype)}"
         )
     if current.dtype.kind == "f" and not np.can_cast(array.dtype, current.dtype):
-        if (np.isfinite(array) & (abs(array) > float(np.finfo(current.dtype).max))).any():
+        largest = float(np.finfo(current.dtype).max)
+        if (np.isfinite(array) & (abs(array) > largest)).any():
             raise CheckpointError(f"{name} has values too large for {name_of(current.dtype)}")
     return array

@@ -63,7 +63,7 @@ class Module:
         return named
 
     def state_dict(self) -> dict[str, AnyTensor]:
-        """The values of all parameters and buffers, detached, under every name that leads to them."""
+        """Every parameter's and buffer's value, detached, under each name that leads to it."""
         return {name: state.detach() for name, state in _Contents(self).state.items()}
 
     def load_state_dict(self, values: Mapping[str, AnyTensor | ArrayLike]) -> None:
@@ -81,7 +81,8 @@ class Module:
 
     def _attributes(self) -> Iterable[tuple[object, object]]:
         """The name and value of whatever may hold state."""
-        slots = _slot_names(type(self))
+        kind: type = type(self)
+        slots = _slot_names(kind)
         if not slots:
             return vars(self).items()
         filled = [(name, getattr(self, name)) for name in slots if hasattr(self, name)]

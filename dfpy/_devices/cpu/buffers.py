@@ -6,8 +6,8 @@ import math
 import sys
 import weakref
 from collections import deque
-from functools import lru_cache, partial
 from collections.abc import Callable
+from functools import lru_cache, partial
 from typing import Any, Final, TypeAlias
 
 import numpy as np

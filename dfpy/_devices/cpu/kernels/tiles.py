@@ -68,7 +68,7 @@ def _tile_product(rows: int, vectors: int) -> Callable[..., None]:
         columns = [I64(v * lanes) for v in range(vectors)]
         sums = [[cgutils.alloca_once(builder, zero.type) for _ in columns] for _ in range(rows)]
         for out_row, row_sums in zip(out_rows, sums, strict=True):
-            for column, total in zip(columns, row_sums, strict=True):
+            for total in row_sums:
                 builder.store(zero, total)
             for column in (
                 *columns[:: max(1, 64 // host().vector_bytes)],

@@ -1,0 +1,566 @@
+"""Signatures of the five tensor classes. Their code and docstrings are in the `.py` files.
+
+These say what every type checker can work out: rank, tape and element type. Under mypy, the plugin
+adds the sizes.
+"""
+
+# Each class narrows its base's `*sizes` and `Tensor[...]` to its own rank.
+# mypy: disable-error-code="override, overload-overlap"
+
+from typing import Any, Generic, Literal, SupportsIndex, TypeAlias, overload
+
+from typing_extensions import TypeVar
+
+from dfpy._devices.interface import Device
+from dfpy._dtypes import F32, I64, Bool, DType
+from dfpy._tensor.reductions import Axis
+from dfpy._tensor.tensor import Tensor
+from dfpy._tensor.types import (
+    A,
+    B,
+    C,
+    D,
+    Dyn,
+    E,
+    H,
+    NoneTape,
+    OwnedTape,
+    S,
+    Scalar,
+    Seed,
+    Size,
+    SizeOf,
+    Tape,
+)
+from dfpy._tensor.views import IndexItem
+
+_A = TypeVar("_A", bound=Size, default=Any)
+_B = TypeVar("_B", bound=Size, default=Any)
+_C = TypeVar("_C", bound=Size, default=Any)
+_D = TypeVar("_D", bound=Size, default=Any)
+_S = TypeVar("_S", bound=tuple[int, ...])
+_H = TypeVar("_H", bound=Tape)
+_E = TypeVar("_E", bound=DType, default=F32)
+
+# A tensor's relatives, so that each signature below is written once for all ranks.
+_Untaped = TypeVar("_Untaped", covariant=True, default=Any)
+_Mask = TypeVar("_Mask", covariant=True, default=Any)
+_SameRank = TypeVar("_SameRank", covariant=True, default=Any)
+_Lower = TypeVar("_Lower", covariant=True, default=Any)
+_Higher = TypeVar("_Higher", covariant=True, default=Any)
+_Positions = TypeVar("_Positions", covariant=True, default=Any)
+
+_Where: TypeAlias = str | Device
+
+class _Ranked(
+    Tensor[S, H, E], Generic[S, H, E, _Untaped, _Mask, _SameRank, _Lower, _Higher, _Positions]
+):
+    @property
+    def ref(self) -> _Untaped: ...
+    def detach(self) -> _Untaped: ...
+    def split_tape(self) -> tuple[_Untaped, H]: ...
+    def eq(self, other: Tensor[S, Tape, E] | Scalar) -> _Mask: ...
+    def ne(self, other: Tensor[S, Tape, E] | Scalar) -> _Mask: ...
+    def lt(self, other: Tensor[S, Tape, E] | Scalar) -> _Mask: ...
+    def le(self, other: Tensor[S, Tape, E] | Scalar) -> _Mask: ...
+    def gt(self, other: Tensor[S, Tape, E] | Scalar) -> _Mask: ...
+    def ge(self, other: Tensor[S, Tape, E] | Scalar) -> _Mask: ...
+    @overload
+    def sum(self) -> Tensor0D[H, E]: ...
+    @overload
+    def sum(self, axis: int, *, keepdims: Literal[False] = False) -> _Lower: ...
+    @overload
+    def sum(self, axis: Axis = None, *, keepdims: Literal[True]) -> _SameRank: ...
+    @overload
+    def sum(self, axis: Axis = None, *, keepdims: bool = False) -> Any: ...
+    @overload
+    def mean(self) -> Tensor0D[H, E]: ...
+    @overload
+    def mean(self, axis: int, *, keepdims: Literal[False] = False) -> _Lower: ...
+    @overload
+    def mean(self, axis: Axis = None, *, keepdims: Literal[True]) -> _SameRank: ...
+    @overload
+    def mean(self, axis: Axis = None, *, keepdims: bool = False) -> Any: ...
+    @overload
+    def max(self) -> Tensor0D[H, E]: ...
+    @overload
+    def max(self, axis: int, *, keepdims: Literal[False] = False) -> _Lower: ...
+    @overload
+    def max(self, axis: Axis = None, *, keepdims: Literal[True]) -> _SameRank: ...
+    @overload
+    def max(self, axis: Axis = None, *, keepdims: bool = False) -> Any: ...
+    @overload
+    def min(self) -> Tensor0D[H, E]: ...
+    @overload
+    def min(self, axis: int, *, keepdims: Literal[False] = False) -> _Lower: ...
+    @overload
+    def min(self, axis: Axis = None, *, keepdims: Literal[True]) -> _SameRank: ...
+    @overload
+    def min(self, axis: Axis = None, *, keepdims: bool = False) -> Any: ...
+    @overload
+    def logsumexp(self) -> Tensor0D[H, E]: ...
+    @overload
+    def logsumexp(self, axis: int, *, keepdims: Literal[False] = False) -> _Lower: ...
+    @overload
+    def logsumexp(self, axis: Axis = None, *, keepdims: Literal[True]) -> _SameRank: ...
+    @overload
+    def logsumexp(self, axis: Axis = None, *, keepdims: bool = False) -> Any: ...
+    @overload
+    def var(self, *, correction: float = 0) -> Tensor0D[H, E]: ...
+    @overload
+    def var(
+        self, axis: int, *, keepdims: Literal[False] = False, correction: float = 0
+    ) -> _Lower: ...
+    @overload
+    def var(
+        self, axis: Axis = None, *, keepdims: Literal[True], correction: float = 0
+    ) -> _SameRank: ...
+    @overload
+    def var(self, axis: Axis = None, *, keepdims: bool = False, correction: float = 0) -> Any: ...
+    @overload
+    def std(self, *, correction: float = 0) -> Tensor0D[H, E]: ...
+    @overload
+    def std(
+        self, axis: int, *, keepdims: Literal[False] = False, correction: float = 0
+    ) -> _Lower: ...
+    @overload
+    def std(
+        self, axis: Axis = None, *, keepdims: Literal[True], correction: float = 0
+    ) -> _SameRank: ...
+    @overload
+    def std(self, axis: Axis = None, *, keepdims: bool = False, correction: float = 0) -> Any: ...
+    @overload
+    def argmax(self) -> Tensor0D[NoneTape, I64]: ...
+    @overload
+    def argmax(self, axis: int, *, keepdims: Literal[False] = False) -> _Positions: ...
+    @overload
+    def argmax(self, axis: int | None = None, *, keepdims: bool = False) -> Any: ...
+    @overload
+    def argmin(self) -> Tensor0D[NoneTape, I64]: ...
+    @overload
+    def argmin(self, axis: int, *, keepdims: Literal[False] = False) -> _Positions: ...
+    @overload
+    def argmin(self, axis: int | None = None, *, keepdims: bool = False) -> Any: ...
+    def permute(self, *axes: int) -> _SameRank: ...
+    def broadcast(self, size: int, *, axis: int) -> _Higher: ...
+    @overload
+    def __getitem__(self, index: SupportsIndex) -> _Lower: ...
+    @overload
+    def __getitem__(self, index: slice | tuple[slice, ...]) -> _SameRank: ...
+    @overload
+    def __getitem__(self, index: IndexItem | tuple[IndexItem, ...]) -> Any: ...
+    @overload
+    def broadcast_like(self, other: Tensor0D[Tape, Any]) -> Tensor0D[H, E]: ...
+    @overload
+    def broadcast_like(self, other: Tensor1D[_A, Tape, Any]) -> Tensor1D[_A, H, E]: ...
+    @overload
+    def broadcast_like(self, other: Tensor2D[_A, _B, Tape, Any]) -> Tensor2D[_A, _B, H, E]: ...
+    @overload
+    def broadcast_like(
+        self, other: Tensor3D[_A, _B, _C, Tape, Any]
+    ) -> Tensor3D[_A, _B, _C, H, E]: ...
+    @overload
+    def broadcast_like(
+        self, other: Tensor4D[_A, _B, _C, _D, Tape, Any]
+    ) -> Tensor4D[_A, _B, _C, _D, H, E]: ...
+    @overload
+    def broadcast_like(self, other: Tensor[_S, Tape, Any]) -> Tensor[_S, H, E]: ...
+
+class Tensor0D(
+    _Ranked[
+        tuple[()],
+        H,
+        E,
+        Tensor0D[NoneTape, E],
+        Tensor0D[NoneTape, Bool],
+        Tensor0D[H, E],
+        Any,
+        Tensor1D[Dyn, H, E],
+        Any,
+    ],
+    Generic[H, E],
+):
+    @classmethod
+    def new(
+        cls,
+        data: object,
+        *,
+        shape: tuple[()] | None = None,
+        dtype: type[_E] = ...,
+        device: _Where = "cpu",
+    ) -> Tensor0D[NoneTape, _E]: ...
+    @classmethod
+    def zeros(cls, *, dtype: type[_E] = ..., device: _Where = "cpu") -> Tensor0D[NoneTape, _E]: ...
+    @classmethod
+    def ones(cls, *, dtype: type[_E] = ..., device: _Where = "cpu") -> Tensor0D[NoneTape, _E]: ...
+    @classmethod
+    def full(
+        cls, *, value: Scalar, dtype: type[_E] = ..., device: _Where = "cpu"
+    ) -> Tensor0D[NoneTape, _E]: ...
+    @classmethod
+    def randn(
+        cls, *, rng: Seed | None = None, dtype: type[_E] = ..., device: _Where = "cpu"
+    ) -> Tensor0D[NoneTape, _E]: ...
+    @classmethod
+    def rand(
+        cls, *, rng: Seed | None = None, dtype: type[_E] = ..., device: _Where = "cpu"
+    ) -> Tensor0D[NoneTape, _E]: ...
+    @overload
+    def trace(self) -> Tensor0D[OwnedTape, E]: ...
+    @overload
+    def trace(self, *, on: Tensor[Any, _H, Any]) -> Tensor0D[_H, E]: ...
+    def put_tape(self, tape: _H) -> Tensor0D[_H, E]: ...
+    def astype(self, dtype: type[_E]) -> Tensor0D[H, _E]: ...
+    def tolist(self) -> float: ...
+
+class Tensor1D(
+    _Ranked[
+        tuple[A],
+        H,
+        E,
+        Tensor1D[A, NoneTape, E],
+        Tensor1D[A, NoneTape, Bool],
+        Tensor1D[Dyn, H, E],
+        Tensor0D[H, E],
+        Tensor2D[Dyn, Dyn, H, E],
+        Tensor0D[NoneTape, I64],
+    ],
+    Generic[A, H, E],
+):
+    @classmethod
+    def new(
+        cls,
+        data: object,
+        *,
+        shape: tuple[SizeOf[_A]] | None = None,
+        dtype: type[_E] = ...,
+        device: _Where = "cpu",
+    ) -> Tensor1D[_A, NoneTape, _E]: ...
+    @classmethod
+    def zeros(
+        cls, a: SizeOf[_A], /, *, dtype: type[_E] = ..., device: _Where = "cpu"
+    ) -> Tensor1D[_A, NoneTape, _E]: ...
+    @classmethod
+    def ones(
+        cls, a: SizeOf[_A], /, *, dtype: type[_E] = ..., device: _Where = "cpu"
+    ) -> Tensor1D[_A, NoneTape, _E]: ...
+    @classmethod
+    def full(
+        cls, a: SizeOf[_A], /, *, value: Scalar, dtype: type[_E] = ..., device: _Where = "cpu"
+    ) -> Tensor1D[_A, NoneTape, _E]: ...
+    @classmethod
+    def randn(
+        cls,
+        a: SizeOf[_A],
+        /,
+        *,
+        rng: Seed | None = None,
+        dtype: type[_E] = ...,
+        device: _Where = "cpu",
+    ) -> Tensor1D[_A, NoneTape, _E]: ...
+    @classmethod
+    def rand(
+        cls,
+        a: SizeOf[_A],
+        /,
+        *,
+        rng: Seed | None = None,
+        dtype: type[_E] = ...,
+        device: _Where = "cpu",
+    ) -> Tensor1D[_A, NoneTape, _E]: ...
+    @overload
+    def trace(self) -> Tensor1D[A, OwnedTape, E]: ...
+    @overload
+    def trace(self, *, on: Tensor[Any, _H, Any]) -> Tensor1D[A, _H, E]: ...
+    def put_tape(self, tape: _H) -> Tensor1D[A, _H, E]: ...
+    def astype(self, dtype: type[_E]) -> Tensor1D[A, H, _E]: ...
+    def tolist(self) -> list[float]: ...
+    @overload
+    def __matmul__(self, other: Tensor1D[Dyn, NoneTape, E]) -> Tensor0D[H, E]: ...
+    @overload
+    def __matmul__(self, other: Tensor2D[Dyn, _A, NoneTape, E]) -> Tensor1D[_A, H, E]: ...
+    @overload
+    def __matmul__(self, other: Tensor[Any, NoneTape, E]) -> Any: ...
+
+class Tensor2D(
+    _Ranked[
+        tuple[A, B],
+        H,
+        E,
+        Tensor2D[A, B, NoneTape, E],
+        Tensor2D[A, B, NoneTape, Bool],
+        Tensor2D[Dyn, Dyn, H, E],
+        Tensor1D[Dyn, H, E],
+        Tensor3D[Dyn, Dyn, Dyn, H, E],
+        Tensor1D[Dyn, NoneTape, I64],
+    ],
+    Generic[A, B, H, E],
+):
+    @classmethod
+    def new(
+        cls,
+        data: object,
+        *,
+        shape: tuple[SizeOf[_A], SizeOf[_B]] | None = None,
+        dtype: type[_E] = ...,
+        device: _Where = "cpu",
+    ) -> Tensor2D[_A, _B, NoneTape, _E]: ...
+    @classmethod
+    def zeros(
+        cls, a: SizeOf[_A], b: SizeOf[_B], /, *, dtype: type[_E] = ..., device: _Where = "cpu"
+    ) -> Tensor2D[_A, _B, NoneTape, _E]: ...
+    @classmethod
+    def ones(
+        cls, a: SizeOf[_A], b: SizeOf[_B], /, *, dtype: type[_E] = ..., device: _Where = "cpu"
+    ) -> Tensor2D[_A, _B, NoneTape, _E]: ...
+    @classmethod
+    def full(
+        cls,
+        a: SizeOf[_A],
+        b: SizeOf[_B],
+        /,
+        *,
+        value: Scalar,
+        dtype: type[_E] = ...,
+        device: _Where = "cpu",
+    ) -> Tensor2D[_A, _B, NoneTape, _E]: ...
+    @classmethod
+    def randn(
+        cls,
+        a: SizeOf[_A],
+        b: SizeOf[_B],
+        /,
+        *,
+        rng: Seed | None = None,
+        dtype: type[_E] = ...,
+        device: _Where = "cpu",
+    ) -> Tensor2D[_A, _B, NoneTape, _E]: ...
+    @classmethod
+    def rand(
+        cls,
+        a: SizeOf[_A],
+        b: SizeOf[_B],
+        /,
+        *,
+        rng: Seed | None = None,
+        dtype: type[_E] = ...,
+        device: _Where = "cpu",
+    ) -> Tensor2D[_A, _B, NoneTape, _E]: ...
+    @overload
+    def trace(self) -> Tensor2D[A, B, OwnedTape, E]: ...
+    @overload
+    def trace(self, *, on: Tensor[Any, _H, Any]) -> Tensor2D[A, B, _H, E]: ...
+    def put_tape(self, tape: _H) -> Tensor2D[A, B, _H, E]: ...
+    def astype(self, dtype: type[_E]) -> Tensor2D[A, B, H, _E]: ...
+    def tolist(self) -> list[list[float]]: ...
+    @property
+    def T(self) -> Tensor2D[B, A, H, E]: ...
+    @overload
+    def __matmul__(self, other: Tensor1D[Dyn, NoneTape, E]) -> Tensor1D[A, H, E]: ...
+    @overload
+    def __matmul__(self, other: Tensor2D[Dyn, _A, NoneTape, E]) -> Tensor2D[A, _A, H, E]: ...
+    @overload
+    def __matmul__(self, other: Tensor[Any, NoneTape, E]) -> Any: ...
+
+class Tensor3D(
+    _Ranked[
+        tuple[A, B, C],
+        H,
+        E,
+        Tensor3D[A, B, C, NoneTape, E],
+        Tensor3D[A, B, C, NoneTape, Bool],
+        Tensor3D[Dyn, Dyn, Dyn, H, E],
+        Tensor2D[Dyn, Dyn, H, E],
+        Tensor4D[Dyn, Dyn, Dyn, Dyn, H, E],
+        Tensor2D[Dyn, Dyn, NoneTape, I64],
+    ],
+    Generic[A, B, C, H, E],
+):
+    @classmethod
+    def new(
+        cls,
+        data: object,
+        *,
+        shape: tuple[SizeOf[_A], SizeOf[_B], SizeOf[_C]] | None = None,
+        dtype: type[_E] = ...,
+        device: _Where = "cpu",
+    ) -> Tensor3D[_A, _B, _C, NoneTape, _E]: ...
+    @classmethod
+    def zeros(
+        cls,
+        a: SizeOf[_A],
+        b: SizeOf[_B],
+        c: SizeOf[_C],
+        /,
+        *,
+        dtype: type[_E] = ...,
+        device: _Where = "cpu",
+    ) -> Tensor3D[_A, _B, _C, NoneTape, _E]: ...
+    @classmethod
+    def ones(
+        cls,
+        a: SizeOf[_A],
+        b: SizeOf[_B],
+        c: SizeOf[_C],
+        /,
+        *,
+        dtype: type[_E] = ...,
+        device: _Where = "cpu",
+    ) -> Tensor3D[_A, _B, _C, NoneTape, _E]: ...
+    @classmethod
+    def full(
+        cls,
+        a: SizeOf[_A],
+        b: SizeOf[_B],
+        c: SizeOf[_C],
+        /,
+        *,
+        value: Scalar,
+        dtype: type[_E] = ...,
+        device: _Where = "cpu",
+    ) -> Tensor3D[_A, _B, _C, NoneTape, _E]: ...
+    @classmethod
+    def randn(
+        cls,
+        a: SizeOf[_A],
+        b: SizeOf[_B],
+        c: SizeOf[_C],
+        /,
+        *,
+        rng: Seed | None = None,
+        dtype: type[_E] = ...,
+        device: _Where = "cpu",
+    ) -> Tensor3D[_A, _B, _C, NoneTape, _E]: ...
+    @classmethod
+    def rand(
+        cls,
+        a: SizeOf[_A],
+        b: SizeOf[_B],
+        c: SizeOf[_C],
+        /,
+        *,
+        rng: Seed | None = None,
+        dtype: type[_E] = ...,
+        device: _Where = "cpu",
+    ) -> Tensor3D[_A, _B, _C, NoneTape, _E]: ...
+    @overload
+    def trace(self) -> Tensor3D[A, B, C, OwnedTape, E]: ...
+    @overload
+    def trace(self, *, on: Tensor[Any, _H, Any]) -> Tensor3D[A, B, C, _H, E]: ...
+    def put_tape(self, tape: _H) -> Tensor3D[A, B, C, _H, E]: ...
+    def astype(self, dtype: type[_E]) -> Tensor3D[A, B, C, H, _E]: ...
+    def tolist(self) -> list[list[list[float]]]: ...
+    @overload
+    def __matmul__(self, other: Tensor1D[Dyn, NoneTape, E]) -> Tensor2D[A, B, H, E]: ...
+    @overload
+    def __matmul__(self, other: Tensor2D[Dyn, _A, NoneTape, E]) -> Tensor3D[A, B, _A, H, E]: ...
+    @overload
+    def __matmul__(
+        self, other: Tensor3D[Dyn, Dyn, _A, NoneTape, E]
+    ) -> Tensor3D[A, B, _A, H, E]: ...
+    @overload
+    def __matmul__(self, other: Tensor[Any, NoneTape, E]) -> Any: ...
+
+class Tensor4D(
+    _Ranked[
+        tuple[A, B, C, D],
+        H,
+        E,
+        Tensor4D[A, B, C, D, NoneTape, E],
+        Tensor4D[A, B, C, D, NoneTape, Bool],
+        Tensor4D[Dyn, Dyn, Dyn, Dyn, H, E],
+        Tensor3D[Dyn, Dyn, Dyn, H, E],
+        Any,
+        Tensor3D[Dyn, Dyn, Dyn, NoneTape, I64],
+    ],
+    Generic[A, B, C, D, H, E],
+):
+    @classmethod
+    def new(
+        cls,
+        data: object,
+        *,
+        shape: tuple[SizeOf[_A], SizeOf[_B], SizeOf[_C], SizeOf[_D]] | None = None,
+        dtype: type[_E] = ...,
+        device: _Where = "cpu",
+    ) -> Tensor4D[_A, _B, _C, _D, NoneTape, _E]: ...
+    @classmethod
+    def zeros(
+        cls,
+        a: SizeOf[_A],
+        b: SizeOf[_B],
+        c: SizeOf[_C],
+        d: SizeOf[_D],
+        /,
+        *,
+        dtype: type[_E] = ...,
+        device: _Where = "cpu",
+    ) -> Tensor4D[_A, _B, _C, _D, NoneTape, _E]: ...
+    @classmethod
+    def ones(
+        cls,
+        a: SizeOf[_A],
+        b: SizeOf[_B],
+        c: SizeOf[_C],
+        d: SizeOf[_D],
+        /,
+        *,
+        dtype: type[_E] = ...,
+        device: _Where = "cpu",
+    ) -> Tensor4D[_A, _B, _C, _D, NoneTape, _E]: ...
+    @classmethod
+    def full(
+        cls,
+        a: SizeOf[_A],
+        b: SizeOf[_B],
+        c: SizeOf[_C],
+        d: SizeOf[_D],
+        /,
+        *,
+        value: Scalar,
+        dtype: type[_E] = ...,
+        device: _Where = "cpu",
+    ) -> Tensor4D[_A, _B, _C, _D, NoneTape, _E]: ...
+    @classmethod
+    def randn(
+        cls,
+        a: SizeOf[_A],
+        b: SizeOf[_B],
+        c: SizeOf[_C],
+        d: SizeOf[_D],
+        /,
+        *,
+        rng: Seed | None = None,
+        dtype: type[_E] = ...,
+        device: _Where = "cpu",
+    ) -> Tensor4D[_A, _B, _C, _D, NoneTape, _E]: ...
+    @classmethod
+    def rand(
+        cls,
+        a: SizeOf[_A],
+        b: SizeOf[_B],
+        c: SizeOf[_C],
+        d: SizeOf[_D],
+        /,
+        *,
+        rng: Seed | None = None,
+        dtype: type[_E] = ...,
+        device: _Where = "cpu",
+    ) -> Tensor4D[_A, _B, _C, _D, NoneTape, _E]: ...
+    @overload
+    def trace(self) -> Tensor4D[A, B, C, D, OwnedTape, E]: ...
+    @overload
+    def trace(self, *, on: Tensor[Any, _H, Any]) -> Tensor4D[A, B, C, D, _H, E]: ...
+    def put_tape(self, tape: _H) -> Tensor4D[A, B, C, D, _H, E]: ...
+    def astype(self, dtype: type[_E]) -> Tensor4D[A, B, C, D, H, _E]: ...
+    def tolist(self) -> list[list[list[list[float]]]]: ...
+    @overload
+    def __matmul__(self, other: Tensor1D[Dyn, NoneTape, E]) -> Tensor3D[A, B, C, H, E]: ...
+    @overload
+    def __matmul__(self, other: Tensor2D[Dyn, _A, NoneTape, E]) -> Tensor4D[A, B, C, _A, H, E]: ...
+    @overload
+    def __matmul__(
+        self, other: Tensor4D[Dyn, Dyn, Dyn, _A, NoneTape, E]
+    ) -> Tensor4D[A, B, C, _A, H, E]: ...
+    @overload
+    def __matmul__(self, other: Tensor[Any, NoneTape, E]) -> Any: ...

@@ -1,0 +1,116 @@
+"""Runs a static rule as a pair of mypy hooks.
+
+The signature hook lets any argument through where dfpy wants a tensor, so that mypy has no
+overloads to list. The rule then checks the call, with the run time's own words, and types it.
+"""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Final, TypeAlias
+
+from mypy.erasetype import erase_typevars
+from mypy.errorcodes import ErrorCode
+from mypy.plugin import FunctionContext, FunctionSigContext, MethodContext, MethodSigContext
+from mypy.typeops import make_simplified_union
+from mypy.types import (
+    CallableType,
+    Instance,
+    TupleType,
+    Type,
+    UnionType,
+    flatten_nested_unions,
+    get_proper_type,
+)
+
+from dfpy._errors import DfpyError, DTypeError, OperandError
+from dfpy.mypy import _codes
+from dfpy.mypy._call import Call, Refused
+from dfpy.mypy._sizes import DYN, is_size_variable
+from dfpy.mypy._tensors import as_tensor
+
+Check: TypeAlias = Callable[[Call], Type]
+
+_MAX_COMBINATIONS: Final = 64
+
+
+@dataclass(frozen=True)
+class Rule:
+    check: Check
+    operation: str
+
+    def signature(self, context: FunctionSigContext | MethodSigContext) -> CallableType:
+        declared, named = context.default_signature, context.api.named_generic_type
+
+        def loosen(given: Type) -> Type:
+            proper = get_proper_type(given)
+            if is_size_variable(proper):
+                return named("builtins.int", [])
+            if isinstance(proper, TupleType):
+                return proper.copy_modified(items=list(map(loosen, proper.items)))
+            if isinstance(proper, UnionType):
+                return make_simplified_union(list(map(loosen, proper.items)))
+            # `object` and not Tensor[Any, ...], which would steer the argument's own inference.
+            return named("builtins.object", []) if _holds_tensor(proper) else erase_typevars(given)
+
+        # A constructor must still look like one.
+        result = erase_typevars(declared.ret_type) if declared.is_type_obj() else DYN
+        return declared.copy_modified(
+            arg_types=list(map(loosen, declared.arg_types)), ret_type=result, variables=[]
+        )
+
+    def result(self, context: FunctionContext | MethodContext) -> Type:
+        """Check the call for each combination of the tensors in its arguments' unions."""
+        choices = [list(itertools.product(*map(_alternatives, t))) for t in context.arg_types]
+        results = []
+        for types in itertools.islice(itertools.product(*choices), _MAX_COMBINATIONS):
+            call = Call(context, self.operation, types)
+            try:
+                results.append(self.check(call))
+            except (DfpyError, Refused) as error:
+                context.api.fail(str(error), context.context, code=_code(error))
+                return call.fallback
+        return results[0] if len(results) == 1 else make_simplified_union(results)
+
+
+TENSOR_METHODS: Final[dict[str, Rule]] = {}  # by the method's name
+CALLABLES: Final[dict[str, Rule]] = {}  # functions, classes and other methods, by their full names
+
+
+def method(*names: str, operation: str = "") -> Callable[[Check], Check]:
+    """Register the rule for methods of tensors."""
+
+    def register(check: Check) -> Check:
+        TENSOR_METHODS.update({name: Rule(check, operation or name.strip("_")) for name in names})
+        return check
+
+    return register
+
+
+def function(scope: str, *names: str, operation: str = "") -> Callable[[Check], Check]:
+    """Register the rule for members of a module or class."""
+
+    def register(check: Check) -> Check:
+        CALLABLES.update({f"{scope}.{name}": Rule(check, operation or name) for name in names})
+        return check
+
+    return register
+
+
+def _holds_tensor(given: Type) -> bool:
+    proper = get_proper_type(given)
+    inner = proper.args if isinstance(proper, Instance) else ()
+    return as_tensor(given) is not None or any(as_tensor(argument) for argument in inner)
+
+
+def _alternatives(given: Type) -> list[Type]:
+    items = flatten_nested_unions([given])
+    return items if any(as_tensor(item) for item in items) else [given]
+
+
+def _code(error: Exception) -> ErrorCode:
+    if isinstance(error, Refused):
+        return error.code
+    if isinstance(error, DTypeError):
+        return _codes.DTYPE
+    return _codes.TAPE if isinstance(error, OperandError) else _codes.SHAPE

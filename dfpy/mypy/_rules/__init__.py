@@ -1,0 +1,5 @@
+"""The static twin of each operation: its checks and its type. Importing registers them."""
+
+from dfpy.mypy._rules import arithmetic, constructors, containers, layers, reductions, taping, views
+
+__all__ = ["arithmetic", "constructors", "containers", "layers", "reductions", "taping", "views"]

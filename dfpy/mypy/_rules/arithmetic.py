@@ -1,0 +1,136 @@
+"""Pointwise operations, comparisons and matrix products."""
+
+from collections.abc import Sequence
+
+from mypy.types import (
+    Instance,
+    LiteralType,
+    Type,
+    TypeVarType,
+    flatten_nested_unions,
+    get_proper_type,
+)
+
+from dfpy import _refusals
+from dfpy._shapes import rules
+from dfpy.mypy._call import Call
+from dfpy.mypy._hooks import function, method
+from dfpy.mypy._tensors import StaticTensor, as_tensor, is_any, tensor_type
+
+FUNCTIONS = "dfpy._tensor.functions"
+_FLOATS = ("builtins.float", "numpy.floating")
+_INTEGERS = ("builtins.int", "numpy.integer", "numpy.bool")
+
+
+@method("sqrt", "exp", "log", "tanh", "sigmoid", "relu")
+def of_floats(call: Call) -> Type:
+    call.fallback = call.receiver.type
+    call.check_floats(call.receiver)
+    return call.fallback
+
+
+@method("__neg__", operation="negative")
+@method("abs", "__abs__", "square")
+def of_numbers(call: Call) -> Type:
+    call.fallback = call.receiver.type
+    call.check_numbers(call.receiver)
+    return call.fallback
+
+
+@method("__add__", "__sub__", "__mul__", "__pow__", "minimum", "maximum")
+@method("__radd__", operation="add")
+@method("__rsub__", operation="sub")
+@method("__rmul__", operation="mul")
+@method("__rpow__", operation="pow")
+@method("__truediv__", "__rtruediv__", operation="div")
+def binary_method(call: Call) -> Type:
+    return _binary(call, call.receiver, call.types(0))
+
+
+@function(FUNCTIONS, "add", "sub", "mul", "div", "minimum", "maximum")
+def binary_function(call: Call) -> Type:
+    left, right = call.types(0), call.types(1)
+    if left and right and as_tensor(left[0]) is None and not is_any(left[0]):
+        left, right = right, left
+    return _binary(call, call.require_tensor(left[0]), right) if left else call.fallback
+
+
+def _binary(call: Call, left: StaticTensor, right: Sequence[Type]) -> Type:
+    call.fallback = left.type
+    (call.check_floats if call.operation in ("div", "pow") else call.check_numbers)(left)
+    for other in right:
+        check_alike(call, left, other)
+    return left.type
+
+
+@method("eq", "ne", "lt", "le", "gt", "ge")
+def comparison(call: Call) -> Type:
+    left, mask = call.receiver, call.instance("dfpy._dtypes.Bool")
+    call.fallback = tensor_type(call.api, left.dims, call.no_tape, mask, left.shape)
+    for other in call.types(0):
+        check_alike(call, left, other, borrowed=True)
+    return call.fallback
+
+
+@method("where")
+def where(call: Call) -> Type:
+    x = call.receiver
+    call.fallback = x.type
+    call.check_untaped(x, call.tensor("mask"), "Bool")
+    call.check_same_shape(x, call.tensor("mask"))
+    for other in call.types("other"):
+        check_alike(call, x, other)
+    return x.type
+
+
+@method("__matmul__")
+def matmul_method(call: Call) -> Type:
+    return _matmul(call, call.receiver, call.tensor(0))
+
+
+@function(FUNCTIONS, "matmul")
+def matmul_function(call: Call) -> Type:
+    return _matmul(call, call.tensor(0), call.tensor(1))
+
+
+def _matmul(call: Call, left: StaticTensor, right: StaticTensor) -> Type:
+    rank = None
+    if left.dims is not None and right.dims is not None:
+        rank = len(left.dims) - (len(right.dims) == 1)
+    call.expect_rank(left, rank)
+    call.check_floats(left)
+    call.check_untaped(left, right)
+    if left.dims is None or right.dims is None:
+        return call.fallback
+    return call.result(left, rules.matmul(left.dims, right.dims))
+
+
+def check_alike(call: Call, left: StaticTensor, other: Type, *, borrowed: bool = False) -> None:
+    """A pointwise operand: a number, or a tensor of the same shape and element type."""
+    if as_tensor(other) is None:
+        check_number(call, left, other)
+        return
+    right = call.require_tensor(other)
+    if borrowed:
+        call.check_same_dtype(left.dtype, right.dtype)
+    else:
+        call.check_untaped(left, right)
+    call.check_same_shape(left, right)
+
+
+def check_number(call: Call, tensor: StaticTensor, number: Type) -> None:
+    for item in flatten_nested_unions([number]):
+        if _derives(item, _FLOATS):
+            if tensor.is_never_float:
+                raise _refusals.not_an_element(call.operation, "a float", tensor.dtype_name)
+        elif not _derives(item, _INTEGERS):
+            call.require_tensor(item, "a tensor or a number")
+
+
+def _derives(given: Type, bases: Sequence[str]) -> bool:
+    proper = get_proper_type(given)
+    if isinstance(proper, TypeVarType):
+        return all(_derives(bound, bases) for bound in flatten_nested_unions([proper.upper_bound]))
+    if isinstance(proper, LiteralType):
+        proper = proper.fallback
+    return isinstance(proper, Instance) and any(map(proper.type.has_base, bases))

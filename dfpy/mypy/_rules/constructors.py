@@ -1,0 +1,94 @@
+"""`new`, `zeros` and the like."""
+
+from collections.abc import Sequence
+
+from mypy.nodes import (
+    BytesExpr,
+    ComplexExpr,
+    Expression,
+    FloatExpr,
+    IntExpr,
+    ListExpr,
+    StarExpr,
+    StrExpr,
+    TupleExpr,
+    UnaryExpr,
+)
+from mypy.plugin import MethodContext
+from mypy.types import FunctionLike, Type, TypeType, get_proper_type
+
+from dfpy._errors import DTypeError
+from dfpy._shapes import rules
+from dfpy._shapes.axes import check_sizes
+from dfpy._shapes.sizes import UNKNOWN, Dim, Dims
+from dfpy.mypy._call import Call
+from dfpy.mypy._hooks import method
+from dfpy.mypy._internals import type_of
+from dfpy.mypy._rules.arithmetic import check_number
+from dfpy.mypy._tensors import StaticTensor, as_tensor, tensor_type
+
+
+def _blank(call: Call) -> tuple[StaticTensor, Dims]:
+    """The result, and its sizes, as far as the class and `dtype=` tell them."""
+    assert isinstance(call.context, MethodContext)
+    owner = get_proper_type(call.context.type)
+    if isinstance(owner, FunctionLike):
+        owner = get_proper_type(owner.items[0].ret_type)
+    dims = call.require_tensor(owner.item if isinstance(owner, TypeType) else owner).dims or ()
+    call.operation = f"Tensor{len(dims)}D.{call.operation}"
+    unknown = (UNKNOWN,) * len(dims)
+    call.fallback = tensor_type(call.api, unknown, call.no_tape, call.dtype())
+    return call.require_tensor(call.fallback), unknown
+
+
+@method("zeros", "ones", "full", "randn", "rand")
+def from_sizes(call: Call) -> Type:
+    is_random = call.operation.startswith("rand")
+    blank, unknown = _blank(call)
+    if is_random:
+        call.check_floats(blank)
+    for value in call.types("value"):
+        check_number(call, blank, value)
+    sizes = call.positional_sizes()
+    if sizes is None or len(sizes) != len(unknown):  # mypy has reported a wrong count
+        return blank.type
+    check_sizes(call.operation, sizes)
+    return call.result(blank, sizes)
+
+
+@method("new")
+def new(call: Call) -> Type:
+    blank, dims = _blank(call)
+    data = call.expression("data")
+    if data is not None and not call.is_unpacked("data"):
+        dims = _shape_of_data(call, data, len(dims))
+    declared = call.size_tuple("shape")
+    if declared is not None and len(declared) == len(dims):
+        check_sizes(call.operation, declared)
+        dims = rules.retyped(call.operation, dims, declared)
+    return call.result(blank, dims)
+
+
+def _shape_of_data(call: Call, data: Expression, rank: int) -> Dims:
+    source = as_tensor(type_of(call.api, data))
+    if source is not None and source.dims is not None:
+        rules.check_data_rank(call.operation, source.dims, rank)
+        return source.dims
+    dims: list[Dim] = []
+    level: Sequence[Expression] = [data]
+    while rows := [row for row in level if isinstance(row, ListExpr | TupleExpr)]:
+        lengths = {len(r.items) for r in rows if not any(isinstance(i, StarExpr) for i in r.items)}
+        if len(lengths) > 1 or any(map(_is_number, level)):
+            raise rules.ragged(call.operation)
+        dims.append(lengths.pop() if lengths else UNKNOWN)
+        level = [item for row in rows for item in row.items]
+    if any(isinstance(item, StrExpr | BytesExpr | ComplexExpr) for item in level):
+        raise DTypeError(f"{call.operation}: the data are not real numbers. Pass ints or floats.")
+    # Items that are not written out may be rows themselves.
+    if len(dims) > rank or not level or any(map(_is_number, level)):
+        rules.check_data_rank(call.operation, dims, rank)
+    return (*dims, *[UNKNOWN] * (rank - len(dims)))
+
+
+def _is_number(item: Expression) -> bool:
+    return isinstance(item.expr if isinstance(item, UnaryExpr) else item, IntExpr | FloatExpr)

@@ -1,0 +1,112 @@
+"""Containers, typed by following the input through each of their layers."""
+
+from mypy.erasetype import erase_typevars
+from mypy.errorcodes import ARG_TYPE, ErrorCode
+from mypy.messages import format_type_bare
+from mypy.subtypes import is_same_type, is_subtype
+from mypy.types import (
+    CallableType,
+    Instance,
+    Type,
+    UnpackType,
+    flatten_nested_unions,
+    get_proper_type,
+)
+
+from dfpy._shapes.sizes import UNKNOWN
+from dfpy.mypy import _codes
+from dfpy.mypy._call import Call, Refused
+from dfpy.mypy._hooks import function
+from dfpy.mypy._internals import first_parameters, try_call
+from dfpy.mypy._sizes import DYN
+from dfpy.mypy._tensors import (
+    NONE_TAPE,
+    OWNED_TAPE,
+    StaticTensor,
+    as_tensor,
+    fullname_of,
+    is_any,
+    short_name,
+    tensor_type,
+)
+
+SEQUENTIAL = "dfpy.nn._containers.Sequential"
+
+
+@function(SEQUENTIAL, "__call__", operation="Sequential")
+def sequential(call: Call) -> Type:
+    x = call.tensor("x").type
+    for position, layer in enumerate(call.layer_arguments(SEQUENTIAL)):
+        if isinstance(layer, UnpackType):
+            x = _through_any_number(call, layer, x)
+        else:
+            x = through(call, layer, x, f"layer {position} of Sequential")
+    return x
+
+
+def through(call: Call, layer: Type, x: Type, place: str) -> Type:
+    """The type of `layer(x)`. `place` says where the layer is, should it refuse `x`."""
+    result, errors = try_call(call.api, layer, x, call.context.context)
+    if not errors:
+        return _something_like(call, x) if is_any(result) else result
+    code = errors[0].code or ARG_TYPE
+    if code.category == _codes.SHAPE.category:
+        raise Refused(f"{place}: {errors[0].message}", code)
+
+    # mypy's own message would speak of "argument 1", and list overloads.
+    accepted = first_parameters(layer)
+    if not accepted:
+        raise Refused(f"{place}: {errors[0].message}", code)
+    given, tensors = as_tensor(x), [as_tensor(each) for each in accepted]
+    if given is not None:
+        code = min((_difference(given, t) for t in tensors if t), key=_ORDER.index, default=code)
+    takes = " or ".join(_describe(call, each) for each in accepted)
+    raise Refused(f"{place}: {_name(layer)} takes {takes}, got {_describe(call, x)}.", code)
+
+
+_ORDER = (_codes.TAPE, _codes.DTYPE, _codes.SHAPE)
+
+
+def _difference(given: StaticTensor, wanted: StaticTensor) -> ErrorCode:
+    if not is_subtype(given.dtype, erase_typevars(wanted.dtype)):
+        return _codes.DTYPE
+    return _codes.SHAPE if is_subtype(given.tape, erase_typevars(wanted.tape)) else _codes.TAPE
+
+
+def _name(layer: Type) -> str:
+    proper = get_proper_type(layer)
+    return proper.name or "a function" if isinstance(proper, CallableType) else short_name(layer)
+
+
+def _describe(call: Call, given: Type) -> str:
+    tensor = as_tensor(given)
+    if tensor is None:
+        return format_type_bare(given, call.api.options)
+    tape = {NONE_TAPE: "untaped ", OWNED_TAPE: "taped "}.get(fullname_of(tensor.tape), "")
+    return f"{tape}{'' if is_any(tensor.dtype) else tensor.dtype_name + ' '}{tensor}"
+
+
+def _through_any_number(call: Call, layers: UnpackType, x: Type) -> Type:
+    """Layers from a list: their number and order are unknown, so keep what none of them changes."""
+    items, tensor = get_proper_type(layers.type), as_tensor(x)
+    if not isinstance(items, Instance) or tensor is None or tensor.dims is None:
+        return _something_like(call, x)
+    dims = tensor.dims
+    blank = call.result(tensor, (UNKNOWN,) * len(dims))
+    for layer in flatten_nested_unions(items.args):
+        result, errors = try_call(call.api, layer, call.result(tensor, dims), call.context.context)
+        if errors:
+            result, errors = try_call(call.api, layer, blank, call.context.context)
+        after = as_tensor(result)
+        if errors or after is None or after.dims is None or len(after.dims) != len(dims):
+            return _something_like(call, x)
+        if not is_same_type(after.tape, tensor.tape) or not is_same_type(after.dtype, tensor.dtype):
+            return _something_like(call, x)
+        dims = tuple(old if old == new else UNKNOWN for old, new in zip(dims, after.dims))
+    return call.result(tensor, dims)
+
+
+def _something_like(call: Call, x: Type) -> Type:
+    """What an untyped layer gives: still a tensor, with the input's tape."""
+    tensor = as_tensor(x)
+    return tensor_type(call.api, None, tensor.tape if tensor else DYN, DYN)

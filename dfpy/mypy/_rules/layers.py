@@ -1,0 +1,69 @@
+"""Layers and losses."""
+
+from mypy.types import Instance, Type
+
+from dfpy._shapes import rules
+from dfpy._shapes.axes import check_sizes
+from dfpy._shapes.sizes import Dims
+from dfpy.mypy._call import Call
+from dfpy.mypy._hooks import function
+from dfpy.mypy._internals import class_named
+from dfpy.mypy._sizes import DYN, size_of_type, type_of_size
+
+LINEAR = "dfpy.nn._linear.Linear"
+
+
+def new_layer(call: Call, layer: str, sizes: Dims, *others: Type) -> Type:
+    """An instance of `layer`, whose first type arguments are sizes."""
+    info = class_named(call.api, layer)
+    call.fallback = Instance(info, [*[DYN] * len(sizes), *others])
+    check_sizes(call.operation, sizes)
+    return Instance(info, [*(type_of_size(call.api, size) for size in sizes), *others])
+
+
+@function("dfpy.nn._linear", "Linear")
+def new_linear(call: Call) -> Type:
+    sizes = call.size("in_features"), call.size("out_features")
+    return new_layer(call, LINEAR, sizes, call.dtype())
+
+
+@function(LINEAR, "__call__", operation="Linear")
+def linear(call: Call) -> Type:
+    x = call.tensor("x")
+    in_features, out_features, dtype = call.layer_arguments(LINEAR)
+    call.expect_rank(x, None if x.dims is None else len(x.dims))
+    call.check_same_dtype(x.dtype, dtype)
+    if x.dims is None:
+        return call.fallback
+    return call.result(
+        x, rules.linear(x.dims, size_of_type(in_features), size_of_type(out_features))
+    )
+
+
+@function("dfpy.nn._activations._Activation", "__call__", operation="activation")
+def activation(call: Call) -> Type:
+    x = call.tensor("x")
+    call.fallback = x.type
+    call.check_floats(x)
+    return x.type
+
+
+@function("dfpy.nn._losses", "mse")
+def mse(call: Call) -> Type:
+    prediction, target = call.tensor("prediction"), call.tensor("target")
+    call.expect_rank(prediction, 0)
+    call.check_floats(prediction)
+    call.check_untaped(prediction, target)
+    call.check_same_shape(prediction, target)
+    return call.fallback
+
+
+@function("dfpy.nn._losses", "cross_entropy")
+def cross_entropy(call: Call) -> Type:
+    logits, labels = call.tensor("logits"), call.tensor("labels")
+    call.expect_rank(logits, 0)
+    call.check_floats(logits)
+    call.check_untaped(logits, labels, "I64")
+    if logits.dims is not None and labels.dims is not None:
+        rules.cross_entropy(logits.dims, labels.dims)
+    return call.fallback

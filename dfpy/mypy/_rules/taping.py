@@ -1,0 +1,79 @@
+"""Operations on the tape, on state, and on scalars alone."""
+
+from mypy.subtypes import is_subtype
+from mypy.types import NoneType, Type
+
+from dfpy import _refusals
+from dfpy._shapes import rules
+from dfpy.mypy._call import Call
+from dfpy.mypy._hooks import function, method
+from dfpy.mypy._sizes import DYN
+from dfpy.mypy._tensors import OWNED_TAPE, fullname_of, is_any, short_name, tensor_type
+
+_ITEM_TYPES = {"dfpy._dtypes.I64": "builtins.int", "dfpy._dtypes.Bool": "builtins.bool"}
+
+
+@method("trace")
+def trace(call: Call) -> Type:
+    return _with_tape(
+        call, call.tensor("on").tape if call.types("on") else call.instance(OWNED_TAPE)
+    )
+
+
+@method("put_tape")
+def put_tape(call: Call) -> Type:
+    given = call.types("tape")
+    is_tape = given and is_subtype(given[0], call.instance("dfpy._tensor.types.Tape"))
+    if given and not is_tape:
+        raise _refusals.not_a_tape(short_name(given[0]))
+    return _with_tape(call, given[0] if given else DYN)
+
+
+def _with_tape(call: Call, tape: Type) -> Type:
+    x = call.receiver
+    call.fallback = tensor_type(call.api, x.dims, tape, x.dtype, x.shape)
+    if x.may_be_taped:
+        raise _refusals.already_taped(call.operation)
+    return call.fallback
+
+
+@method("backward")
+def backward(call: Call) -> Type:
+    loss = call.receiver
+    call.fallback = call.instance("dfpy._tensor.gradients.Gradients")
+    rules.check_scalar(call.operation, loss.dims or ())
+    if not is_any(loss.tape) and fullname_of(loss.tape) != OWNED_TAPE:
+        raise _refusals.no_tape()
+    call.check_floats(loss)
+    return call.fallback
+
+
+@method("item")
+def item(call: Call) -> Type:
+    call.fallback = call.instance(
+        _ITEM_TYPES.get(fullname_of(call.receiver.dtype), "builtins.float")
+    )
+    rules.check_scalar(call.operation, call.receiver.dims or ())
+    return call.fallback
+
+
+@method("assign")
+def assign(call: Call) -> Type:
+    call.fallback = NoneType()
+    value = call.tensor("value")
+    if value.may_be_taped:
+        raise _refusals.taped_state(call.operation)
+    call.check_same_dtype(call.receiver.dtype, value.dtype)
+    call.check_same_shape(call.receiver, value)
+    return call.fallback
+
+
+@function("dfpy._tensor.state", "parameter", "buffer")
+def state(call: Call) -> Type:
+    value = call.tensor("tensor")
+    if value.may_be_taped:
+        raise _refusals.taped_state(call.operation)
+    call.fallback = value.type
+    if call.operation == "parameter":
+        call.check_floats(value)
+    return value.type

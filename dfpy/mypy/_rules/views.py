@@ -1,0 +1,126 @@
+"""Views."""
+
+from mypy.nodes import EllipsisExpr, Expression, SliceExpr, StarExpr, TupleExpr
+from mypy.plugin import AttributeContext
+from mypy.subtypes import is_subtype
+from mypy.types import NoneType, Type, get_proper_type
+
+from dfpy._errors import ShapeError
+from dfpy._shapes import rules, views
+from dfpy._shapes.axes import check_rank, check_sizes, one_axis
+from dfpy._shapes.sizes import UNKNOWN, Dim, Symbolic
+from dfpy.mypy._call import Call
+from dfpy.mypy._codes import SHAPE
+from dfpy.mypy._hooks import method
+from dfpy.mypy._internals import type_of
+from dfpy.mypy._sizes import size_of_expression
+from dfpy.mypy._tensors import as_tensor, fullname_of, is_any, tensor_type
+
+
+@method("reshape")
+def reshape(call: Call) -> Type:
+    x, sizes = call.receiver, call.positional_sizes()
+    call.expect_rank(x, None if sizes is None else len(sizes))
+    if sizes is None:
+        return call.fallback
+    return call.result(x, views.reshape((UNKNOWN,) if x.dims is None else x.dims, sizes))
+
+
+@method("expect_shape")
+def expect_shape(call: Call) -> Type:
+    x, sizes = call.receiver, call.positional_sizes()
+    call.expect_rank(x, None if sizes is None else len(sizes))
+    if sizes is None:
+        return call.fallback
+    check_rank(call.operation, sizes)
+    check_sizes(call.operation, sizes)
+    return call.result(x, sizes if x.dims is None else rules.retyped(call.operation, x.dims, sizes))
+
+
+@method("permute")
+def permute(call: Call) -> Type:
+    x, order = call.receiver, call.positional_sizes()
+    call.expect_rank(
+        x, len(x.dims) if x.dims is not None else None if order is None else len(order)
+    )
+    if x.dims is None or order is None or not all(isinstance(axis, int) for axis in order):
+        return call.fallback
+    return call.result(x, tuple(x.dims[axis] for axis in views.permutation(x.dims, order)))
+
+
+@method("broadcast")
+def broadcast(call: Call) -> Type:
+    x, axis = call.receiver, call.size("axis")
+    call.expect_rank(x, None if x.dims is None else len(x.dims) + 1)
+    if x.dims is None:
+        return call.fallback
+    if not isinstance(axis, int):
+        check_rank(call.operation, (UNKNOWN, *x.dims))
+        return call.fallback
+    position = one_axis(call.operation, x.dims, axis, new=True)
+    return call.result(x, views.broadcast(x.dims, call.size("size"), position))
+
+
+@method("broadcast_like")
+def broadcast_like(call: Call) -> Type:
+    x, target = call.receiver, call.tensor("other")
+    call.fallback = tensor_type(call.api, target.dims, x.tape, x.dtype, target.shape)
+    if x.dims is not None and target.dims is not None:
+        views.broadcast_like(x.dims, target.dims)
+    return call.fallback
+
+
+@method("__getitem__", operation="index")
+def index(call: Call) -> Type:
+    x, written = call.receiver, call.expression(0)
+    call.expect_rank(x, None)
+    if x.dims is None or written is None:
+        return call.fallback
+    try:
+        parts = written.items if isinstance(written, TupleExpr) else [written]
+        items = [_index_item(call, part) for part in parts]
+    except _RankUnknown:
+        return call.fallback
+    dropped = sum(isinstance(item, int | Symbolic) for item in items)
+    call.expect_rank(x, len(x.dims) - dropped + items.count(None))
+    return call.result(x, views.index(x.dims, items))
+
+
+class _RankUnknown(Exception):
+    pass
+
+
+def _index_item(call: Call, part: Expression) -> views.IndexItem:
+    if isinstance(part, SliceExpr):
+        return slice(*(_bound(call, b) for b in (part.begin_index, part.end_index, part.stride)))
+    if isinstance(part, EllipsisExpr):
+        return ...
+    if isinstance(part, StarExpr):
+        raise _RankUnknown
+    given = get_proper_type(type_of(call.api, part))
+    if isinstance(given, NoneType):
+        return None
+    if fullname_of(given) == "builtins.slice":
+        return slice(UNKNOWN, UNKNOWN)
+    if not is_any(given) and is_subtype(given, call.instance("typing.SupportsIndex")):
+        return size_of_expression(call.api, part)
+    raise _RankUnknown
+
+
+def _bound(call: Call, written: Expression | None) -> Dim | None:
+    if written is None or isinstance(get_proper_type(type_of(call.api, written)), NoneType):
+        return None
+    return size_of_expression(call.api, written)
+
+
+def transpose(context: AttributeContext) -> Type:
+    """`T` as the base class declares it. `Tensor2D` declares its own."""
+    x = as_tensor(context.type)
+    if x is None or x.dims is None:
+        return context.default_attr_type
+    try:
+        order = views.transposition(x.dims)
+    except ShapeError as error:
+        context.api.fail(str(error), context.context, code=SHAPE)
+        return tensor_type(context.api, (UNKNOWN,) * len(x.dims), x.tape, x.dtype)
+    return tensor_type(context.api, tuple(x.dims[axis] for axis in order), x.tape, x.dtype)

@@ -1,0 +1,99 @@
+"""Tensor types, taken apart and put together."""
+
+from dataclasses import dataclass
+from typing import Final
+
+from mypy.maptype import map_instance_to_supertype
+from mypy.plugin import CheckerPluginInterface
+from mypy.types import (
+    AnyType,
+    Instance,
+    TupleType,
+    Type,
+    TypeVarType,
+    UnpackType,
+    get_proper_type,
+)
+
+from dfpy._shapes.sizes import Dims, show
+from dfpy.mypy._internals import class_named
+from dfpy.mypy._sizes import DYN, size_of_type, type_of_size
+
+CORE: Final = "dfpy._tensor.core.Core"
+NONE_TAPE: Final = "dfpy._tensor.types.NoneTape"
+OWNED_TAPE: Final = "dfpy._tensor.types.OwnedTape"
+
+
+@dataclass(frozen=True)
+class StaticTensor:
+    """What mypy knows of a tensor."""
+
+    type: Type
+    shape: Type
+    dims: Dims | None  # `None` if the rank is unknown
+    tape: Type
+    dtype: Type
+
+    @property
+    def may_be_taped(self) -> bool:
+        """It owns a tape, or is generic in whether it does."""
+        return not is_any(self.tape) and fullname_of(self.tape) != NONE_TAPE
+
+    @property
+    def dtype_name(self) -> str:
+        return short_name(self.dtype)
+
+    @property
+    def is_never_float(self) -> bool:
+        return fullname_of(self.dtype) in ("dfpy._dtypes.I64", "dfpy._dtypes.Bool")
+
+    def __str__(self) -> str:
+        return "a tensor of any rank" if self.dims is None else show(self.dims)
+
+
+def as_tensor(given: Type | None) -> StaticTensor | None:
+    proper = get_proper_type(given)
+    while isinstance(proper, TypeVarType):
+        proper = get_proper_type(proper.upper_bound)
+    if given is None or not isinstance(proper, Instance):
+        return None
+    core = next((base for base in proper.type.mro if base.fullname == CORE), None)
+    if core is None:
+        return None
+    shape, tape, dtype = map_instance_to_supertype(proper, core).args
+    sizes = get_proper_type(shape)
+    dims = None
+    if isinstance(sizes, TupleType) and not any(isinstance(i, UnpackType) for i in sizes.items):
+        dims = tuple(map(size_of_type, sizes.items))
+    return StaticTensor(given, shape, dims, tape, dtype)
+
+
+def tensor_type(
+    api: CheckerPluginInterface, dims: Dims | None, tape: Type, dtype: Type, shape: Type = DYN
+) -> Instance:
+    """`shape` is used if the rank is unknown."""
+    if dims is None:
+        return Instance(class_named(api, "dfpy._tensor.tensor.Tensor"), [shape, tape, dtype])
+    sizes = [type_of_size(api, size) for size in dims]
+    return Instance(
+        class_named(api, f"dfpy._tensor.ranks.Tensor{len(dims)}D"), [*sizes, tape, dtype]
+    )
+
+
+def is_any(given: Type | None) -> bool:
+    return isinstance(get_proper_type(given), AnyType)
+
+
+def fullname_of(given: Type) -> str:
+    """The class of an instance, or of a type variable's bound; otherwise empty."""
+    proper = get_proper_type(given)
+    if isinstance(proper, TypeVarType):
+        return fullname_of(proper.upper_bound)
+    return proper.type.fullname if isinstance(proper, Instance) else ""
+
+
+def short_name(given: Type) -> str:
+    proper = get_proper_type(given)
+    if isinstance(proper, TypeVarType):
+        return proper.name
+    return proper.type.name if isinstance(proper, Instance) else str(proper)

@@ -1,0 +1,98 @@
+"""Train an image classifier and print its accuracy on held-out images.
+
+By default it learns scikit-learn's 8 by 8 handwritten digits, which need no download.
+"""
+
+import argparse
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NewType
+
+import numpy as np
+from image_data import DataError, Examples, read_digits, read_mnist_folder
+from tqdm import tqdm
+
+import dfpy as df
+from dfpy import NoneTape, Tensor1D, Tensor2D, nn, optim
+
+# Names for the sizes that are known only at run time. mypy keeps them apart.
+Batch = NewType("Batch", int)
+Pixels = NewType("Pixels", int)
+Classes = NewType("Classes", int)
+
+Images = Tensor2D[Batch, Pixels]
+Labels = Tensor1D[Batch, NoneTape, df.I64]
+
+
+def batches(examples: Examples, order: np.ndarray, size: int) -> Iterator[tuple[Images, Labels]]:
+    pixels = Pixels(examples.images.shape[1])
+    for start in range(0, len(order), size):
+        chosen = order[start : start + size]
+        n = Batch(len(chosen))
+        images = Tensor2D.new(examples.images[chosen], shape=(n, pixels)) / examples.brightest
+        yield images, Tensor1D.new(examples.labels[chosen], shape=(n,), dtype=df.I64)
+
+
+def train(training: Examples, test: Examples, epochs: int, batch_size: int, seed: int) -> float:
+    """The share of the test images that the trained model classifies correctly."""
+    df.seed(seed)
+    rng = np.random.default_rng(seed)
+    pixels = Pixels(training.images.shape[1])
+    classes = Classes(int(max(training.labels.max(), test.labels.max())) + 1)
+
+    # Change a width on one side only, and mypy names the layer that no longer fits.
+    model = nn.Sequential(
+        nn.Linear(pixels, 512),
+        nn.ReLU(),
+        nn.Linear(512, 128),
+        nn.ReLU(),
+        nn.Linear(128, 32),
+        nn.ReLU(),
+        nn.Linear(32, classes),
+    )
+    opt = optim.Adam(model, lr=1e-3)
+
+    count = len(training.labels)
+    with tqdm(total=epochs * count, unit=" images", unit_scale=True) as progress:
+        for epoch in range(1, epochs + 1):
+            progress.set_description(f"epoch {epoch}/{epochs}", refresh=False)
+            for x, y in batches(training, rng.permutation(count), batch_size):
+                loss = nn.cross_entropy(model(x.trace()), y)
+                opt.update(loss.backward(wrt=model))
+                progress.set_postfix_str(f"loss {loss.item():.3f}", refresh=False)
+                progress.update(len(x))
+
+    correct = 0
+    for x, y in batches(test, np.arange(len(test.labels)), 1000):
+        correct += model(x).argmax(axis=1).eq(y).astype(df.I64).sum().item()
+    return correct / len(test.labels)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--data",
+        type=Path,
+        metavar="DIR",
+        help="a folder of MNIST's four IDX files, gzipped or not",
+    )
+    parser.add_argument("--epochs", type=int, help="default: 30 for the digits, 3 with --data")
+    parser.add_argument("--batch-size", type=int, default=32)
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    epochs = options.epochs if options.epochs is not None else 3 if options.data else 30
+    if epochs < 1 or options.batch_size < 1 or options.seed < 0:
+        parser.error("--epochs and --batch-size must be 1 or more, and --seed 0 or more")
+
+    try:
+        training, test = read_mnist_folder(options.data) if options.data else read_digits()
+    except DataError as error:
+        sys.exit(f"{type(error).__name__}: {error}")
+    print("Training. The first run on a machine pauses for some seconds to compile kernels.")
+    accuracy = train(training, test, epochs, options.batch_size, options.seed)
+    print(f"test accuracy: {accuracy:.2%} of {len(test.labels)} images")
+
+
+if __name__ == "__main__":
+    main()
