@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from operator import index
 from typing import Final, SupportsIndex
 
-from dfpy._errors import ShapeError
+from dfpy._errors import OutOfMemoryError, ShapeError
 from dfpy._shapes.sizes import Dim, show
 
 MAX_RANK: Final = 4
+_MAX_SPAN: Final = 1 << 59  # strides would overflow, even in a view or beside an empty axis
 
 
 def whole_number(operation: str, what: str, given: object) -> int:
@@ -27,11 +28,18 @@ def read_sizes(operation: str, sizes: Sequence[object]) -> tuple[int, ...]:
 
 
 def check_sizes(operation: str, shape: Sequence[Dim]) -> None:
+    span = 1
     for size in shape:
-        if isinstance(size, int) and size < 0:
-            raise ShapeError(
-                f"{operation}: the shape {show(shape)} has a negative size. Sizes are 0 or more."
-            )
+        if isinstance(size, int):
+            if size < 0:
+                raise ShapeError(
+                    f"{operation}: shape {show(shape)} has a negative size. Sizes are 0 or more."
+                )
+            span *= size or 1
+    if span > _MAX_SPAN:
+        raise OutOfMemoryError(
+            f"{operation}: no memory can hold the shape {show(shape)}. Use smaller sizes."
+        )
 
 
 def check_rank(operation: str, shape: Sequence[Dim]) -> None:

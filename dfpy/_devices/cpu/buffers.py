@@ -60,8 +60,7 @@ class BufferPool:
     def _allocator(self, shape: Shape, dtype: StorageType) -> Allocator:
         """A function that gives an uninitialised array each time that it is called."""
         size = math.prod(shape) * dtype.itemsize
-        # NumPy refuses absurd sizes even beside an axis of length 0.
-        if math.prod(filter(None, shape)) * dtype.itemsize > sys.maxsize // 2:
+        if size > sys.maxsize // 2:
             raise _out_of_memory(shape, size)
         if size < POOLED_FROM:
             return partial(np.empty, shape, dtype)

@@ -46,9 +46,11 @@ def compile_object(source: str, symbol: str) -> bytes:
         if not item.is_declaration and item.name != symbol:
             item.linkage = "internal"
     module.verify()
-    passes = llvm.create_new_module_pass_manager()
-    passes.add_global_dead_code_eliminate_pass()
-    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+    tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+    tuning.loop_vectorization = tuning.loop_interleaving = True
+    tuning.loop_unrolling = False  # it only slows the short rows, and the compiler
+    builder = llvm.create_pass_builder(machine, tuning)
+    builder.getModulePassManager().run(module, builder)
     for function in module.functions:
         # Numba's own run-time library is not there on a warm start.
         if function.is_declaration and function.name.lower().startswith(("numba", "nrt")):

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, Final, Generic, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import llvmlite.binding as llvm
 import numba
 from llvmlite import ir
 from numba import types
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
 from numba.extending import register_jitable
 
 from dfpy._devices.cpu.codegen.lanes import I8, I32, I64
@@ -64,14 +67,8 @@ def to_llvm(function: Callable[..., Any], element: str, symbol: str) -> str:
     known = _numba_types(getattr(types, element))
     signature = tuple(known[annotation] for annotation in annotations.values())
 
-    # The user's NUMBA_* settings are meant for the user's own functions.
-    settings = {"DISABLE_JIT": False, "BOUNDSCHECK": False, "DEBUGINFO_DEFAULT": False}
-    saved = {name: getattr(numba.config, name) for name in settings}
-    vars(numba.config).update(settings)
-    try:
+    with _own_settings():
         dispatcher = numba.njit(signature, no_cpython_wrapper=True, **_OPTIONS)(function)
-    finally:
-        vars(numba.config).update(saved)
     compiled = dispatcher.overloads[signature]
 
     module = ir.Module()
@@ -85,6 +82,29 @@ def to_llvm(function: Callable[..., Any], element: str, symbol: str) -> str:
     linked = llvm.parse_assembly(dispatcher.inspect_llvm(signature))
     linked.link_in(llvm.parse_assembly(str(module)))
     return str(linked)
+
+
+@contextmanager
+def _own_settings() -> Iterator[None]:
+    """Set aside the user's NUMBA_* settings, and leave optimising to the linker.
+
+    Numba would optimise each helper again inside every caller, for a third of a cold start.
+    """
+    settings = {
+        "DISABLE_JIT": False,
+        "BOUNDSCHECK": False,
+        "DEBUGINFO_DEFAULT": False,
+        "LOOP_VECTORIZE": False,
+        "OPT": type(numba.config.OPT)(0),
+    }
+    with global_compiler_lock:
+        cpu_target.target_context.codegen()  # made once, so it must see the user's settings
+        saved = {name: getattr(numba.config, name) for name in settings}
+        vars(numba.config).update(settings)
+        try:
+            yield
+        finally:
+            vars(numba.config).update(saved)
 
 
 def _numba_types(element: Any) -> dict[str, Any]:

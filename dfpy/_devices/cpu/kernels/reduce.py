@@ -68,8 +68,16 @@ def run(
                 out.data[row * inner + column + j] = totals[j] / divisor
 
 
-@reordering_helper
+@helper
 def row_sum(values: Floats, count: int) -> float:
+    total = 0.0
+    for start in range(0, count, _BLOCK_COLUMNS):  # short running sums lose less
+        total += _short_sum(shift(values, start), min(_BLOCK_COLUMNS, count - start))
+    return total
+
+
+@reordering_helper
+def _short_sum(values: Floats, count: int) -> float:
     total = 0.0
     for i in range(count):
         total += values[i]

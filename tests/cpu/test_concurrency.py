@@ -1,0 +1,76 @@
+"""The same bits from any number of threads, from several at once, and in child processes."""
+
+import multiprocessing
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.cpu.training import train
+from tests.helpers import output_of, run_python
+
+TRAIN = "from tests.cpu.training import train; print(train())"
+
+
+@pytest.mark.parametrize("threads", [1, 3, 16])
+def test_results_do_not_depend_on_the_number_of_threads(threads):
+    assert output_of(TRAIN, DFPY_NUM_THREADS=threads) == train()
+
+
+def test_a_bad_number_of_threads():
+    assert (
+        "ArgumentError: DFPY_NUM_THREADS is '0'"
+        in run_python("-c", TRAIN, DFPY_NUM_THREADS=0).stderr
+    )
+
+
+def test_several_threads_at_once():
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(train, range(8))) == [train(seed) for seed in range(8)]
+
+
+@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
+def test_children_of_a_process_that_is_busy_training(method):
+    script = f"""
+        import multiprocessing, threading
+        from tests.cpu.training import train
+
+        def keep_training():
+            while True:
+                train()
+
+        train()
+        threading.Thread(target=keep_training, daemon=True).start()
+        with multiprocessing.get_context({method!r}).Pool(3) as children:
+            print(*children.map(train, range(3)))
+    """
+    assert output_of(script).split() == [train(seed) for seed in range(3)]
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+def test_forked_children_draw_different_numbers():
+    script = """
+        import multiprocessing
+        from tests.cpu.training import draw
+
+        draw(0)
+        with multiprocessing.get_context("fork").Pool(1, maxtasksperchild=1) as children:
+            print(len(set(children.map(draw, range(3), chunksize=1))))
+    """
+    assert output_of(script) == "3"
+
+
+def test_numpy_and_numba_keep_their_settings():
+    script = """
+        import numba, threadpoolctl, dfpy as df
+        from dfpy._devices.cpu.kernels import compiler, pool
+
+        def settings():
+            threads = [pool["num_threads"] for pool in threadpoolctl.threadpool_info()]
+            return threads[0], numba.config.OPT, numba.config.DISABLE_JIT
+
+        before, x = settings(), df.Tensor2D.ones(300, 300)
+        x @ x
+        compiler.to_llvm(pool.work, "float64", "work")
+        print(before == settings())
+    """
+    assert output_of(script, NUMBA_DISABLE_JIT=1) == "True"

@@ -1,0 +1,49 @@
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy as np
+
+import dfpy as df
+from dfpy._devices.array_module import ArrayModuleDevice
+
+ROOT = Path(__file__).parents[1]
+CLASSES = (df.Tensor0D, df.Tensor1D, df.Tensor2D, df.Tensor3D, df.Tensor4D)
+FLOATS = {df.F16: np.float16, df.F32: np.float32, df.F64: np.float64}
+# The base that every device inherits, with nothing overridden. It also serves as a second device.
+PLAIN = ArrayModuleDevice("plain", np)
+
+
+def tensor(data, dtype=df.F32, device="cpu"):
+    return CLASSES[np.ndim(data)].new(data, dtype=dtype, device=device)
+
+
+def ulps(actual, exact):
+    """The error in units of the last place of `actual`'s type."""
+    actual = np.asarray(actual)
+    with np.errstate(all="ignore"):
+        rounded = np.asarray(exact).astype(actual.dtype)
+        error = abs(actual - np.asarray(exact)) / np.spacing(abs(rounded))
+    agree = (actual == rounded) | (np.isnan(actual) & np.isnan(rounded))
+    return np.where(agree, 0, np.nan_to_num(error, nan=np.inf))
+
+
+def run_python(*arguments, cwd=ROOT, timeout=300, **settings):
+    """Run a new interpreter. A setting of `None` unsets that variable."""
+    environment = {**os.environ, "PYTHONPATH": str(ROOT), **settings}
+    return subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        cwd=cwd,
+        env={name: str(value) for name, value in environment.items() if value is not None},
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+    )
+
+
+def output_of(script, **options):
+    done = run_python("-c", textwrap.dedent(script), **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()

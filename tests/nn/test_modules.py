@@ -1,0 +1,131 @@
+"""Finding, copying and loading a module's state."""
+
+import copy
+import pickle
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+import dfpy as df
+from dfpy import Tensor1D, nn, optim
+from tests.helpers import tensor
+
+
+@dataclass(slots=True)
+class Head(nn.Module):
+    out: nn.Linear
+    scale: df.Tensor0D
+
+
+class Net(nn.Module):
+    def __init__(self):
+        self.body = nn.Sequential(nn.Linear(2, 3), nn.ReLU(), nn.Linear(3, 3, bias=False))
+        self.heads = {"a": [Head(nn.Linear(3, 1), nn.parameter(tensor(1)))]}
+        self.tied = (self.body.layers[0].weight,)
+        self.seen = nn.buffer(df.Tensor0D.zeros(dtype=df.I64))
+        self.constant = tensor([1, 2])
+        self.body.parent = self
+
+    def __call__(self, x):
+        head = self.heads["a"][0]
+        return head.out(self.body(x)).sum() * head.scale
+
+
+def numbers(module):
+    return {name: value.tolist() for name, value in module.state_dict().items()}
+
+
+def test_state_is_found_and_named_as_in_pytorch():
+    net = Net()
+    parameters = ["body.0.weight", "body.0.bias", "body.2.weight"]
+    parameters += ["heads.a.0.out.weight", "heads.a.0.out.bias", "heads.a.0.scale"]
+    assert list(net.named_parameters()) == parameters
+    assert list(net.state_dict()) == [*parameters, "tied.0", "seen"]
+    assert isinstance(net.parameters()[0], df.Tensor2D)
+
+
+@pytest.mark.parametrize("shape", [(4,), (0, 4), (50, 4), (2, 3, 4), (2, 3, 50, 4)])
+def test_linear(shape, rng):
+    layer, data = nn.Linear(4, 5, rng=0, dtype=df.F64), rng.standard_normal(shape)
+    weight, bias, x = layer.weight.numpy(), layer.bias.numpy(), tensor(data, df.F64)
+    y = layer(x.trace())
+    np.testing.assert_allclose(y.numpy(), data @ weight.T + bias)
+    upstream = rng.standard_normal(y.shape)
+    grads, rows = (y * tensor(upstream, df.F64)).sum().backward(), upstream.reshape(-1, 5)
+    np.testing.assert_allclose(grads[x].numpy(), upstream @ weight)
+    np.testing.assert_allclose(grads[layer.weight].numpy(), rows.T @ data.reshape(-1, 4))
+    np.testing.assert_allclose(grads[layer.bias].numpy(), rows.sum(0))
+
+
+def test_linear_starts_uniform_within_its_bound():
+    weight = nn.Linear(400, 500, rng=0).weight.numpy()
+    assert (weight.min(), weight.max(), weight.std()) == pytest.approx((-0.05, 0.05, 0.0289), 0.01)
+
+
+@pytest.mark.parametrize(
+    "clone", [copy.copy, copy.deepcopy, lambda m: pickle.loads(pickle.dumps(m))]
+)
+def test_copies_are_independent_and_keep_their_ties(clone):
+    net = Net()
+    twin, before = clone(net), numbers(net)
+    assert numbers(twin) == before
+    grads = twin(tensor([1, 2]).trace()).backward()
+    assert not any(parameter in grads for parameter in net.parameters())
+    optim.SGD(twin, lr=1).update(grads)
+    assert numbers(net) == before != numbers(twin)
+    assert twin.tied[0] is twin.body.layers[0].weight
+
+
+def test_loading_tensors_and_arrays():
+    source, first, second = Net(), Net(), Net()
+    first.load_state_dict(source.state_dict())
+    arrays = {name: np.array(value, np.float64) for name, value in source.state_dict().items()}
+    second.load_state_dict(arrays)
+    arrays["body.0.bias"][:] = 9
+    assert numbers(first) == numbers(second) == numbers(source)
+
+
+def test_a_failed_load_lists_every_problem_and_changes_nothing():
+    net, values = Net(), Net().state_dict()
+    before = numbers(net)
+    del values["body.0.bias"]
+    values |= {
+        "spare": 1,
+        "body.2.weight": np.zeros((3, 4)),
+        "seen": "7",
+        "tied.0": np.zeros((3, 2)),
+    }
+    values["heads.a.0.scale"] = np.float64(1e300)
+    with pytest.raises(df.CheckpointError) as caught:
+        net.load_state_dict(values)
+    for problem in (
+        "missing: body.0.bias",
+        "extra: spare",
+        "(3, 4)",
+        "'7'",
+        "conflicting",
+        "too large",
+    ):
+        assert problem in str(caught.value)
+    assert numbers(net) == before
+
+
+def test_assign_changes_only_what_comes_after():
+    w, x = nn.parameter(tensor([1, 2])), tensor([1, 1])
+    read, t = w.numpy(), x.trace() * w
+    w.assign(w * 10)
+    assert (w.tolist(), read.tolist()) == ([10, 20], [1, 2])
+    assert t.sum().backward()[x].tolist() == [1, 2]
+    for error, value in ((df.ShapeError, Tensor1D.ones(3)), (df.DTypeError, x.astype(df.F64))):
+        with pytest.raises(error):
+            w.assign(value)
+
+
+def test_mode_reaches_the_children():
+    net = Net()
+    assert net.mode == "auto"
+    net.mode = "eval"
+    assert net.body.layers[1].mode == net.heads["a"][0].out.mode == "eval"
+    with pytest.raises(df.ArgumentError, match="train"):
+        net.mode = "test"

@@ -1,0 +1,104 @@
+"""Values that libraries have got wrong. Rows are repeated to reach the kernels as well as NumPy."""
+
+import math
+
+import numpy as np
+import pytest
+
+import dfpy as df
+from dfpy import nn
+from tests.helpers import tensor
+
+INF, NAN = math.inf, math.nan
+
+
+def class_one(x):
+    return nn.cross_entropy(x, df.Tensor1D.ones(len(x), dtype=df.I64, device=x.device)) * len(x)
+
+
+# An operation on rows, a row, its result, and the gradient of the summed result.
+CASES = {
+    "masked softmax": (lambda x: x.softmax(), [-INF, -INF], [0, 0], [0, 0]),
+    "half-masked softmax": (lambda x: x.softmax(), [-INF, 3], [0, 1], [0, 0]),
+    "large softmax": (lambda x: x.softmax(), [3e38, -3e38], [1, 0], [0, 0]),
+    "large log_softmax": (lambda x: x.log_softmax(), [1e8, 1e8], [-math.log(2)] * 2, [0, 0]),
+    "masked logsumexp": (lambda x: x.logsumexp(1), [-INF, -INF], -INF, [0, 0]),
+    "large logsumexp": (lambda x: x.logsumexp(1), [1e8, 1e8], 1e8, [0.5, 0.5]),
+    "far sigmoid": (lambda x: x.sigmoid(), [-200, 200], [0, 1], [0, 0]),
+    "std of equals": (lambda x: x.std(1), [0.1, 0.1, 0.1], 0, [0, 0, 0]),
+    "var far from 0": (lambda x: x.var(1), [10000, 10001, 10002], 2 / 3, [-2 / 3, 0, 2 / 3]),
+    "large mean": (lambda x: x.mean(1), [3e38, 3e38], 3e38, [0.5, 0.5]),
+    "tied max": (lambda x: x.max(1), [2, 2, 1], 2, [0.5, 0.5, 0]),
+    "tied min": (lambda x: x.min(1), [-INF, -INF, 1], -INF, [0.5, 0.5, 0]),
+    "relu at 0": (lambda x: x.relu(), [0, -INF, INF], [0, 0, INF], [0, 0, 1]),
+    "abs at 0": (lambda x: x.abs(), [0, -2], [0, 2], [0, -1]),
+    "power 0": (lambda x: x**0, [0, 2], [1, 1], [0, 0]),
+    "powers of 0": (lambda x: 0**x, [1, 2], [0, 0], [0, 0]),
+    "negative base": (lambda x: x**3, [-2, 0], [-8, 0], [12, 0]),
+    "small divisor": (lambda x: 1e-30 / x, [1e-30], [1], [-1e30]),
+    "large divisor": (lambda x: 1e30 / x, [1e30], [1], [-1e-30]),
+}
+
+
+@pytest.mark.parametrize("rows", [1, 100])
+@pytest.mark.parametrize("case", CASES)
+def test_value_and_gradient(case, rows, device):
+    operation, row, value, gradient = CASES[case]
+    x = tensor([row] * rows, device=device)
+    y = operation(x.trace())
+    np.testing.assert_allclose(y.numpy(), [value] * rows, rtol=1e-6)
+    np.testing.assert_allclose(y.sum().backward()[x].numpy(), [gradient] * rows, rtol=1e-6)
+
+
+@pytest.mark.parametrize("rows", [1, 100])
+@pytest.mark.parametrize(
+    ("row", "value", "gradient"),
+    [([1e8, 1e8], math.log(2), [0.5, -0.5]), ([-INF, 5], 0, [0, 0]), ([1000, 0], 1000, [1, -1])],
+)
+def test_cross_entropy_of_extreme_logits(row, value, gradient, rows, device):
+    x = tensor([row] * rows, device=device)
+    loss = class_one(x.trace())
+    assert loss.item() == pytest.approx(value * rows, rel=1e-6)
+    np.testing.assert_allclose(loss.backward()[x].numpy(), [gradient] * rows, rtol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(1, 2), (100, 37), (2, 200_000)])
+@pytest.mark.parametrize(
+    "operation",
+    [
+        *(
+            lambda x, name=name: getattr(x, name)()
+            for name in ("relu", "tanh", "sigmoid", "softmax")
+        ),
+        *(lambda x, name=name: getattr(x, name)() for name in ("max", "min", "std", "logsumexp")),
+        *(
+            lambda x, name=name: getattr(x, name)(0)
+            for name in ("max", "min", "minimum", "maximum")
+        ),
+        lambda x: df.minimum(0, x),
+        lambda x: df.maximum(9, x),
+        lambda x: x @ df.zeros_like(x).T,
+        class_one,
+    ],
+)
+def test_nan_propagates(operation, shape, device):
+    for position in (0, -1):
+        data = np.ones(shape)
+        data[position, position] = NAN
+        assert np.isnan(operation(tensor(data, device=device)).numpy()).any()
+
+
+def test_an_unchosen_infinity_does_not_reach_the_gradient():
+    x = tensor([1.0, -1.0])
+    assert (x.trace().relu() * tensor([1, INF])).sum().backward()[x].tolist() == [1, 0]
+
+
+def test_reductions_of_nothing():
+    empty = df.Tensor2D.zeros(0, 2)
+    assert empty.sum(0).tolist() == [0, 0]
+    assert empty.logsumexp(0).tolist() == [-INF, -INF]
+    assert math.isnan(empty.mean().item())
+    assert empty.max(1).shape == empty.argmax(1).shape == (0,)
+    for name in ("max", "min", "argmax", "argmin"):
+        with pytest.raises(df.ShapeError, match="empty axis"):
+            getattr(empty, name)(0)

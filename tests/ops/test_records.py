@@ -1,0 +1,205 @@
+"""Runs every record against its reference: values, derivatives, layouts, types and the tape."""
+
+import numpy as np
+import pytest
+
+import dfpy as df
+from dfpy import nn
+from dfpy._autodiff.sweep import sweep
+from dfpy._autodiff.value import leaf
+from dfpy._ops.pointwise import ADD
+from dfpy._tensor.core import wrap
+from tests.helpers import FLOATS, PLAIN, tensor
+from tests.ops.records import RECORDS
+
+every_record = pytest.mark.parametrize("record", RECORDS, ids=str)
+differentiable = pytest.mark.parametrize(
+    "record", [r for r in RECORDS if not r.is_constant], ids=str
+)
+every_float = pytest.mark.parametrize("dtype", FLOATS, ids=lambda dtype: dtype.__name__)
+
+
+def draw(record, shapes, rng, dtype=df.F64):
+    """Float64 arrays that `dtype` holds exactly, clear of the kinks and poles at 0."""
+    sizes = [rng.uniform(0.25, 2, shape) for shape in shapes]
+    signed = [s if record.is_positive else s * rng.choice([-1, 1], np.shape(s)) for s in sizes]
+    return [np.asarray(a).astype(FLOATS[dtype]).astype(np.float64) for a in signed]
+
+
+def assert_close(actual, expected, epsilon):
+    """Within a few roundings of the largest element, which allows for cancellation in sums."""
+    assert actual.shape == np.shape(expected)
+    scale = np.abs(expected, dtype=float).max(initial=1)
+    np.testing.assert_allclose(actual.numpy().astype(float), expected, rtol=0, atol=epsilon * scale)
+
+
+def gradients(record, operands, weights):
+    result = record.run(operands[0].trace(), *operands[1:])
+    grads = (result * tensor(weights, result.dtype, result.device)).sum().backward()
+    return [grads[operand] for operand in operands]
+
+
+def slope(function, arrays, directions, step=1e-7):
+    """A central difference along `directions`."""
+    ahead, behind = ([a + s * d for a, d in zip(arrays, directions)] for s in (step, -step))
+    return (np.asarray(function(*ahead)) - function(*behind)) / (2 * step)
+
+
+@every_float
+@every_record
+def test_values(record, dtype, device, rng):
+    for shapes in record.shapes:
+        arrays = draw(record, shapes, rng, dtype)
+        result = record.run(*(tensor(array, dtype, device) for array in arrays))
+        assert result.device is device
+        assert record.is_constant or result.dtype is dtype
+        assert type(result).__name__ == f"Tensor{len(result.shape)}D"
+        assert_close(result, record.reference(*arrays), 8 * float(np.finfo(FLOATS[dtype]).eps))
+
+
+@differentiable
+def test_gradients_match_finite_differences(record, device, rng):
+    for shapes in record.shapes:
+        arrays = draw(record, shapes, rng)
+        weights = rng.standard_normal(np.shape(record.reference(*arrays)))
+        found = gradients(record, [tensor(a, df.F64, device) for a in arrays], weights)
+        for position, gradient in enumerate(found):
+            assert gradient.shape == shapes[position]
+            directions = [rng.standard_normal(s) * (i == position) for i, s in enumerate(shapes)]
+            terms = weights * slope(record.reference, arrays, directions)
+            actual = (gradient.numpy() * directions[position]).sum()
+            assert actual == pytest.approx(terms.sum(), abs=1e-6 * (1 + abs(terms).sum()))
+
+
+@pytest.mark.parametrize("dtype", [df.F16, df.F32], ids=lambda dtype: dtype.__name__)
+@differentiable
+def test_gradients_in_narrow_floats_match_those_in_float64(record, dtype, rng):
+    for shapes in record.shapes:
+        arrays = draw(record, shapes, rng, dtype)
+        weights = rng.integers(1, 4, np.shape(record.reference(*arrays)))
+        narrow, wide = (
+            gradients(record, [tensor(a, t) for a in arrays], weights) for t in (dtype, df.F64)
+        )
+        for actual, expected in zip(narrow, wide):
+            assert actual.dtype is dtype
+            assert_close(actual, expected.numpy(), 32 * float(np.finfo(FLOATS[dtype]).eps))
+
+
+@differentiable
+def test_recorded_rules_give_second_derivatives(record, rng):
+    """A reverse pass recorded on its own tape, differentiated, against differences of gradients."""
+    for shapes in [case for case in record.shapes if np.prod(case[0]) < 200]:
+        arrays = draw(record, shapes, rng)
+        directions = [rng.standard_normal(shape) for shape in shapes]
+
+        def loss_of(operands):
+            return record.run(operands[0].trace(), *operands[1:]).tanh().sum()
+
+        def first_derivatives(*at):
+            operands = [tensor(array, df.F64) for array in at]
+            grads = loss_of(operands).backward()
+            return np.concatenate([grads[operand].numpy().ravel() for operand in operands])
+
+        operands = [tensor(array, df.F64) for array in arrays]
+        loss = loss_of(operands)
+        tape, nodes = loss._tape, [operand._value.node for operand in operands]
+        seed = leaf(np.ones(()), loss.device)
+        first = sweep(list(tape.records), loss._value.node, seed, nodes, tape.record, ADD)
+        total = loss * 0
+        for node, direction in zip(nodes, directions):
+            total += (wrap(first[node], tape) * tensor(direction, df.F64)).sum().ref
+        grads = total.backward()
+        second = np.concatenate([grads[operand].numpy().ravel() for operand in operands])
+        expected = slope(first_derivatives, arrays, directions)
+        np.testing.assert_allclose(second, expected, rtol=1e-5, atol=1e-6)
+
+
+def transposed(array):
+    return tensor(array.T).permute(*reversed(range(array.ndim)))
+
+
+def spaced_and_reversed(array):
+    return tensor(np.repeat(array[..., ::-1], 2, -1))[..., ::-2] if array.ndim else tensor(array)
+
+
+def repeated(array):
+    return (
+        tensor(array[0]).broadcast(len(array), axis=0)
+        if array.ndim and array.size
+        else tensor(array)
+    )
+
+
+@pytest.mark.parametrize("layout", [transposed, spaced_and_reversed, repeated])
+@every_record
+def test_layout_makes_no_difference(record, layout, rng):
+    for shapes in record.shapes:
+        views = [layout(array) for array in draw(record, shapes, rng, df.F32)]
+        copies = [tensor(view.numpy()) for view in views]
+        expected = record.run(*copies).numpy()
+        assert_close(record.run(*views), expected, 1e-6)
+        if not record.is_constant:
+            weights = rng.standard_normal(expected.shape)
+            for actual, wanted in zip(
+                *(gradients(record, each, weights) for each in (views, copies))
+            ):
+                assert_close(actual, wanted.numpy(), 4e-6)
+
+
+@every_record
+def test_integers(record, device, rng):
+    for shapes in record.shapes:
+        arrays = [rng.integers(-(2**20), 2**20, shape) for shape in shapes]
+        operands = [tensor(array, df.I64, device) for array in arrays]
+        if record.takes_integers:
+            result = record.run(*operands)
+            assert result.dtype in (df.I64, df.Bool)
+            np.testing.assert_array_equal(result.numpy(), record.reference(*arrays))
+        else:
+            with pytest.raises(df.DTypeError, match="astype"):
+                record.run(*operands)
+
+
+@every_record
+def test_the_tape_moves_unless_the_result_is_a_constant(record, rng):
+    first, *others = (tensor(array) for array in draw(record, record.shapes[-1], rng))
+    taped = first.trace()
+    result = record.run(taped, *others)
+    assert ("tape=owned" in repr(result)) != record.is_constant
+    if record.is_constant:
+        assert first in taped.sum().backward()
+    else:
+        with pytest.raises(df.TapeMovedError):
+            record.run(taped, *others)
+
+
+@pytest.mark.parametrize("record", [r for r in RECORDS if len(r.shapes[0]) > 1], ids=str)
+def test_a_wrong_operand_is_refused_and_moves_nothing(record, rng):
+    first, second, *others = (tensor(array) for array in draw(record, record.shapes[-1], rng))
+    wrong = [
+        (df.ShapeError, second[1:, 1:] if len(second.shape) == 2 else second[:, 1:]),
+        (df.DTypeError, second.astype(df.F64)),
+        (df.DeviceError, second.to(PLAIN)),
+        (df.OperandError, second.numpy()),
+    ]
+    if not record.is_constant:
+        wrong += [
+            (df.OperandError, second.trace()),
+            (df.LostGradientError, nn.parameter(second) * 2),
+        ]
+    taped = first.trace()
+    for error, operand in wrong:
+        with pytest.raises(error):
+            record.run(taped, operand, *others)
+    assert taped.sum().backward()[first].numpy().all()
+
+
+def test_every_public_operation_has_a_record():
+    not_operations = {
+        *("shape", "dtype", "device", "numpy", "item", "tolist", "assign", "seed"),
+        *("trace", "ref", "detach", "fork", "split_tape", "put_tape", "backward"),
+        *("parameter", "buffer", "nn", "optim"),
+    }
+    functions = {name for module in (df, nn) for name in module.__all__ if name[0].islower()}
+    public = functions | {name for name in dir(df.Tensor) if not name.startswith("_")}
+    assert public - not_operations <= {record.name for record in RECORDS}

@@ -1,0 +1,96 @@
+"""Training beside PyTorch, from the same weights and batches. Needs the `peers` extra."""
+
+import itertools
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import dfpy as df
+from dfpy import nn, optim
+from docs.examples.image_data import read_mnist_folder
+from tests.helpers import tensor
+
+torch = pytest.importorskip("torch", reason='install the "peers" extra')
+
+FASHION_MNIST = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
+
+
+def both_models(widths, dtype):
+    torch.manual_seed(0)
+
+    def layers(library, **options):
+        pairs = [
+            (library.Linear(*w, **options), library.ReLU()) for w in itertools.pairwise(widths)
+        ]
+        return library.Sequential(*list(itertools.chain(*pairs))[:-1])
+
+    theirs = layers(torch.nn, dtype=torch.float64 if dtype is df.F64 else torch.float32)
+    ours = layers(nn, dtype=dtype)
+    ours.load_state_dict(theirs.state_dict())
+    return ours, theirs
+
+
+def step_both(models, optimizers, x, y, loss="cross_entropy"):
+    dtype = models[0].layers[0].weight.dtype
+    target = tensor(y, df.I64 if loss == "cross_entropy" else dtype)
+    ours = getattr(nn, loss)(models[0](tensor(x, dtype).trace()), target)
+    optimizers[0].update(ours.backward(wrt=models[0]))
+    function = getattr(torch.nn.functional, {"mse": "mse_loss"}.get(loss, loss))
+    theirs = function(models[1](torch.tensor(x)), torch.tensor(y))
+    optimizers[1].zero_grad()
+    theirs.backward()
+    optimizers[1].step()
+    return ours.item(), theirs.item()
+
+
+@pytest.mark.parametrize("loss", ["cross_entropy", "mse"])
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("SGD", {}),
+        ("SGD", {"lr": 0.05, "momentum": 0.9, "dampening": 0.1, "weight_decay": 0.01}),
+        ("SGD", {"lr": 0.05, "momentum": 0.9, "nesterov": True, "maximize": True}),
+        ("Adam", {}),
+        ("Adam", {"lr": 0.01, "betas": (0.8, 0.9), "weight_decay": 0.1, "amsgrad": True}),
+    ],
+)
+def test_twenty_steps(name, options, loss, rng):
+    models = both_models((19, 67, 33, 7), df.F64)
+    optimizers = [
+        getattr(library, name)(model.parameters(), **options)
+        for library, model in zip((optim, torch.optim), models)
+    ]
+    for _ in range(20):
+        y = rng.integers(7, size=45) if loss == "cross_entropy" else rng.standard_normal((45, 7))
+        ours, theirs = step_both(models, optimizers, rng.standard_normal((45, 19)), y, loss)
+        assert ours == pytest.approx(theirs, rel=1e-9)
+    for key, value in models[1].state_dict().items():
+        np.testing.assert_allclose(models[0].state_dict()[key], value, rtol=1e-8, atol=1e-11)
+
+
+def test_tensors_pass_both_ways():
+    x = df.Tensor2D.new(torch.arange(6).reshape(2, 3).T)
+    exported = torch.from_dlpack(x[::-1])
+    assert exported.tolist() == [[2, 5], [1, 4], [0, 3]]
+    exported.zero_()
+    assert x.sum().item() == 15
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not FASHION_MNIST.is_dir(), reason="install Debian's dataset-fashion-mnist")
+def test_fashion_mnist_is_learnt_as_well_as_by_pytorch(rng):
+    training, test = read_mnist_folder(FASHION_MNIST)
+    models = both_models((784, 512, 128, 32, 10), df.F32)
+    optimizers = optim.Adam(models[0]), torch.optim.Adam(models[1].parameters(), fused=True)
+    images, labels = training.images / np.float32(255), training.labels.astype(np.int64)
+    for _ in range(3):
+        for chosen in rng.permutation(len(labels)).reshape(-1, 32):
+            step_both(models, optimizers, images[chosen], labels[chosen])
+    x = test.images / np.float32(255)
+    scores = models[0](tensor(x)).numpy(), models[1](torch.tensor(x)).detach().numpy()
+    ours, theirs = (100 * (each.argmax(1) == test.labels).mean() for each in scores)
+    print(f"test accuracy: dfpy {ours:.2f}%, PyTorch {theirs:.2f}%")
+    assert ours == pytest.approx(theirs, abs=1)
+    assert ours > 85

@@ -1,0 +1,62 @@
+"""The `Gradients` store."""
+
+import math
+
+import numpy as np
+import pytest
+
+import dfpy as df
+from dfpy import nn
+from dfpy._devices import CPU
+from tests.helpers import tensor
+
+
+def test_missing_gradients():
+    x, other = tensor([1, 2]), tensor([1, 2])
+    hidden = x.trace().exp()
+    grads = hidden.sum().backward()
+    assert x in grads
+    assert other not in grads
+    with pytest.raises(df.MissingGradientError, match="did not reach the loss"):
+        grads[other]
+    with pytest.raises(KeyError, match=r"recorded value.*wrt="):
+        grads[hidden]
+
+
+def test_wrt_keeps_only_what_it_names_and_skips_the_rest(monkeypatch):
+    first, second, x = nn.Linear(3, 3), nn.Linear(3, 3), df.Tensor2D.ones(2, 3)
+    everything = second(first(x.trace())).sum().backward()
+    loss = second(first(x.trace())).sum()
+    products, matmul = [], CPU.matmul
+    monkeypatch.setattr(CPU, "matmul", lambda *given: products.append(given) or matmul(*given))
+    grads = loss.backward(wrt=[second, first.bias])
+    assert len(products) == 2  # of the four that all the gradients take
+    assert [t in grads for t in (x, first.weight, first.bias, second.weight)] == [0, 0, 1, 1]
+    assert grads[first.bias].tolist() == everything[first.bias].tolist()
+
+
+def test_accumulating_and_scaling():
+    a, b = nn.parameter(tensor([1, 2])), tensor([3, 4])
+    first, second = (a.trace() * b).sum().backward(), a.trace().square().sum().backward()
+    total = sum([first, second], df.Gradients())
+    assert (total / 2)[a].tolist() == [2.5, 4]
+    assert (np.float32(3) * total)[b].tolist() == [3, 6]
+    assert first[a].tolist() == [3, 4]
+
+
+def test_clipping_measures_parameters_alone():
+    w, x = nn.parameter(tensor([100, 100])), tensor([3, 4])
+    grads = (x.trace() * w[::-1][::-1]).sum().backward()
+    assert grads.norm() == 5
+    assert grads.clip_norm(1)[w].tolist() == pytest.approx([0.6, 0.8])
+    assert grads.clip_norm(1)[x].tolist() == pytest.approx([20, 20])
+    assert grads.clip_norm(6)[w].tolist() == [3, 4]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "size"), [(df.F32, 1e30), (df.F32, 1e-30), (df.F16, 1024), (df.F32, 0)]
+)
+def test_the_norm_of_data_gradients_stays_in_range(dtype, size):
+    x = tensor([1, 1], dtype)
+    grads = (x[::-1].trace() * size).sum().backward()
+    assert grads.norm() == pytest.approx(math.sqrt(2) * size, rel=1e-6, abs=0)

@@ -1,0 +1,125 @@
+"""Making tensors, and reading them."""
+
+import copy
+import pickle
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+import dfpy as df
+from dfpy import Tensor0D, Tensor1D, Tensor2D
+from tests.helpers import CLASSES, FLOATS, output_of, tensor
+
+DTYPES = {**FLOATS, df.I64: np.int64, df.Bool: np.bool_}
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("rank", range(5))
+def test_constructors(rank, dtype):
+    kind, shape = CLASSES[rank], (2, 3, 4, 5)[:rank]
+    made = [
+        (kind.zeros(*shape, dtype=dtype), 0),
+        (kind.ones(*shape, dtype=dtype), 1),
+        (kind.full(*shape, value=1, dtype=dtype, device="auto"), 1),
+        (kind.new(np.ones(shape).tolist(), shape=shape, dtype=dtype), 1),
+    ]
+    for x, value in made:
+        assert type(x) is kind
+        assert isinstance(x, df.Tensor)
+        assert (x.shape, x.dtype, x.device) == (shape, dtype, "cpu")
+        np.testing.assert_array_equal(x.numpy(), np.full(shape, value, DTYPES[dtype]), strict=True)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_random_numbers_have_their_distributions(dtype):
+    normal = Tensor1D.randn(100_000, rng=1, dtype=dtype).numpy().astype(float)
+    uniform = Tensor1D.rand(100_000, rng=1, dtype=dtype).numpy().astype(float)
+    assert (normal.mean(), normal.std()) == pytest.approx((0, 1), abs=0.01)
+    assert (uniform.mean(), uniform.var()) == pytest.approx((1 / 2, 1 / 12), abs=0.003)
+    assert 0 <= uniform.min() < uniform.max() < 1
+
+
+def test_seeds():
+    def draw(**options):
+        return Tensor1D.randn(4, **options).tolist()
+
+    generator = np.random.default_rng(3)
+    assert draw(rng=3) == draw(rng=3) == draw(rng=generator) != draw(rng=generator)
+    df.seed(5)
+    first, second = draw(), draw()
+    df.seed(5)
+    assert first == draw() != second
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        np.asfortranarray,
+        lambda a: a.astype(">f4"),
+        lambda a: a.astype(np.uint8),
+        lambda a: a.astype(object),
+        lambda a: np.repeat(a, 2, 1)[:, ::2],
+        lambda a: [[Fraction(int(n)) for n in row] for row in a],
+        lambda a: [tensor(row) for row in a],
+        lambda a: memoryview(a).toreadonly(),
+        lambda a: tensor(a).trace(),
+    ],
+)
+def test_new_reads_any_array(convert):
+    array = np.arange(6.0).reshape(2, 3)
+    assert Tensor2D.new(convert(array)).tolist() == array.tolist()
+
+
+def test_new_copies():
+    array = np.zeros(3, np.float32)
+    x = Tensor1D.new(array)
+    array[0] = 1
+    assert x.tolist() == [0, 0, 0]
+
+
+@pytest.mark.parametrize("size", [3, 100_000])
+def test_no_export_can_change_a_tensor(size):
+    x = Tensor1D.zeros(size)
+    assert np.shares_memory(x.numpy(), np.asarray(x))
+    assert np.shares_memory(x.numpy(), np.from_dlpack(x, copy=False))
+    for shared in (x.numpy(), np.asarray(x), np.from_dlpack(x, copy=False)):
+        with pytest.raises(ValueError, match="read-only"):
+            shared[0] = 1
+    with pytest.raises(ValueError, match="WRITEABLE"):
+        x.numpy().setflags(write=True)
+    np.array(x)[0] = 1
+    assert not np.shares_memory(np.from_dlpack(x), x.numpy())
+    assert not x.numpy().any()
+
+
+def test_scalars_read_as_python_numbers():
+    items = [Tensor0D.ones(dtype=dtype).item() for dtype in DTYPES]
+    assert [type(item) for item in items] == [float, float, float, int, bool]
+    x = Tensor0D.new(2.5)
+    assert (float(x), int(x), bool(x), f"{x:.2f}") == (2.5, 2, True, "2.50")
+
+
+def test_repr():
+    x = Tensor1D.new([1, 2], dtype=df.I64).trace()
+    assert repr(x) == "Tensor1D([1, 2], shape=(2,), dtype=I64, device=cpu, tape=owned)"
+
+
+@pytest.mark.parametrize(
+    "clone", [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))]
+)
+def test_only_untaped_tensors_are_copied(clone):
+    x = Tensor2D.randn(100, 300, rng=0).T
+    assert (clone(x) - x).abs().max().item() == 0
+    with pytest.raises(TypeError, match="detach"):
+        clone(x.trace())
+
+
+def test_importing_and_small_work_load_nothing_heavy():
+    script = """
+        import sys, dfpy as df
+        x = df.Tensor2D.new([[1, 2], [3, 4]])
+        ((x.trace() @ x.T + 1).relu() * x).mean().backward()
+        print(*(name for name in ("numba", "llvmlite", "scipy", "mypy") if name in sys.modules))
+    """
+    assert output_of(script) == ""

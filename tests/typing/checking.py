@@ -1,0 +1,56 @@
+"""Runs mypy as users configure it, and reads the errors that a program's comments expect."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from tests.helpers import ROOT, run_python
+
+PROGRAMS = sorted((ROOT / "typecheck").glob("*.py"))
+CONFIGURATION = "[mypy]\nstrict = true\nplugins = dfpy.mypy\nallow_redefinition = true\n"
+
+_MESSAGE = re.compile(r"^(.+?):(\d+): (error|note): (.*?)(?:  \[([\w-]+)\])?$", re.MULTILINE)
+_MARK = re.compile(r"# error: ([\w-]+)(?: (\w+))?$")
+
+
+class Message(NamedTuple):
+    file: str
+    line: int
+    severity: str
+    text: str
+    code: str
+
+
+class Mypy:
+    """mypy with a configuration and a cache of its own, in `folder`."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        (folder / "mypy.ini").write_text(CONFIGURATION)
+
+    def run(self, *arguments, module="mypy"):
+        done = run_python("-m", module, *arguments, cwd=self.folder, MYPYPATH=ROOT)
+        assert done.returncode in (0, 1), done.stdout + done.stderr
+        assert not done.stderr
+        return [
+            Message(Path(file).name, int(line), *rest)
+            for file, line, *rest in _MESSAGE.findall(done.stdout)
+        ]
+
+    def check(self, source, name="program.py"):
+        (self.folder / name).write_text(source)
+        return self.run(name)
+
+
+def errors_in(messages):
+    return sorted((m.file, m.line, m.code) for m in messages if m.severity == "error")
+
+
+def marks_in(path):
+    """For each marked line: mypy's error code, and the run time's error class or `None`."""
+    lines = enumerate(path.read_text().splitlines(), 1)
+    return {number: mark.groups() for number, line in lines if (mark := _MARK.search(line))}
+
+
+def expected_errors(paths):
+    return sorted((p.name, line, code) for p in paths for line, (code, _) in marks_in(p).items())
