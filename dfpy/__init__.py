@@ -30,6 +30,7 @@ from dfpy._tensor.functions import (
     zeros_like,
 )
 from dfpy._tensor.gradients import Gradients
+from dfpy._tensor.joining import concat, stack
 from dfpy._tensor.random import seed
 from dfpy._tensor.ranks import Tensor0D, Tensor1D, Tensor2D, Tensor3D, Tensor4D
 from dfpy._tensor.tensor import Tensor
@@ -71,6 +72,7 @@ __all__ = [
     "Tensor4D",
     "UnusedParametersError",
     "add",
+    "concat",
     "div",
     "matmul",
     "maximum",
@@ -80,6 +82,7 @@ __all__ = [
     "ones_like",
     "optim",
     "seed",
+    "stack",
     "sub",
     "zeros_like",
 ]

@@ -62,3 +62,10 @@ def no_tape() -> OperandError:
         "backward: this tensor has no tape. Start one with x.trace() on the input, "
         "and keep the taped value on the left of each operation."
     )
+
+
+def taped_in_stack() -> OperandError:
+    return OperandError(
+        "stack: the tensors must be untaped. Pass each one's .ref, and name their tape with "
+        "on=, as in `df.stack([a.ref, b.ref], on=a)`."
+    )

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 tick: Final = itertools.count(1).__next__
 
 _MAX_SOURCES: Final = 16
+_MAX_ACCUMULATED_SOURCES: Final = 1024
 
 
 class Taint(IntEnum):
@@ -33,17 +34,18 @@ class Node:
 
     taint = Taint.NONE
     tape = 0  # the serial of the tape that recorded it
-    cell = 0  # the serial of the parameter that it is, or was, the value of
+    cell = 0  # the serial of the parameter or buffer that it is, or was, the value of
     root: Node | None = None  # for a view, the value at the end of its chain of bases
     first_read = 0  # when an untaped operation first read it, or a view of it
 
 
 @final
-class ParameterValue(Node):
-    taint = Taint.PARAMETER
+class StateValue(Node):
+    """One of the successive values of a parameter, or of a buffer, which counts as plain data."""
 
-    def __init__(self, cell: int) -> None:
+    def __init__(self, cell: int, taint: Taint) -> None:
         self.cell = cell
+        self.taint = taint
 
 
 @final
@@ -83,13 +85,16 @@ class Computed(Node):
                 if type(node) is View:
                     node = node.base
             if root.taint > taint:
-                taint, sources = root.taint, None
-            elif sources is not None:
-                inherited = root.sources if type(root) is Computed else ()
-                sources = None if inherited is None else {root, *sources, *inherited}
+                taint = root.taint
+            inherited = root.sources if type(root) is Computed else ()
+            if sources is None or inherited is None:
+                sources = None
+            else:
+                sources.update(inherited, () if root.taint else (root,))
         self.taint = taint
         self.born = tick()
-        # `None` stands for anything that was read before. The limit bounds a long loop's memory.
+        # The plain data that it came from. `None` stands for anything that was read before it, so
+        # that a long loop's memory is bounded.
         self.sources: set[Node] | None = (
             sources if sources is None or len(sources) <= _MAX_SOURCES else None
         )
@@ -116,6 +121,8 @@ class Detours:
         both._newest_of_unknown_source = max(
             self._newest_of_unknown_source, other._newest_of_unknown_source
         )
+        if len(both._sources) > _MAX_ACCUMULATED_SOURCES:
+            both._sources, both._newest_of_unknown_source = set(), both._newest
         return both
 
     def may_start_at(self, node: Node) -> bool:

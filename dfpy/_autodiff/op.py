@@ -2,17 +2,28 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 from dfpy._autodiff.nodes import Computed, Node, View
 from dfpy._autodiff.value import Operand, Value
-from dfpy._devices.interface import Array, Backend
+from dfpy._devices.interface import Array, Backend, Index, Shape
 
 
 class Emit(Protocol):
     """Runs an operation. Rules are written with it, so a recorded rule can be differentiated."""
 
     def __call__(self, op: "Op", /, *operands: Operand) -> Value: ...
+
+
+class Part(NamedTuple):
+    """A gradient that is zero outside one part of its tensor.
+
+    The sweep gathers these and fills the whole once, or a loop over rows would be quadratic.
+    """
+
+    whole: Shape
+    where: Index
+    value: Value
 
 
 class Op(ABC):
@@ -33,7 +44,7 @@ class Op(ABC):
     @abstractmethod
     def backward(
         self, emit: Emit, upstream: Value, saved: Any, wanted: tuple[bool, ...]
-    ) -> Sequence[Value | None]:
+    ) -> Sequence[Value | Part | None]:
         """The gradient of each operand that is wanted."""
 
 

@@ -1,15 +1,25 @@
 """The reverse pass."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable
+from itertools import repeat
+from typing import TypeAlias
 
 from dfpy._autodiff.nodes import Node
-from dfpy._autodiff.op import Emit, Op
+from dfpy._autodiff.op import Emit, Part
 from dfpy._autodiff.tape import Record
 from dfpy._autodiff.value import Value
 
+# Adds a gradient, or the parts of one, to what a node has so far.
+Accumulate: TypeAlias = Callable[[Emit, Value | None, Value | list[Part]], Value]
+
 
 def sweep(
-    records: list[Record], loss: Node, seed: Value, kept: Collection[Node], emit: Emit, add: Op
+    records: list[Record],
+    loss: Node,
+    seed: Value,
+    kept: Collection[Node],
+    emit: Emit,
+    accumulate: Accumulate,
 ) -> dict[Node, Value | None]:
     """Send `seed` from `loss` back to the `kept` nodes, doing no work for any other.
 
@@ -22,22 +32,31 @@ def sweep(
             needed.add(result)
 
     gradients: dict[Node, Value | None] = {loss: seed if loss in needed else None}
+    parts: dict[Node, list[Part]] = {}
+
+    def send(operands: list[Node | None], shares: Iterable[Value | Part | None]) -> None:
+        for node, share in zip(operands, shares):
+            if node is None:
+                continue
+            earlier = gradients.setdefault(node, None)
+            if type(share) is Value:
+                gradients[node] = share if earlier is None else accumulate(emit, earlier, share)
+            elif type(share) is Part:
+                parts.setdefault(node, []).append(share)
+
     while records:
         op, result, operands, saved = records.pop()
         if result not in gradients:
             continue
+        if result in parts:
+            gradients[result] = accumulate(emit, gradients[result], parts.pop(result))
         upstream = gradients[result] if result in kept else gradients.pop(result)
         wanted = tuple(map(needed.__contains__, operands))
+        shares: Iterable[Value | Part | None] = repeat(None)
         if upstream is not None and True in wanted:
             shares = op.backward(emit, upstream, saved, wanted)
-        else:
-            shares = [None] * len(operands)
         upstream = saved = None
-        for node, share in zip(operands, shares):
-            if node is not None:
-                earlier = gradients.get(node)
-                gradients[node] = (
-                    emit(add, earlier, share) if earlier and share else earlier or share
-                )
-        shares, share, earlier = (), None, None
+        send(operands, shares)
+    for node, gathered in parts.items():
+        gradients[node] = accumulate(emit, gradients[node], gathered)
     return gradients

@@ -2,7 +2,7 @@
 
 from typing import TypeAlias, final
 
-from dfpy._autodiff.nodes import Node
+from dfpy._autodiff.nodes import Node, Taint
 from dfpy._devices.interface import Array, Backend
 
 
@@ -18,7 +18,8 @@ class Value:
         self.node = node
 
     def __reduce__(self) -> tuple[object, ...]:
-        return from_host, (self.device.to_host(self.data), self.device)
+        taint = (self.node.root or self.node).taint if self.node else Taint.NONE
+        return _restore, (self.device.to_host(self.data), self.device, taint)
 
 
 @final
@@ -41,5 +42,9 @@ def leaf(data: Array, device: Backend) -> Value:
     return Value(data, device, Node() if data.dtype.kind == "f" else None)
 
 
-def from_host(array: Array, device: Backend) -> Value:
-    return leaf(device.from_host(array, array.dtype.type().dtype), device)
+def _restore(array: Array, device: Backend, taint: Taint) -> Value:
+    """A copy has no way back to the parameter that it came from, so a tape must refuse it."""
+    value = leaf(device.from_host(array, array.dtype.type().dtype), device)
+    if value.node is not None:
+        value.node.taint = taint
+    return value

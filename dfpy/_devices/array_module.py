@@ -10,10 +10,13 @@ from typing import Any, Final, Literal
 
 import numpy as np
 
+from dfpy._devices import windows
 from dfpy._devices.interface import Array, Backend, Call, Index, Reduction, Shape, StorageType
 from dfpy._dtypes import F64, I64, Bool, computing_type
 from dfpy._errors import OutOfRangeError
 from dfpy._expressions.program import Program
+from dfpy._shapes.views import check_position
+from dfpy._shapes.windows import Window
 
 # The operations whose name in the expression language is not NumPy's.
 _FUNCTION_NAMES: Final = {
@@ -83,10 +86,37 @@ class ArrayModuleDevice(Backend):
         # Without an ellipsis, an index on every axis would give a scalar.
         return array[index if ... in index else (*index, ...)]
 
-    def place(self, array: Array, index: Index, shape: Shape) -> Array:
-        result = self.full(shape, 0, array.dtype)
-        result[index] = array
+    @_quiet
+    def place(self, arrays: Sequence[Array], indices: Sequence[Index], shape: Shape) -> Array:
+        result = self.full(shape, 0, arrays[0].dtype)
+        for array, index in zip(arrays, indices):
+            result[index] += array
         return result
+
+    def concat(self, arrays: Sequence[Array], axis: int) -> Array:
+        shape = list(arrays[0].shape)
+        shape[axis] = sum(array.shape[axis] for array in arrays)
+        result = self.empty(tuple(shape), arrays[0].dtype)
+        self._xp.concatenate(arrays, axis, result)
+        return result
+
+    def take(self, array: Array, positions: Array, axis: int) -> Array:
+        size = array.shape[axis]
+        outside = positions[(positions < -size) | (positions >= size)]
+        if outside.size:
+            check_position("take", array.shape, axis, int(outside[0]))
+        shape = (*array.shape[:axis], len(positions), *array.shape[axis + 1 :])
+        result = self.empty(shape, array.dtype)
+        if result.size:
+            self._xp.take(array, positions, axis, result, "wrap")
+        return result
+
+    @_quiet
+    def scatter_add(self, slices: Array, positions: Array, axis: int, size: int) -> Array:
+        dtype = computing_type(slices.dtype)
+        result = self.full((*slices.shape[:axis], size, *slices.shape[axis + 1 :]), 0, dtype)
+        self._xp.add.at(result, (*[slice(None)] * axis, positions), self._array(slices, dtype))
+        return self._array(result, slices.dtype)
 
     def map(
         self, program: Program, operands: Sequence[Array | float], shape: Shape, dtype: StorageType
@@ -155,6 +185,22 @@ class ArrayModuleDevice(Backend):
         if bias is not None:
             result += bias
         return self._array(result, left.dtype)
+
+    def convolve(self, images: Array, weight: Array, window: Window, groups: int) -> Array:
+        return windows.convolve(self, images, weight, window, groups)
+
+    def convolve_to_images(
+        self, outputs: Array, weight: Array, window: Window, groups: int, shape: Shape
+    ) -> Array:
+        return windows.convolve_to_images(self, outputs, weight, window, groups, shape)
+
+    def convolve_to_weight(
+        self, images: Array, outputs: Array, window: Window, groups: int
+    ) -> Array:
+        return windows.convolve_to_weight(self, images, outputs, window, groups)
+
+    def pool_winners(self, images: Array, window: Window) -> Array:
+        return windows.pool_winners(self, self._xp, images, window)
 
     @_quiet
     def softmax(self, array: Array, *, log: bool) -> Array:

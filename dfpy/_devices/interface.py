@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from dfpy._expressions.program import Program
+from dfpy._shapes.windows import Window
 
 # A NumPy array, or another library's with the same attributes. Never a NumPy scalar.
 Array: TypeAlias = np.ndarray[tuple[int, ...], np.dtype[Any]]
@@ -87,8 +88,21 @@ class Backend(Device):
     def index(self, array: Array, index: Index) -> Array: ...
 
     @abstractmethod
-    def place(self, array: Array, index: Index, shape: Shape) -> Array:
-        """Zeros of `shape` with `array` at `index`."""
+    def place(self, arrays: Sequence[Array], indices: Sequence[Index], shape: Shape) -> Array:
+        """Zeros of `shape`, with each array added at its index."""
+
+    # Copies
+
+    @abstractmethod
+    def concat(self, arrays: Sequence[Array], axis: int) -> Array: ...
+
+    @abstractmethod
+    def take(self, array: Array, positions: Array, axis: int) -> Array:
+        """The slices at a vector of positions. One out of range raises `OutOfRangeError`."""
+
+    @abstractmethod
+    def scatter_add(self, slices: Array, positions: Array, axis: int, size: int) -> Array:
+        """The adjoint of `take` from an axis of `size`."""
 
     # Arithmetic
 
@@ -124,6 +138,24 @@ class Backend(Device):
         bias: Array | None = None,
     ) -> Array:
         """Products of matrices with equal batch axes, plus `bias` on every row."""
+
+    @abstractmethod
+    def convolve(self, images: Array, weight: Array, window: Window, groups: int) -> Array:
+        """The cross-correlation of NCHW images. With its two adjoints, closed under derivatives."""
+
+    @abstractmethod
+    def convolve_to_images(
+        self, outputs: Array, weight: Array, window: Window, groups: int, shape: Shape
+    ) -> Array: ...
+
+    @abstractmethod
+    def convolve_to_weight(
+        self, images: Array, outputs: Array, window: Window, groups: int
+    ) -> Array: ...
+
+    @abstractmethod
+    def pool_winners(self, images: Array, window: Window) -> Array:
+        """Where each window's first maximum is, as a position among all the images' elements."""
 
     @abstractmethod
     def softmax(self, array: Array, *, log: bool) -> Array:

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar, final
 
-from dfpy._autodiff.op import Emit, Op
+from dfpy._autodiff.op import Emit, Op, Part
 from dfpy._autodiff.value import Value
 from dfpy._devices.interface import Array, Backend, Index, Shape, StorageType
 
@@ -85,8 +85,9 @@ class Sum(_Linear):
 
 
 @final
-class Slice(_Linear):
+class Slice(Op):
     name = "index"
+    is_view = True
 
     def __init__(self, whole: Shape, index: Index) -> None:
         self.whole, self.index = whole, index
@@ -94,23 +95,10 @@ class Slice(_Linear):
     def forward(self, device: Backend, operands: Sequence[Array]) -> Array:
         return device.index(operands[0], self.index)
 
-    def adjoint(self, emit: Emit, upstream: Value) -> Value:
-        return emit(_Place(self), upstream)
-
-
-@final
-class _Place(_Linear):
-    name = "gradient of index"
-    is_view = False
-
-    def __init__(self, part: Slice) -> None:
-        self.part = part
-
-    def forward(self, device: Backend, operands: Sequence[Array]) -> Array:
-        return device.place(operands[0], self.part.index, self.part.whole)
-
-    def adjoint(self, emit: Emit, upstream: Value) -> Value:
-        return emit(self.part, upstream)
+    def backward(
+        self, emit: Emit, upstream: Value, saved: None, wanted: tuple[bool, ...]
+    ) -> Sequence[Part]:
+        return (Part(self.whole, self.index, upstream),)
 
 
 @final

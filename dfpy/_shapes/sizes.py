@@ -36,13 +36,13 @@ class Symbolic:
             return 0
         if self is UNKNOWN or other is UNKNOWN:
             return UNKNOWN
-        factor, names = _split(other)
+        factor, names = factors(other)
         return Symbolic(self.factor * factor, self.names + names) if factor > 0 else UNKNOWN
 
     def __add__(self, other: "Dim") -> "Dim":
         if other == 0:
             return self
-        factor, names = _split(other)
+        factor, names = factors(other)
         if self is UNKNOWN or names != self.names:
             return UNKNOWN
         return Symbolic(self.factor + factor, names)
@@ -50,7 +50,7 @@ class Symbolic:
     def __floordiv__(self, other: "Dim") -> "Dim":
         if self is UNKNOWN or other is UNKNOWN:
             return UNKNOWN
-        factor, names = _split(other)
+        factor, names = factors(other)
         remaining = list(self.names)
         for name in names:
             if name not in remaining:
@@ -76,7 +76,8 @@ UNKNOWN: Final = Symbolic(1, ())
 D = TypeVar("D", bound=Dim)
 
 
-def _split(size: Dim) -> tuple[int, tuple[Hashable, ...]]:
+def factors(size: Dim) -> tuple[int, tuple[Hashable, ...]]:
+    """The number and the names whose product a size is."""
     return (size, ()) if isinstance(size, int) else (size.factor, size.names)
 
 

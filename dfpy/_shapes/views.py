@@ -1,12 +1,13 @@
 """Shape rules of views."""
 
+from collections import Counter
 from collections.abc import Sequence
 from types import EllipsisType
 from typing import TypeAlias, cast
 
 from dfpy._errors import OutOfRangeError, ShapeError
 from dfpy._shapes.axes import check_rank, check_sizes, one_axis
-from dfpy._shapes.sizes import UNKNOWN, D, Dim, Dims, Symbolic, differ, product, show
+from dfpy._shapes.sizes import UNKNOWN, D, Dim, Dims, Symbolic, differ, factors, product, show
 
 # An index as it is written. The plugin uses Symbolic for a number that it does not know.
 IndexItem: TypeAlias = "Dim | slice | EllipsisType | None"
@@ -25,7 +26,7 @@ def reshape(shape: tuple[D, ...], sizes: tuple[D, ...]) -> tuple[D, ...]:
         reason = "Only one size can be -1."
     elif want == 0:
         reason = "Beside a size of 0, -1 could be anything: give the size."
-    elif isinstance(have, int) and isinstance(want, int) and have % want:
+    elif _leaves_remainder(have, want):
         reason = f"Its {have} elements are not a multiple of {want}."
     else:
         return tuple([cast("D", have // want) if size == -1 else size for size in sizes])
@@ -33,10 +34,30 @@ def reshape(shape: tuple[D, ...], sizes: tuple[D, ...]) -> tuple[D, ...]:
 
 
 def _counts_differ(have: Dim, want: Dim) -> bool:
-    # Different names can hide the same count (Width against Heads * Depth), so only the same
-    # names with different factors prove a mistake.
-    names = [size.names if isinstance(size, Symbolic) else () for size in (have, want)]
-    return names[0] == names[1] and differ(have, want)
+    # A name can hide any count (Width may be Heads * Depth, or 64), so little proves a mistake:
+    # the same names with another factor, or the same factor with a name left out.
+    (factor, names), (other_factor, other_names) = factors(have), factors(want)
+    if not differ(have, want):
+        return False
+    if names == other_names:
+        return True
+    mine, theirs = Counter(names), Counter(other_names)
+    return factor == other_factor and (mine < theirs or theirs < mine)
+
+
+def _leaves_remainder(have: Dim, want: Dim) -> bool:
+    (factor, names), (divisor, other_names) = factors(have), factors(want)
+    return differ(have, want) and names == other_names and factor % divisor != 0
+
+
+def flatten(
+    shape: tuple[D | int, ...], start_axis: object, end_axis: object
+) -> tuple[D | int, ...]:
+    shape = shape or (1,)
+    start, end = one_axis("flatten", shape, start_axis), one_axis("flatten", shape, end_axis)
+    if start > end:
+        raise ShapeError(f"flatten: axis {start_axis} comes after axis {end_axis}. Swap them.")
+    return (*shape[:start], cast("D", product(shape[start : end + 1])), *shape[end + 1 :])
 
 
 def permutation(shape: Sequence[Dim], order: Sequence[object]) -> tuple[int, ...]:
@@ -98,19 +119,19 @@ def index(shape: Dims, items: Sequence[IndexItem]) -> Dims:
             if isinstance(item, slice):
                 result.append(_slice_length(shape[axis], item))
             else:
-                _check_position(shape, axis, item)
+                check_position("index", shape, axis, item)
             axis += 1
     result += shape[axis:]
     check_rank("index", result)
     return tuple(result)
 
 
-def _check_position(shape: Dims, axis: int, position: Dim) -> None:
+def check_position(operation: str, shape: Dims, axis: int, position: Dim) -> None:
     size = shape[axis]
     if isinstance(size, int) and isinstance(position, int) and not -size <= position < size:
         mend = f"Use an index from {-size} to {size - 1}." if size else "The axis is empty."
         raise OutOfRangeError(
-            f"index: {position} is out of range for axis {axis} of shape {show(shape)}. {mend}"
+            f"{operation}: {position} is out of range for axis {axis} of {show(shape)}. {mend}"
         )
 
 

@@ -7,13 +7,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, ClassVar, Protocol, TypeAlias, TypeVar, final
 
 from dfpy._autodiff import nodes
-from dfpy._autodiff.nodes import Computed, Detours, Node
+from dfpy._autodiff.nodes import Computed, Detours, Node, Taint, View
 from dfpy._autodiff.op import Op, as_constant
 from dfpy._autodiff.sweep import sweep
 from dfpy._autodiff.tape import BOTH_MENDS, Recording
 from dfpy._autodiff.value import Number, Value
 from dfpy._dtypes import F64
 from dfpy._errors import ArgumentError, LostGradientError, MissingGradientError, OperandError
+from dfpy._ops.accumulate import accumulate
 from dfpy._ops.pointwise import ADD, DIV, MUL, SQUARE
 from dfpy._ops.reductions import total
 from dfpy._ops.views import cast
@@ -49,14 +50,14 @@ class Gradients:
 
     def __init__(self) -> None:
         self._values: dict[Node, Value] = {}
-        # For each parameter, which of its values reached the loss; `None` if several did.
+        # Which value of each parameter or buffer reached the loss; `None` if several did.
         self._reached: dict[int, Node | None] = {}
         self._detours = Detours()
 
     def __getitem__(self, tensor: _HasRef[Untaped]) -> Untaped:
         """The gradient with respect to `tensor`, as an untaped tensor of its type."""
         value = tensor_argument("grads[x]", tensor)._floats("grads[x]")
-        gradient = self._find("grads[x]", value.node, "this parameter")
+        gradient = self._find("grads[x]", value.node, "this tensor")
         if gradient is None:
             raise MissingGradientError(_why_missing(value))
         return wrap(Value(gradient.data, gradient.device, nodes.Gradient()))
@@ -89,11 +90,12 @@ class Gradients:
 
     def norm(self) -> float:
         """The Euclidean norm of the parameters' gradients, or of all if there are no parameters."""
-        measured = (
-            [value for node, value in self._values.items() if node.cell]
-            # A view's gradient is already part of its base's.
-            or [value for node, value in self._values.items() if node.root not in self._values]
-        )
+        values = self._values
+        measured = [
+            value for node, value in values.items() if node.taint is Taint.PARAMETER and node.cell
+        ]
+        if not measured:
+            measured = [value for node, value in values.items() if not self._has_base_of(node)]
         return math.hypot(*map(_norm, measured))
 
     def clip_norm(self, max_norm: float) -> Gradients:
@@ -104,9 +106,7 @@ class Gradients:
         return self if norm <= max_norm else self * (max_norm / norm)
 
     def __repr__(self) -> str:
-        return (
-            f"<Gradients of {len(self._values)} tensors, {len(self._reached)} of them parameters>"
-        )
+        return f"<Gradients of {len(self._values)} tensors>"
 
     def __deepcopy__(self, memo: object) -> Gradients:
         return self
@@ -123,21 +123,27 @@ class Gradients:
     def _find(self, operation: str, node: Node | None, parameter: str) -> Value | None:
         if node is None:
             return None
-        if node.cell:
-            if self._reached.get(node.cell, node) is not node:
-                raise LostGradientError(
-                    f"{operation}: the loss was computed from another value of {parameter}, which "
-                    "has been updated or loaded in between. Use gradients before the update, and "
-                    "take views such as w.T anew after it. Record the current value with "
-                    "`w.trace(on=t)` or `t.fork()`, or `.detach()` the old one if it is meant to "
-                    "be a constant."
-                )
-        elif self._detours.may_start_at(node):
+        if node.cell and self._reached.get(node.cell, node) is not node:
+            raise LostGradientError(
+                f"{operation}: the loss was computed from another value of {parameter}, which has "
+                "been updated or loaded in between. Use gradients before the update, and take "
+                "views such as w.T anew after it. Record the current value with `w.trace(on=t)` or "
+                "`t.fork()`, or `.detach()` the old one if it is meant to be a constant."
+            )
+        if not node.taint and self._detours.may_start_at(node):
             raise LostGradientError(
                 f"{operation}: a value that may have been computed from x off the tape entered the "
                 f"loss, so x would miss part of its gradient. {BOTH_MENDS}"
             )
         return self._values.get(node)
+
+    def _has_base_of(self, node: Node) -> bool:
+        """A view's gradient is already part of its base's."""
+        while type(node) is View:
+            node = node.base
+            if node in self._values:
+                return True
+        return False
 
     def _scaled(self, op: Op, number: Scalar) -> Gradients:
         amount = as_element("Gradients", number, F64._numpy)
@@ -158,7 +164,7 @@ def differentiate(loss: Value, tape: Recording, wrt: Targets | None) -> Gradient
         # Earlier values of a named parameter are followed too, so that reading it can be refused.
         cells = {node.cell for node in named} - {0}
         kept = named | {node for node in kept if node.cell in cells}
-    reached = sweep(records, loss.node, seed, kept, as_constant, ADD)
+    reached = sweep(records, loss.node, seed, kept, as_constant, accumulate)
     return _store(
         {node: value for node, value in reached.items() if value is not None and node in kept},
         Detours([node for node in reached if type(node) is Computed]),

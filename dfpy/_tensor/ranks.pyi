@@ -7,12 +7,14 @@ adds the sizes.
 # Each class narrows its base's `*sizes` and `Tensor[...]` to its own rank.
 # mypy: disable-error-code="override, overload-overlap"
 
+from collections.abc import Sequence
 from typing import Any, Generic, Literal, SupportsIndex, TypeAlias, overload
 
 from typing_extensions import TypeVar
 
 from dfpy._devices.interface import Device
 from dfpy._dtypes import F32, I64, Bool, DType
+from dfpy._shapes.windows import Padding, Pair
 from dfpy._tensor.reductions import Axis
 from dfpy._tensor.tensor import Tensor
 from dfpy._tensor.types import (
@@ -141,6 +143,31 @@ class _Ranked(
     def argmin(self, axis: int, *, keepdims: Literal[False] = False) -> _Positions: ...
     @overload
     def argmin(self, axis: int | None = None, *, keepdims: bool = False) -> Any: ...
+    @overload
+    def flatten(self) -> Tensor1D[Dyn, H, E]: ...
+    @overload
+    def flatten(self, start_axis: int = 0, end_axis: int = -1) -> Any: ...
+    def split(self, sizes: int | Sequence[int], axis: int = 0) -> tuple[_SameRank, ...]: ...
+    def chunk(self, count: int, axis: int = 0) -> tuple[_SameRank, ...]: ...
+    @overload
+    def take(
+        self, indices: Tensor1D[Dyn, NoneTape, I64] | Sequence[int], axis: int = 0
+    ) -> _SameRank: ...
+    @overload
+    def take(self, indices: Tensor[Any, NoneTape, I64], axis: int = 0) -> Any: ...
+    def conv2d(
+        self,
+        weight: Tensor[Any, NoneTape, E],
+        bias: Tensor[Any, NoneTape, E] | None = None,
+        *,
+        stride: Pair = 1,
+        padding: Padding = 0,
+        dilation: Pair = 1,
+        groups: int = 1,
+    ) -> _SameRank: ...
+    def max_pool2d(
+        self, kernel_size: Pair, stride: Pair | None = None, padding: Padding = 0
+    ) -> _SameRank: ...
     def permute(self, *axes: int) -> _SameRank: ...
     def broadcast(self, size: int, *, axis: int) -> _Higher: ...
     @overload

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self, overload
 
 import numpy as np
 
+from dfpy._autodiff.nodes import Computed
 from dfpy._autodiff.value import Value
 from dfpy._devices.interface import Array
 from dfpy._dtypes import I64, Bool, name_of
@@ -93,7 +94,10 @@ class Reading(Core[S, H, E]):
         return wrap(self._copyable())
 
     def __deepcopy__(self, memo: object) -> Self:
-        return self.__copy__()
+        # An independent tensor, and so one computed off the tape: a view of a parameter in a copied
+        # module must not send gradient to the original.
+        value = self._copyable()
+        return wrap(Value(value.data, value.device, value.node and Computed([value.node])))
 
     def __reduce__(self) -> tuple[object, ...]:
         return wrap, (self._copyable(),)

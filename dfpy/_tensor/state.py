@@ -6,8 +6,8 @@ from typing import Any, Final, Self, TypeVar
 
 from dfpy import _refusals
 from dfpy._autodiff.cell import Cell, commit
-from dfpy._autodiff.nodes import ParameterValue, tick
-from dfpy._autodiff.value import Value, leaf
+from dfpy._autodiff.nodes import StateValue, Taint, tick
+from dfpy._autodiff.value import Value
 from dfpy._devices.interface import Array, Backend, Call
 from dfpy._shapes import rules
 from dfpy._tensor.core import tensor_argument
@@ -19,9 +19,10 @@ T = TypeVar("T", bound=Tensor[Any, NoneTape, Any])
 
 
 class State(Tensor[Any, NoneTape, Any]):
-    __slots__ = ("_cell", "_serial")
+    __slots__ = ("_cell", "_is_parameter", "_serial")
     _cell: Cell[Value]
-    _serial: int  # 0 for a buffer
+    _is_parameter: bool
+    _serial: int
 
     @property
     def _value(self) -> Value:  # type: ignore[override]
@@ -37,17 +38,19 @@ class State(Tensor[Any, NoneTape, Any]):
         return self._cell.write(self._holding(data, self._cell.value.device))
 
     def _holding(self, data: Array, device: Backend) -> Value:
-        return (
-            Value(data, device, ParameterValue(self._serial))
-            if self._serial
-            else leaf(data, device)
-        )
+        if self._is_parameter:
+            return Value(data, device, StateValue(self._serial, Taint.PARAMETER))
+        node = StateValue(self._serial, Taint.NONE) if data.dtype.kind == "f" else None
+        return Value(data, device, node)
 
     def __copy__(self) -> Self:
-        return _new_state(self._value, bool(self._serial))
+        return _new_state(self._value, self._is_parameter)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self.__copy__()
 
     def __reduce__(self) -> tuple[object, ...]:
-        return _new_state, (self._value, bool(self._serial))
+        return _new_state, (self._value, self._is_parameter)
 
 
 _STATE_CLASSES: Final = {
@@ -75,6 +78,7 @@ def _untaped(operation: str, tensor: T) -> T:
 def _new_state(value: Value, is_parameter: bool) -> Any:
     data, device = value.data, value.device
     state: State = object.__new__(_STATE_CLASSES[data.ndim])
-    state._tape, state._moved_by, state._serial = None, "", tick() if is_parameter else 0
+    state._tape, state._moved_by = None, ""
+    state._serial, state._is_parameter = tick(), is_parameter
     state._cell = Cell(state._holding(device.copy(data, data.dtype), device))
     return state

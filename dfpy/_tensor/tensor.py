@@ -2,12 +2,14 @@
 
 from dfpy._errors import OperandError
 from dfpy._tensor.arithmetic import Arithmetic
+from dfpy._tensor.pieces import Pieces
 from dfpy._tensor.pointwise import Pointwise
 from dfpy._tensor.reading import Reading
 from dfpy._tensor.reductions import Reductions
 from dfpy._tensor.taping import Taping
 from dfpy._tensor.types import E, H, NoneTape, S
 from dfpy._tensor.views import Views
+from dfpy._tensor.windows import Windows
 
 
 class Tensor(
@@ -16,6 +18,8 @@ class Tensor(
     Pointwise[S, H, E],
     Reductions[S, H, E],
     Views[S, H, E],
+    Pieces[S, H, E],
+    Windows[S, H, E],
     Reading[S, H, E],
 ):
     """An immutable array of any rank: `Tensor[shape, tape, dtype]`, with the shape as a tuple.

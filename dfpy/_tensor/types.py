@@ -61,6 +61,8 @@ A = TypeVar("A", bound=Size, default=Any)
 B = TypeVar("B", bound=Size, default=Any)
 C = TypeVar("C", bound=Size, default=Any)
 D = TypeVar("D", bound=Size, default=Any)
+In = TypeVar("In", bound=Size, default=Any)
+Out = TypeVar("Out", bound=Size, default=Any)
 
 # A size argument that sets a type variable. pyright would widen a literal to `int`, which would
 # fit no other size; given the union, it leaves the variable unknown.

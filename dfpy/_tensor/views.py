@@ -72,6 +72,12 @@ class Views(Core[S, H, E]):
         rules.retyped("expect_shape", self._value.data.shape, read_sizes("expect_shape", sizes))
         return self._pass_on("expect_shape", self._value)
 
+    def flatten(self, start_axis: int = 0, end_axis: int = -1) -> Tensor[Any, H, E]:
+        """Merge the axes from `start_axis` to `end_axis`, both included, into one."""
+        emit = self._own("flatten")
+        shape = view_rules.flatten(self._value.data.shape, start_axis, end_axis)
+        return self._pass_on("flatten", views.reshape(emit, self._value, shape))
+
     def permute(self, *axes: int) -> Tensor[Any, H, E]:
         """Reorder the axes: axis `i` of the result is `axes[i]` of this tensor."""
         emit = self._own("permute")

@@ -5,16 +5,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from mypy.errorcodes import ARG_TYPE, ErrorCode
 from mypy.maptype import map_instance_to_supertype
 from mypy.messages import format_type_bare
-from mypy.nodes import ARG_STAR, ARG_STAR2, Expression, StarExpr, TupleExpr
+from mypy.nodes import ARG_STAR, ARG_STAR2, Expression, ListExpr, StarExpr, TupleExpr
 from mypy.plugin import FunctionContext, MethodContext
 from mypy.subtypes import is_equivalent
 from mypy.types import (
+    AnyType,
     FunctionLike,
     Instance,
-    TupleType,
     Type,
+    TypeOfAny,
     TypeType,
-    UnpackType,
     get_proper_type,
 )
 
@@ -29,6 +29,7 @@ from dfpy.mypy._tensors import (
     NONE_TAPE,
     StaticTensor,
     as_tensor,
+    fixed_items,
     fullname_of,
     is_any,
     short_name,
@@ -60,7 +61,7 @@ class Call:
         names = context.callee_arg_names
         self._positions: Mapping[str | None, int] = {name: i for i, name in enumerate(names)}
         # What the call gives if a check fails, so that one mistake makes one message.
-        self.fallback: Type = DYN
+        self.fallback: Type = AnyType(TypeOfAny.from_error)
 
     # Arguments, by the name or the position of their parameter
 
@@ -78,6 +79,16 @@ class Call:
         position = self._position(parameter)
         kinds = () if position is None else self.context.arg_kinds[position]
         return ARG_STAR in kinds or ARG_STAR2 in kinds
+
+    def is_counted(self, parameter: str | int) -> bool:
+        """Whether each of `types` is one argument: a starred list has one type for all."""
+        position = self._position(parameter)
+        if position is None:
+            return True
+        written = zip(self.context.arg_kinds[position], self.context.args[position])
+        return all(
+            kind != ARG_STAR or fixed_items(type_of(self.api, e)) is not None for kind, e in written
+        )
 
     def _position(self, parameter: str | int) -> int | None:
         if isinstance(parameter, str):
@@ -102,22 +113,20 @@ class Call:
         return self._joined(written.items())
 
     def size_tuple(self, parameter: str | int) -> Dims | None:
-        """A tuple argument as sizes; `None` if it is absent or of unknown length."""
+        """A tuple or a written-out list, as sizes; `None` if absent or of unknown length."""
         expression = self.expression(parameter)
         if expression is None or self.is_unpacked(parameter):
             return None
         return self._sizes_in(expression)
 
     def _sizes_in(self, expression: Expression) -> Dims | None:
-        if isinstance(expression, TupleExpr):
+        if isinstance(expression, TupleExpr | ListExpr):
             return self._joined(
                 (item.expr, True) if isinstance(item, StarExpr) else (item, False)
                 for item in expression.items
             )
-        given = get_proper_type(type_of(self.api, expression))
-        if isinstance(given, TupleType) and not any(isinstance(i, UnpackType) for i in given.items):
-            return tuple(map(size_of_type, given.items))
-        return None
+        items = fixed_items(type_of(self.api, expression))
+        return None if items is None else tuple(map(size_of_type, items))
 
     def _joined(self, parts: Iterable[tuple[Expression, bool]]) -> Dims | None:
         sizes: Dims = ()
@@ -190,10 +199,14 @@ class Call:
         """A further operand: untaped, and of the left operand's element type or of `dtype`."""
         if other.may_be_taped:
             raise _refusals.taped_operand(self.operation, left.may_be_taped)
-        if not dtype:
+        if dtype:
+            self.check_dtype(other, dtype)
+        else:
             self.check_same_dtype(left.dtype, other.dtype)
-        elif not is_equivalent(other.dtype, self.instance(f"dfpy._dtypes.{dtype}")):
-            raise _refusals.needs_dtype(self.operation, dtype, other.dtype_name)
+
+    def check_dtype(self, tensor: StaticTensor, dtype: str) -> None:
+        if not is_equivalent(tensor.dtype, self.instance(f"dfpy._dtypes.{dtype}")):
+            raise _refusals.needs_dtype(self.operation, dtype, tensor.dtype_name)
 
     def check_same_shape(self, left: StaticTensor, right: StaticTensor) -> None:
         if left.dims is not None and right.dims is not None:

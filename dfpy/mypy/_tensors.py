@@ -61,10 +61,8 @@ def as_tensor(given: Type | None) -> StaticTensor | None:
     if core is None:
         return None
     shape, tape, dtype = map_instance_to_supertype(proper, core).args
-    sizes = get_proper_type(shape)
-    dims = None
-    if isinstance(sizes, TupleType) and not any(isinstance(i, UnpackType) for i in sizes.items):
-        dims = tuple(map(size_of_type, sizes.items))
+    sizes = fixed_items(shape)
+    dims = None if sizes is None else tuple(map(size_of_type, sizes))
     return StaticTensor(given, shape, dims, tape, dtype)
 
 
@@ -78,6 +76,14 @@ def tensor_type(
     return Instance(
         class_named(api, f"dfpy._tensor.ranks.Tensor{len(dims)}D"), [*sizes, tape, dtype]
     )
+
+
+def fixed_items(given: Type) -> list[Type] | None:
+    """The items of a tuple whose length is known."""
+    proper = get_proper_type(given)
+    if isinstance(proper, TupleType) and not any(isinstance(i, UnpackType) for i in proper.items):
+        return proper.items
+    return None
 
 
 def is_any(given: Type | None) -> bool:

@@ -3,13 +3,18 @@
 from collections.abc import Iterable
 from typing import Any, Generic, TypeVarTuple
 
+from typing_extensions import TypeVar
+
 from dfpy._errors import DfpyError, OperandError
-from dfpy._tensor.core import Core
+from dfpy._ops.pointwise import ADD
+from dfpy._tensor.core import Core, tensor_argument
 from dfpy._tensor.tensor import Tensor
 from dfpy._tensor.types import Tape
 from dfpy.nn._module import Module
 
 Layers = TypeVarTuple("Layers")
+Layer = TypeVar("Layer", default=Any)
+T = TypeVar("T", bound=Tensor[Any, Tape, Any])
 
 
 class Sequential(Module, Generic[*Layers]):
@@ -23,13 +28,7 @@ class Sequential(Module, Generic[*Layers]):
     def __init__(self, *layers: *Layers) -> None:
         given: tuple[object, ...] = layers
         for position, layer in enumerate(given):
-            if isinstance(layer, type):
-                mend = f"Make an instance: {layer.__name__}(...)."
-            elif not callable(layer):
-                mend = "Pass modules or functions, each as its own argument."
-            else:
-                continue
-            raise OperandError(f"Sequential: layer {position} is {layer!r:.60}. {mend}")
+            _check_layer(f"Sequential: layer {position}", layer)
         self.layers = layers
 
     def __call__(self, x: Tensor[Any, Tape, Any]) -> Any:
@@ -55,3 +54,36 @@ class Sequential(Module, Generic[*Layers]):
         others = [(name, item) for name, item in super()._attributes() if name != "layers"]
         layers: tuple[object, ...] = self.layers
         return [*enumerate(layers), *others]
+
+
+class Residual(Module, Generic[Layer]):
+    """`layer(x) + x`. The layer's state keeps its own names, with no prefix."""
+
+    def __init__(self, layer: Layer) -> None:
+        _check_layer("Residual: the layer", layer)
+        self.layer = layer
+
+    def __call__(self, x: T) -> T:
+        tensor_argument("Residual", x)._own("Residual")
+        layer: Any = self.layer
+        result = tensor_argument("Residual", layer(x.fork()))
+        emit = result._own("Residual")
+        shortcut = result._alike("Residual", x.ref)
+        if result._tape is not x._tape:
+            raise OperandError("Residual: the layer must pass its input's tape on to its result.")
+        return x._pass_on("Residual", emit(ADD, result._value, shortcut))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.layer!r})"
+
+    def _attributes(self) -> Iterable[tuple[object, object]]:
+        return [(None if name == "layer" else name, item) for name, item in super()._attributes()]
+
+
+def _check_layer(subject: str, layer: object) -> None:
+    if isinstance(layer, type):
+        raise OperandError(f"{subject} is a class. Make an instance: {layer.__name__}(...).")
+    if not callable(layer):
+        raise OperandError(
+            f"{subject} is {layer!r:.60}. Pass a module or a function, each as its own argument."
+        )

@@ -2,24 +2,17 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any, Generic, cast, overload
-
-from typing_extensions import TypeVar
 
 from dfpy._devices.interface import Device
 from dfpy._ops.matmul import linear
 from dfpy._shapes import rules
 from dfpy._shapes.axes import check_sizes, read_sizes
 from dfpy._tensor.core import tensor_argument
-from dfpy._tensor.random import generator
 from dfpy._tensor.ranks import Tensor1D, Tensor2D, Tensor3D, Tensor4D
-from dfpy._tensor.state import parameter
-from dfpy._tensor.types import DEFAULT_DTYPE, H2, A, B, C, E, NoneTape, Seed, Size, SizeOf
+from dfpy._tensor.types import DEFAULT_DTYPE, H2, A, B, C, E, In, NoneTape, Out, Seed, SizeOf
+from dfpy.nn._initial import uniform_parameters
 from dfpy.nn._module import Module
-
-In = TypeVar("In", bound=Size, default=Any)
-Out = TypeVar("Out", bound=Size, default=Any)
 
 
 class Linear(Module, Generic[In, Out, E]):
@@ -44,14 +37,9 @@ class Linear(Module, Generic[In, Out, E]):
     ) -> None:
         inputs, outputs = read_sizes("Linear", (in_features, out_features))
         check_sizes("Linear", (inputs, outputs))
-        bound = 1 / math.sqrt(max(inputs, 1))
-        options: Any = {"rng": generator("Linear", rng), "dtype": dtype, "device": device}
-
-        def centred(uniform: Any) -> Any:
-            return parameter(uniform * (2 * bound) - bound)
-
-        self.weight = centred(Tensor2D.rand(outputs, inputs, **options))
-        self.bias = centred(Tensor1D.rand(outputs, **options)) if bias else cast("Any", None)
+        draw = uniform_parameters("Linear", inputs, rng, dtype, device)
+        self.weight = draw(outputs, inputs)
+        self.bias = draw(outputs) if bias else cast("Any", None)
 
     @overload
     def __call__(self, x: Tensor1D[In, H2, E]) -> Tensor1D[Out, H2, E]: ...

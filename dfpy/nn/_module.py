@@ -55,9 +55,9 @@ class Module:
     def named_parameters(self) -> dict[str, AnyTensor]:
         """Every parameter, under the first name that leads to it."""
         named: dict[str, AnyTensor] = {}
-        seen = {0}
+        seen = set()
         for name, state in _Contents(self).state.items():
-            if state._serial not in seen:
+            if state._is_parameter and state._serial not in seen:
                 seen.add(state._serial)
                 named[name] = state
         return named
@@ -80,7 +80,7 @@ class Module:
         return f"{type(self).__name__}()"
 
     def _attributes(self) -> Iterable[tuple[object, object]]:
-        """The name and value of whatever may hold state."""
+        """The name and value of whatever may hold state. A name of `None` adds no prefix."""
         kind: type = type(self)
         slots = _slot_names(kind)
         if not slots:
@@ -130,5 +130,5 @@ class _Contents:
                 if isinstance(item, Module):
                     self.modules.append(item)
                 self._ancestors.add(id(item))
-                self._search(f"{prefix}{key}.", inside)
+                self._search(prefix if key is None else f"{prefix}{key}.", inside)
                 self._ancestors.remove(id(item))

@@ -125,7 +125,7 @@ def _find_parameters(operation: str, given: object) -> list[_Slot]:
         else:
             named = {f"parameter {position}": item}
         for name, parameter in named.items():
-            if not isinstance(parameter, State) or not parameter._serial:
+            if not isinstance(parameter, State) or not parameter._is_parameter:
                 raise OperandError(
                     f"{operation}: got a {type(parameter).__name__} that is not a parameter. "
                     "Pass a module, or tensors made with nn.parameter(t)."

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
+from scipy import signal, special
 
 import dfpy as df
 from dfpy import nn
@@ -115,6 +115,53 @@ def checkered(shape):
     return (np.arange(np.prod(shape, dtype=int)) % 3 == 0).reshape(shape)
 
 
+def swapped_halves(x):
+    first, second = x.chunk(2)
+    return df.concat(second, first.ref)
+
+
+def stacked(a, b):
+    joined = df.stack([a.ref, b, a.ref], axis=-1, on=a)
+    a.flatten()  # stack only borrows, and the records expect a move
+    return joined
+
+
+def convolution(variant, options, sides):
+    """Against SciPy's correlation, one pair of channels at a time."""
+    strides, dilation = np.broadcast_to(options.get("stride", 1), 2), options.get("dilation", 1)
+    groups = options.get("groups", 1)
+
+    def reference(x, weight, bias):
+        if x.ndim == 4:
+            blank = reference(np.zeros(x.shape[1:]), weight, bias)
+            return np.reshape([reference(image, weight, bias) for image in x], (-1, *blank.shape))
+        padded = np.pad(x, [(0, 0), sides[:2], sides[2:]]).reshape(
+            groups, -1, x.shape[1] + sum(sides[:2]), x.shape[2] + sum(sides[2:])
+        )
+        spread = np.zeros((*weight.shape[:2], 2 * dilation + 1, dilation + 1))
+        spread[..., ::dilation, ::dilation] = weight
+        planes = [
+            signal.correlate(padded[n * groups // len(weight)], kernel, "valid", "direct")[0]
+            + offset
+            for n, (kernel, offset) in enumerate(zip(spread, bias))
+        ]
+        return np.array(planes)[:, :: strides[0], :: strides[1]]
+
+    images = [(2, 6, 4), (0, 2, 6, 5), (2, 2, 6, 5), (3, 4, 18, 21)]
+    cases = [(shape, (6, shape[-3] // groups, 3, 2), (6,)) for shape in images]
+    return Record("conv2d", method("conv2d", **options), reference, cases, variant=variant)
+
+
+def pooling(variant, arguments, kernel, strides, padding):
+    def reference(x):
+        padded = np.pad(x, [(0, 0)] * (x.ndim - 2) + [(padding,) * 2] * 2, constant_values=-np.inf)
+        windows = np.lib.stride_tricks.sliding_window_view(padded, kernel, (-2, -1))
+        return windows.max((-2, -1))[..., :: strides[0], :: strides[1]]
+
+    cases = [((2, 3, 5),), ((0, 3, 4, 5),), ((2, 3, 4, 5),), ((3, 4, 18, 21),)]
+    return Record("max_pool2d", method("max_pool2d", *arguments), reference, cases, variant=variant)
+
+
 PRODUCTS = [
     ((4,), (4,)),
     ((3, 4), (4,)),
@@ -209,6 +256,48 @@ RECORDS = [
     view("index", lambda x: x[1], None, *FILLED[1:]),
     view("index", lambda x: x[::-2, None, ..., -1], None, *FILLED[2:], variant="mixed"),
     view("index", lambda x: x[..., 1:4], None, *SHAPES[1:], variant="slice"),
+    view("flatten", method("flatten"), None, *SHAPES),
+    view(
+        "flatten",
+        method("flatten", 1, -2),
+        lambda x: x.reshape(2, 12, 5),
+        (2, 3, 4, 5),
+        variant="middle",
+    ),
+    view("split", lambda x: x.split([1, 0, 4], -1)[2], lambda x: x[..., 1:], (5,), (2, 3, 5)),
+    view(
+        "split", lambda x: x.split(2, -1)[-1], lambda x: x[..., 4:], (5,), (2, 3, 5), variant="size"
+    ),
+    view("chunk", swapped_halves, lambda x: np.roll(x, len(x) // 2, 0), (0,), (2, 3, 5), (6, 347)),
+    view("take", method("take", [2, -1, 2, 0], -1), lambda x: x[..., [2, -1, 2, 0]], *FILLED[1:]),
+    view(
+        "take",
+        lambda x: x.take(tensor([[1, 0], [1, 1]], df.I64, x.device)),
+        lambda x: x[np.array([[1, 0], [1, 1]])],
+        *[(7,), (3, 0), (5, 13), (2, 3, 5)],
+        variant="matrix",
+    ),
+    Record(
+        "concat",
+        lambda a, b: df.concat(a, b, a.ref, axis=-1),
+        lambda a, b: np.concatenate([a, b, a], -1),
+        [((0,), (3,)), ((2, 3, 4, 5), (2, 3, 4, 1)), ((181, 211), (181, 3))],
+        takes_integers=True,
+    ),
+    Record(
+        "stack",
+        stacked,
+        lambda a, b: np.stack([a, b, a], -1),
+        [(s, s) for s in SHAPES if len(s) < 4],
+        takes_integers=True,
+    ),
+    convolution("plain", {}, (0, 0, 0, 0)),
+    convolution("strided", {"stride": (2, 3), "padding": (1, 2)}, (1, 1, 2, 2)),
+    convolution("dilated", {"dilation": 2, "padding": (0, 3, 4, 0)}, (0, 3, 4, 0)),
+    convolution("full", {"padding": "full", "groups": 2}, (2, 2, 1, 1)),
+    convolution("same", {"padding": "same", "stride": (2, 1)}, (0, 1, 0, 1)),
+    pooling("plain", (2,), (2, 2), (2, 2), 0),
+    pooling("overlapping", ((3, 2), 1, 1), (3, 2), (1, 1), 1),
     view("astype", lambda x: x.astype(df.F64).astype(x.dtype), lambda x: x, *SHAPES),
     view("to", lambda x: x.to("cpu").to(x.device), lambda x: x, *SHAPES),
     Record(

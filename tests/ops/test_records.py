@@ -7,7 +7,7 @@ import dfpy as df
 from dfpy import nn
 from dfpy._autodiff.sweep import sweep
 from dfpy._autodiff.value import leaf
-from dfpy._ops.pointwise import ADD
+from dfpy._ops.accumulate import accumulate
 from dfpy._tensor.core import wrap
 from tests.helpers import FLOATS, PLAIN, tensor
 from tests.ops.records import RECORDS
@@ -104,7 +104,7 @@ def test_recorded_rules_give_second_derivatives(record, rng):
         loss = loss_of(operands)
         tape, nodes = loss._tape, [operand._value.node for operand in operands]
         seed = leaf(np.ones(()), loss.device)
-        first = sweep(list(tape.records), loss._value.node, seed, nodes, tape.record, ADD)
+        first = sweep(list(tape.records), loss._value.node, seed, nodes, tape.record, accumulate)
         total = loss * 0
         for node, direction in zip(nodes, directions):
             total += (wrap(first[node], tape) * tensor(direction, df.F64)).sum().ref
@@ -177,7 +177,7 @@ def test_the_tape_moves_unless_the_result_is_a_constant(record, rng):
 def test_a_wrong_operand_is_refused_and_moves_nothing(record, rng):
     first, second, *others = (tensor(array) for array in draw(record, record.shapes[-1], rng))
     wrong = [
-        (df.ShapeError, second[1:, 1:] if len(second.shape) == 2 else second[:, 1:]),
+        (df.ShapeError, second[1:, 1:]),
         (df.DTypeError, second.astype(df.F64)),
         (df.DeviceError, second.to(PLAIN)),
         (df.OperandError, second.numpy()),

@@ -60,3 +60,22 @@ def test_the_norm_of_data_gradients_stays_in_range(dtype, size):
     x = tensor([1, 1], dtype)
     grads = (x[::-1].trace() * size).sum().backward()
     assert grads.norm() == pytest.approx(math.sqrt(2) * size, rel=1e-6, abs=0)
+
+
+def test_a_view_is_not_measured_beside_its_base():
+    v = tensor([[1, 1, 1, 1]]).reshape(2, 2)
+    flipped = v.T
+    assert flipped.trace().sum().backward(wrt=[v, flipped]).norm() == 2
+
+
+def test_the_gradients_of_many_slices_are_placed_at_once(monkeypatch):
+    x, filled, full = df.Tensor2D.ones(50, 3), [], CPU.full
+    t = x.trace() * 2
+    total = t.fork().sum(0)
+    for row in range(50):
+        total += t.ref[row] if row else t.ref[1]
+    monkeypatch.setattr(
+        CPU, "full", lambda shape, *rest: filled.append(shape) or full(shape, *rest)
+    )
+    assert total.sum().backward()[x][:3, 0].tolist() == [2, 6, 4]
+    assert filled.count((50, 3)) == 1

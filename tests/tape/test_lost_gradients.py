@@ -1,5 +1,8 @@
 """A gradient is right, or an error says why."""
 
+import copy
+import pickle
+
 import pytest
 
 import dfpy as df
@@ -107,3 +110,27 @@ def test_gradients_go_stale_with_an_update(x, w):
         (grads + (x.trace() * w).sum().backward())[w]
     assert grads[before].tolist() == [1, 2]
     assert w.tolist() == [2, 2]
+
+
+def test_an_earlier_value_of_a_buffer(x):
+    state = nn.buffer(tensor([1, 1]))
+    t = x.trace() * state
+    state.assign(tensor([2, 2]))
+    grads = (t * state).sum().backward()
+    with pytest.raises(df.LostGradientError):
+        grads[state]
+    assert grads[x].tolist() == [2, 2]
+
+
+def test_logging_data_does_not_mix_it_up_with_a_backbone(x, w):
+    z = tensor([5, 6])
+    z.mean()
+    assert ((x * w).trace() * z).sum().backward()[z].tolist() == [3, 8]
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda value: pickle.loads(pickle.dumps(value))])
+def test_a_copied_view_cannot_reach_either_parameter(clone, x, w):
+    _, view = clone((w, w[::-1]))
+    with pytest.raises(df.LostGradientError):
+        x.trace() * view
+    assert (x.trace() * clone(w.detach())).sum().backward()[x].tolist() == [3, 4]

@@ -1,5 +1,25 @@
 """The static twin of each operation: its checks and its type. Importing registers them."""
 
-from dfpy.mypy._rules import arithmetic, constructors, containers, layers, reductions, taping, views
+from dfpy.mypy._rules import (
+    arithmetic,
+    constructors,
+    containers,
+    layers,
+    pieces,
+    reductions,
+    taping,
+    views,
+    windows,
+)
 
-__all__ = ["arithmetic", "constructors", "containers", "layers", "reductions", "taping", "views"]
+__all__ = [
+    "arithmetic",
+    "constructors",
+    "containers",
+    "layers",
+    "pieces",
+    "reductions",
+    "taping",
+    "views",
+    "windows",
+]

@@ -31,6 +31,7 @@ from dfpy.mypy._tensors import (
 )
 
 SEQUENTIAL = "dfpy.nn._containers.Sequential"
+RESIDUAL = "dfpy.nn._containers.Residual"
 
 
 @function(SEQUENTIAL, "__call__", operation="Sequential")
@@ -42,6 +43,16 @@ def sequential(call: Call) -> Type:
         else:
             x = through(call, layer, x, f"layer {position} of Sequential")
     return x
+
+
+@function(RESIDUAL, "__call__", operation="Residual")
+def residual(call: Call) -> Type:
+    x, (layer,) = call.tensor("x"), call.layer_arguments(RESIDUAL)
+    call.fallback = x.type
+    result = call.require_tensor(through(call, layer, x.type, "the layer of Residual"))
+    call.check_same_dtype(result.dtype, x.dtype)
+    call.check_same_shape(result, x)
+    return x.type
 
 
 def through(call: Call, layer: Type, x: Type, place: str) -> Type:

@@ -1,8 +1,10 @@
 """Layers and losses."""
 
+from dataclasses import replace
+
 from mypy.types import Instance, Type
 
-from dfpy._shapes import rules
+from dfpy._shapes import pieces, rules
 from dfpy._shapes.axes import check_sizes
 from dfpy._shapes.sizes import Dims
 from dfpy.mypy._call import Call
@@ -11,6 +13,7 @@ from dfpy.mypy._internals import class_named
 from dfpy.mypy._sizes import DYN, size_of_type, type_of_size
 
 LINEAR = "dfpy.nn._linear.Linear"
+EMBEDDING = "dfpy.nn._embedding.Embedding"
 
 
 def new_layer(call: Call, layer: str, sizes: Dims, *others: Type) -> Type:
@@ -38,6 +41,25 @@ def linear(call: Call) -> Type:
     return call.result(
         x, rules.linear(x.dims, size_of_type(in_features), size_of_type(out_features))
     )
+
+
+@function("dfpy.nn._embedding", "Embedding")
+def new_embedding(call: Call) -> Type:
+    sizes = call.size("num_embeddings"), call.size("embedding_dim")
+    return new_layer(call, EMBEDDING, sizes, call.dtype())
+
+
+@function(EMBEDDING, "__call__", operation="Embedding")
+def embedding(call: Call) -> Type:
+    ids = call.tensor("x")
+    count, width, dtype = call.layer_arguments(EMBEDDING)
+    rows = replace(ids, dtype=dtype)
+    call.expect_rank(rows, None if ids.dims is None else len(ids.dims) + 1)
+    call.check_dtype(ids, "I64")
+    if ids.dims is None:
+        return call.fallback
+    table = size_of_type(count), size_of_type(width)
+    return call.result(rows, pieces.take(call.operation, table, ids.dims, 0))
 
 
 @function("dfpy.nn._activations._Activation", "__call__", operation="activation")

@@ -37,6 +37,15 @@ def expect_shape(call: Call) -> Type:
     return call.result(x, sizes if x.dims is None else rules.retyped(call.operation, x.dims, sizes))
 
 
+@method("flatten")
+def flatten(call: Call) -> Type:
+    x, start, end = call.receiver, call.size("start_axis", 0), call.size("end_axis", -1)
+    call.expect_rank(x, 1 if (start, end) == (0, -1) else None)
+    if x.dims is None or not isinstance(start, int) or not isinstance(end, int):
+        return call.fallback
+    return call.result(x, views.flatten(x.dims, start, end))
+
+
 @method("permute")
 def permute(call: Call) -> Type:
     x, order = call.receiver, call.positional_sizes()

@@ -1,0 +1,55 @@
+"""Functions that join tensors. With the plugin, mypy knows their results' ranks and sizes."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from dfpy import _refusals
+from dfpy._autodiff.op import off_tape
+from dfpy._ops import pieces
+from dfpy._shapes import pieces as rules
+from dfpy._shapes.axes import one_axis
+from dfpy._tensor.core import tensor_argument, wrap
+from dfpy._tensor.tensor import Tensor
+from dfpy._tensor.types import E2, NoneTape, Tape
+
+
+def concat(first: Tensor[Any, Tape, E2], /, *rest: Tensor[Any, NoneTape, E2], axis: int = 0) -> Any:
+    """Join tensors along an axis that they have. The first one's tape moves to the result."""
+    emit = tensor_argument("concat", first)._own("concat")
+    values = [first._value, *[first._untaped("concat", other) for other in rest]]
+    axis = one_axis("concat", first._value.data.shape, axis)
+    rules.concat([value.data.shape for value in values], axis)
+    return first._pass_on("concat", pieces.concat(emit, values, axis))
+
+
+def stack(
+    tensors: Iterable[Tensor[Any, NoneTape, E2]],
+    /,
+    *,
+    axis: int = 0,
+    on: Tensor[Any, Tape, Any] | None = None,
+) -> Any:
+    """Join untaped tensors of one shape along a new axis.
+
+    With `on=t` the result is a side branch on `t`'s tape, so it can join the `.ref`s of many
+    recorded values.
+    """
+    if not isinstance(tensors, Iterable):
+        raise _refusals.not_a_tensor("stack", type(tensors).__name__, "a sequence of tensors")
+    given = [tensor_argument("stack", tensor) for tensor in tensors]
+    if not given:
+        raise rules.nothing_to_stack()
+    if any(tensor._tape is not None for tensor in given):
+        raise _refusals.taped_in_stack()
+    values = [given[0]._untaped("stack", tensor) for tensor in given]
+    axis = one_axis("stack", values[0].data.shape, axis, new=True)
+    rules.stack([value.data.shape for value in values], len(values), axis)
+    tape = None
+    if on is not None:
+        tensor_argument("stack", on)._check_not_spent("stack")
+        tape = on._tape
+    if tape is None:
+        return wrap(pieces.stack(off_tape, values, axis))
+    for value in values:
+        tape.admit("stack", value.node)
+    return wrap(pieces.stack(tape.record, values, axis), tape)

@@ -1,0 +1,210 @@
+"""Cutting, joining and picking along an axis."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from mypy.errorcodes import ARG_TYPE
+from mypy.maptype import map_instance_to_supertype
+from mypy.messages import format_type_bare
+from mypy.nodes import (
+    ARG_POS,
+    CallExpr,
+    Expression,
+    GeneratorExpr,
+    ListComprehension,
+    ListExpr,
+    NameExpr,
+    StarExpr,
+)
+from mypy.subtypes import is_subtype
+from mypy.types import (
+    Instance,
+    NoneType,
+    TupleType,
+    Type,
+    flatten_nested_unions,
+    get_proper_type,
+)
+
+from dfpy import _refusals
+from dfpy._shapes import pieces
+from dfpy._shapes.axes import one_axis
+from dfpy._shapes.sizes import UNKNOWN, Dim, Dims
+from dfpy._shapes.views import check_position
+from dfpy.mypy._call import Call, Refused
+from dfpy.mypy._hooks import function, method
+from dfpy.mypy._internals import class_named, type_of
+from dfpy.mypy._sizes import DYN, size_of_expression
+from dfpy.mypy._tensors import StaticTensor, as_tensor, fixed_items, fullname_of
+
+JOINING = "dfpy._tensor.joining"
+_MOST_PIECES = 64  # a longer tuple is typed without its length
+
+
+@function(JOINING, "concat")
+def concat(call: Call) -> Type:
+    first, rest = call.tensor(0), [call.require_tensor(other) for other in call.types(1)]
+    shapes = [tensor.dims for tensor in (first, *rest) if tensor.dims is not None]
+    call.expect_rank(first, len(shapes[0]) if shapes else None)
+    for other in rest:
+        call.check_untaped(first, other)
+    axis = call.size("axis", 0)
+    if not shapes or not isinstance(axis, int):
+        return call.fallback
+    axis = one_axis(call.operation, shapes[0], axis)
+    dims = pieces.concat(shapes, axis)
+    # A starred list stands for any number of tensors.
+    is_counted = len(shapes) == 1 + len(rest) and call.is_counted(0) and call.is_counted(1)
+    return call.result(first, dims if is_counted else pieces.with_size(dims, axis, UNKNOWN))
+
+
+@function(JOINING, "stack")
+def stack(call: Call) -> Type:
+    items, count = _items(call)
+    if not items:
+        raise pieces.nothing_to_stack()
+    tensors = [call.require_tensor(item) for item in items]
+    on = [t for t in call.types("on") if not isinstance(get_proper_type(t), NoneType)]
+    like = replace(tensors[0], tape=call.require_tensor(on[0]).tape if on else call.no_tape)
+    shapes = [tensor.dims for tensor in tensors if tensor.dims is not None]
+    call.expect_rank(like, len(shapes[0]) + 1 if shapes else None)
+    for tensor in tensors:
+        if tensor.may_be_taped:
+            raise _refusals.taped_in_stack()
+        call.check_same_dtype(like.dtype, tensor.dtype)
+    axis = call.size("axis", 0)
+    if not shapes:
+        return call.fallback
+    if not isinstance(axis, int):
+        pieces.stack(shapes, count, 0)
+        return call.fallback
+    return call.result(
+        like, pieces.stack(shapes, count, one_axis("stack", shapes[0], axis, new=True))
+    )
+
+
+def _items(call: Call) -> tuple[list[Type], Dim]:
+    """The types in the collection that is the first argument, and how many items it has."""
+    written, given = call.expression(0), call.types(0)
+    if written is None or call.is_unpacked(0):
+        return [DYN], UNKNOWN
+    if isinstance(written, ListExpr) and not any(isinstance(i, StarExpr) for i in written.items):
+        return [type_of(call.api, item) for item in written.items], len(written.items)
+    collection = get_proper_type(given[0])
+    if (items := fixed_items(collection)) is not None:
+        return items, len(items)
+    iterable = class_named(call.api, "typing.Iterable")
+    if isinstance(collection, Instance) and iterable in collection.type.mro:
+        item = map_instance_to_supertype(collection, iterable).args[0]
+        return flatten_nested_unions([item]), _length_of_comprehension(call, written)
+    if as_tensor(collection) is not None:
+        raise Refused(_refusals.not_a_tensor("stack", "one tensor", "a sequence of them"), ARG_TYPE)
+    return [DYN], UNKNOWN
+
+
+def _length_of_comprehension(call: Call, written: Expression) -> Dim:
+    """`[f(i) for i in range(n)]` has `n` items."""
+    generator = written.generator if isinstance(written, ListComprehension) else written
+    if isinstance(generator, GeneratorExpr) and generator.condlists == [[]]:
+        match generator.sequences[0]:
+            case CallExpr(callee=NameExpr(fullname="builtins.range"), args=[stop]) as source if (
+                source.arg_kinds == [ARG_POS]
+            ):
+                length = size_of_expression(call.api, stop)
+                return UNKNOWN if isinstance(length, int) and length < 1 else length
+    return UNKNOWN
+
+
+@method("split")
+def split(call: Call) -> Type:
+    x, sizes = call.receiver, call.size_tuple("sizes")
+    axis = _cut_axis(call, x, None if sizes is None else len(sizes))
+    if x.dims is None or axis is None:
+        return call.fallback
+    if sizes is not None:
+        pieces.check_split(x.dims, sizes, axis)
+        return _tuple_of(call, [pieces.with_size(x.dims, axis, size) for size in sizes], x)
+    size, length = call.size("sizes"), x.dims[axis]
+    if isinstance(size, int):
+        pieces.sizes_of_at_most(0, size)
+        if isinstance(length, int) and length <= _MOST_PIECES * size:
+            lengths = pieces.sizes_of_at_most(length, size)
+            return _tuple_of(call, [pieces.with_size(x.dims, axis, n) for n in lengths], x)
+    count = length // size if size != 0 else UNKNOWN
+    is_even = count is not UNKNOWN and count * size == length
+    return _repeated(
+        call,
+        x,
+        pieces.with_size(x.dims, axis, size if is_even else UNKNOWN),
+        count if is_even else UNKNOWN,
+    )
+
+
+@method("chunk")
+def chunk(call: Call) -> Type:
+    x, count = call.receiver, call.size("count")
+    axis = _cut_axis(call, x, count)
+    if x.dims is None or axis is None:
+        return call.fallback
+    size = pieces.chunk_size(x.dims, count, axis)
+    return _repeated(call, x, pieces.with_size(x.dims, axis, size), count)
+
+
+def _cut_axis(call: Call, x: StaticTensor, count: Dim | None) -> int | None:
+    blank = None if x.dims is None else (UNKNOWN,) * len(x.dims)
+    call.fallback = _repeated(call, x, blank, count)
+    axis = call.size("axis", 0)
+    return (
+        one_axis(call.operation, x.dims, axis)
+        if x.dims is not None and isinstance(axis, int)
+        else None
+    )
+
+
+def _repeated(call: Call, x: StaticTensor, dims: Dims | None, count: Dim | None) -> Type:
+    if isinstance(count, int) and 0 < count <= _MOST_PIECES:
+        return _tuple_of(call, [dims] * count, x)
+    return call.api.named_generic_type("builtins.tuple", [call.result(x, dims)])
+
+
+def _tuple_of(call: Call, shapes: Sequence[Dims | None], x: StaticTensor) -> Type:
+    fallback = call.api.named_generic_type("builtins.tuple", [DYN])
+    return TupleType([call.result(x, dims) for dims in shapes], fallback)
+
+
+@method("take")
+def take(call: Call) -> Type:
+    x, given = call.receiver, call.types("indices")
+    call.expect_rank(x, None)
+    if not given:
+        return call.fallback
+    positions = call.size_tuple("indices")
+    indices: Dims | None
+    if (
+        fullname_of(given[0])
+        in ("builtins.list", "builtins.tuple", "builtins.range", "typing.Sequence")
+        or positions is not None
+    ):
+        if not is_subtype(
+            given[0],
+            call.api.named_generic_type("typing.Sequence", [call.instance("builtins.int")]),
+        ):
+            raise _refusals.needs_dtype(
+                call.operation, "I64", format_type_bare(given[0], call.api.options)
+            )
+        indices = (UNKNOWN if positions is None else len(positions),)
+    else:
+        indices = call.tensor("indices").dims
+        if x.dims is not None and indices is not None:
+            call.expect_rank(x, len(x.dims) + len(indices) - 1)
+        call.check_untaped(x, call.tensor("indices"), "I64")
+    if x.dims is None or indices is None:
+        return call.fallback
+    call.expect_rank(x, len(x.dims) + len(indices) - 1)
+    axis = call.size("axis", 0)
+    if not isinstance(axis, int):
+        return call.fallback
+    axis = one_axis(call.operation, x.dims, axis)
+    for position in positions or ():
+        check_position(call.operation, x.dims, axis, position)
+    return call.result(x, pieces.take(call.operation, x.dims, indices, axis))

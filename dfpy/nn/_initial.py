@@ -1,0 +1,25 @@
+"""The first values of layers' parameters."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from dfpy._devices.interface import Device
+from dfpy._dtypes import DType
+from dfpy._tensor.random import generator
+from dfpy._tensor.ranks import Tensor1D
+from dfpy._tensor.state import parameter
+from dfpy._tensor.types import Seed
+
+
+def uniform_parameters(
+    layer: str, inputs: int, rng: Seed | None, dtype: type[DType], device: str | Device
+) -> Callable[..., Any]:
+    """Makes parameters of given sizes, uniform within ±1/sqrt(inputs), as PyTorch does."""
+    bound, source = 1 / math.sqrt(max(inputs, 1)), generator(layer, rng)
+
+    def draw(*sizes: int) -> Any:
+        uniform = Tensor1D.rand(math.prod(sizes), rng=source, dtype=dtype, device=device)
+        return parameter((uniform * (2 * bound) - bound).reshape(*sizes))
+
+    return draw
