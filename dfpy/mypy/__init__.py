@@ -1,11 +1,22 @@
 """The mypy plugin. Enable it with `plugins = ["dfpy.mypy"]`."""
 
+from mypy.errors import CompileError
 from mypy.plugin import Plugin
-
-from dfpy.mypy._plugin import DfpyPlugin
 
 __all__ = ["plugin"]
 
 
 def plugin(version: str) -> type[Plugin]:
+    # Imported here, so that a mypy whose internals differ gets a message and not a traceback.
+    try:
+        from dfpy.mypy._internals import require_known_mypy
+        from dfpy.mypy._plugin import DfpyPlugin
+
+        require_known_mypy()
+    except ImportError as error:
+        message = (
+            f"error: the plugin dfpy.mypy does not fit mypy {version}: {error}. "
+            "Install mypy 2.5, or a dfpy that supports this mypy."
+        )
+        raise CompileError([message]) from error
     return DfpyPlugin

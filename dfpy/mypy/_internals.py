@@ -1,12 +1,69 @@
 """Everything that the plugin needs from mypy beyond its plugin interface."""
 
-from mypy.checker import TypeChecker
-from mypy.errors import ErrorInfo
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Final, TypeAlias
+
+from mypy.checker import DeferredNode, TypeChecker
+from mypy.checker_state import checker_state
+from mypy.errorcodes import ErrorCode
+from mypy.errors import ErrorInfo, Errors
 from mypy.lookup import lookup_fully_qualified
-from mypy.nodes import ARG_POS, Context, Expression, TempNode, TypeInfo
-from mypy.plugin import CheckerPluginInterface
+from mypy.nodes import (
+    ARG_POS,
+    GDEF,
+    Block,
+    CallExpr,
+    Context,
+    Expression,
+    ExpressionStmt,
+    FuncDef,
+    FuncItem,
+    MypyFile,
+    NameExpr,
+    Node,
+    TempNode,
+    TypeInfo,
+    Var,
+)
+from mypy.options import Options
+from mypy.plugin import CheckerPluginInterface, FunctionContext
+from mypy.scope import Scope
+from mypy.server.subexpr import get_subexpressions
 from mypy.subtypes import find_member
-from mypy.types import FunctionLike, Instance, Type, get_proper_type
+from mypy.types import CallableType, FunctionLike, Instance, NoneType, Type, get_proper_type
+
+_CHECKER_MEMBERS: Final = (
+    "_type_maps",
+    "can_skip_diagnostics",
+    "deferred_nodes",
+    "expand_typevars",
+    "expr_checker",
+    "is_stub",
+    "lookup_type_or_none",
+    "modules",
+    "tree",
+    "tscope",
+)
+
+
+def require_known_mypy() -> None:
+    """Raise `ImportError` if this mypy lacks something that is used below."""
+    # A compiled class lists its attributes; an interpreted one sets them in `__init__`.
+    initializer = getattr(TypeChecker.__init__, "__code__", None)
+    known = {*dir(TypeChecker), *(initializer.co_names if initializer else ())}
+    missing = [f"TypeChecker.{name}" for name in _CHECKER_MEMBERS if name not in known]
+    others = [
+        (FuncDef("probe", [], Block([])), ("_fullname", "def_or_infer_vars", "expanded")),
+        (Errors(Options()), ("scope",)),
+        (Scope(), ("function", "saved_scope")),
+        (checker_state, ("type_checker",)),
+    ]
+    for owner, names in others:
+        missing += [f"{type(owner).__name__}.{name}" for name in names if not hasattr(owner, name)]
+    if missing:
+        raise ImportError(f"it has no {', '.join(missing)}")
 
 
 def _checker(api: CheckerPluginInterface) -> TypeChecker:
@@ -49,3 +106,131 @@ def first_parameters(callee: Type) -> list[Type]:
         proper = get_proper_type(find_member("__call__", proper, proper, is_operator=True))
     signatures = proper.items if isinstance(proper, FunctionLike) else []
     return [each.arg_types[0] for each in signatures if each.arg_types and each.min_args <= 1]
+
+
+def member_type(owner: Instance, name: str) -> Type | None:
+    """The declared type of `owner.name`, with `self` bound."""
+    return find_member(name, owner, owner)
+
+
+def subexpressions(node: Node) -> list[Expression]:
+    return get_subexpressions(node)
+
+
+Body: TypeAlias = FuncDef | MypyFile  # a top-level function, a method, or a module's own statements
+
+
+class CheckedModule:
+    """A module whose expressions mypy has typed."""
+
+    def __init__(self, checker: TypeChecker) -> None:
+        self._checker = checker
+        self.tree = checker.tree
+
+    def type_of(self, expression: Expression) -> Type | None:
+        """`None` where mypy did not look, as in unreachable code."""
+        return self._checker.lookup_type_or_none(expression)
+
+    def all_types(self) -> Iterator[Type]:
+        return iter(self._checker._type_maps[0].values())
+
+    def checked_copies(self, function: FuncDef) -> list[FuncItem]:
+        """The function itself, or a copy for each choice of its value-restricted type variables."""
+        if function.is_dynamic() and not self._checker.options.check_untyped_defs:
+            return []
+        copies = function.expanded
+        if not copies or copies[-1] is function or not isinstance(function.type, CallableType):
+            return copies[-1:]
+        # Earlier copies are from passes in which mypy gave up half way.
+        return copies[-len(self._checker.expand_typevars(function, function.type)) :]
+
+    def fail(self, message: str, context: Context, code: ErrorCode) -> None:
+        self._checker.msg.fail(message, context, code=code)
+
+    @contextmanager
+    def reporting_in(self, body: Body) -> Iterator[None]:
+        """File errors under `body`, so that the daemon clears them when it checks that again."""
+        errors, scope = self._checker.errors, Scope()
+        function = body if isinstance(body, FuncDef) else None
+        owner = function.info if function and function.info else None
+        outer, errors.scope = errors.scope, scope
+        try:
+            with scope.saved_scope((self.tree.fullname, owner, function)):
+                yield
+        finally:
+            errors.scope = outer
+
+
+@dataclass
+class _Batch:
+    """The bodies that mypy checked in one pass over a module."""
+
+    checker: TypeChecker
+    queue: list[DeferredNode]
+    bodies: dict[Body, None] = field(default_factory=dict)  # a set that keeps its order
+    is_last_in_queue: bool = False
+
+
+class AfterChecking:
+    """Calls `visit` on a module's bodies once mypy has finished typing them.
+
+    mypy has no hook for that. So a made-up function joins the queue of those that mypy has
+    deferred, and the hook for the one call in it does the visiting. That queue is drained in every
+    mode: cold, incremental, daemon and parallel.
+    """
+
+    TRIGGER: Final = "dfpy.<flow>"
+
+    def __init__(self, visit: Callable[[CheckedModule, list[Body]], None]) -> None:
+        self._visit = visit
+        self._waiting: dict[str, _Batch] = {}  # by the module's name
+
+    def note_current_body(self) -> None:
+        checker = checker_state.type_checker
+        if not isinstance(checker, TypeChecker) or checker.is_stub or checker.can_skip_diagnostics:
+            return
+        function = checker.tscope.function
+        if not isinstance(function, FuncDef):
+            self._batch(checker).bodies[checker.tree] = None
+        elif function.fullname != self.TRIGGER:
+            self._batch(checker).bodies[function] = None
+
+    def run(self, context: FunctionContext) -> Type:
+        """The function hook for `TRIGGER`."""
+        checker = _checker(context.api)
+        batch = self._waiting.get(checker.tree.fullname)
+        if batch is None:  # mypy deferred the trigger itself, over a type that the visit asked for
+            return context.default_return_type
+        if not batch.is_last_in_queue:
+            # mypy is iterating over this list, so this comes after its own deferred functions but
+            # in the same pass. After an edit, the daemon makes no further one.
+            batch.is_last_in_queue = True
+            batch.queue.append(self._trigger(checker))
+            return context.default_return_type
+
+        del self._waiting[checker.tree.fullname]
+        unfinished = {each.node for each in checker.deferred_nodes}
+        for body in batch.bodies:
+            if body in unfinished:
+                self._batch(checker).bodies[body] = None
+        finished = [body for body in batch.bodies if body not in unfinished]
+        self._visit(CheckedModule(checker), finished)
+        return context.default_return_type
+
+    def _batch(self, checker: TypeChecker) -> _Batch:
+        batch = self._waiting.get(checker.tree.fullname)
+        # After an edit the daemon makes a new checker, and may have left the old one's queue unrun.
+        if batch is None or batch.checker is not checker:
+            batch = self._waiting[checker.tree.fullname] = _Batch(checker, checker.deferred_nodes)
+            batch.queue.append(self._trigger(checker))
+        return batch
+
+    def _trigger(self, checker: TypeChecker) -> DeferredNode:
+        signature = CallableType([], [], [], NoneType(), checker.named_type("builtins.function"))
+        callee = NameExpr("<flow>")
+        callee.node, callee.fullname, callee.kind = Var("<flow>", signature), self.TRIGGER, GDEF
+        body = Block([ExpressionStmt(CallExpr(callee, [], [], []))])
+        function = FuncDef("<flow>", [], body, signature)
+        function._fullname = self.TRIGGER
+        function.def_or_infer_vars = True  # or parallel mode's first phase would skip it
+        return DeferredNode(function, None)

@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from mypy.nodes import SymbolNode, TypeInfo
+from mypy.options import Options
 from mypy.plugin import (
     AnalyzeTypeContext,
     AttributeContext,
@@ -18,13 +19,18 @@ from mypy.plugin import (
 )
 from mypy.types import CallableType, FunctionLike, Type
 
-from dfpy.mypy import _generics, _rules
+from dfpy.mypy import _flow, _generics, _rules
 from dfpy.mypy._hooks import CALLABLES, TENSOR_METHODS, Rule
+from dfpy.mypy._internals import AfterChecking
 from dfpy.mypy._sizes import MUL
 from dfpy.mypy._tensors import CORE
 
 
 class DfpyPlugin(Plugin):
+    def __init__(self, options: Options) -> None:
+        super().__init__(options)
+        self._flow_pass = AfterChecking(_flow.check)
+
     def get_function_signature_hook(
         self, fullname: str
     ) -> Callable[[FunctionSigContext], FunctionLike] | None:
@@ -34,6 +40,9 @@ class DfpyPlugin(Plugin):
         return _generics.bind_sizes if any(map(_generics.takes_sizes, signatures)) else None
 
     def get_function_hook(self, fullname: str) -> Callable[[FunctionContext], Type] | None:
+        if fullname == AfterChecking.TRIGGER:
+            return self._flow_pass.run
+        self._schedule_flow_pass()
         if rule := CALLABLES.get(fullname):
             return rule.result
         signatures = self._users_signatures(fullname)
@@ -48,12 +57,14 @@ class DfpyPlugin(Plugin):
         return _generics.bind_sizes if any(map(_generics.takes_sizes, signatures)) else None
 
     def get_method_hook(self, fullname: str) -> Callable[[MethodContext], Type] | None:
+        self._schedule_flow_pass()
         rule, signatures = self._method(fullname)
         if rule:
             return rule.result
         return _generics.multiply_out if any(map(_generics.gives_products, signatures)) else None
 
     def get_attribute_hook(self, fullname: str) -> Callable[[AttributeContext], Type] | None:
+        self._schedule_flow_pass()
         return _rules.views.transpose if fullname == "dfpy._tensor.views.Views.T" else None
 
     def get_type_analyze_hook(self, fullname: str) -> Callable[[AnalyzeTypeContext], Type] | None:
@@ -65,6 +76,11 @@ class DfpyPlugin(Plugin):
 
     def _is_in_use(self) -> bool:
         return self._modules is not None and "dfpy._tensor.core" in self._modules
+
+    def _schedule_flow_pass(self) -> None:
+        """Being asked for a hook shows which body mypy is checking, and shadows no other plugin."""
+        if self._is_in_use():
+            self._flow_pass.note_current_body()
 
     def _node(self, fullname: str) -> SymbolNode | None:
         if not self._is_in_use() or fullname.startswith(("builtins.", "typing.", "numpy.")):

@@ -1,0 +1,352 @@
+"""Walks expressions in the order in which Python evaluates them."""
+
+from collections.abc import Sequence
+from typing import Final
+
+from mypy import nodes
+from mypy.types import UninhabitedType, get_proper_type
+
+from dfpy.mypy._flow import callees, effects, operations, typed
+from dfpy.mypy._flow.operations import Kind, Operand, Operation
+from dfpy.mypy._flow.paths import Jump, Paths
+from dfpy.mypy._flow.places import Place, constant, is_plain_container, is_stored_attribute
+from dfpy.mypy._flow.reports import Reports
+from dfpy.mypy._flow.state import Fact, Origin, Stage, State, Test, join, unreachable
+from dfpy.mypy._internals import CheckedModule
+from dfpy.mypy._tensors import is_any
+
+# Built-ins that run a generator to its end, there and then.
+_CONSUMERS: Final = frozenset(
+    f"builtins.{name}" for name in ("dict", "list", "max", "min", "set", "sorted", "sum", "tuple")
+)
+
+
+class Expressions(Paths):
+    def __init__(self, module: CheckedModule, shared_names: frozenset[str]) -> None:
+        super().__init__()
+        self.module = module
+        self.reports = Reports(module)
+        self._shared_names = shared_names
+
+    def evaluate(self, expression: nodes.Expression) -> Operand:
+        if not isinstance(expression, nodes.NameExpr):
+            self.state.forget_place(Place(expression))  # its value in an earlier iteration
+        place = self._place(expression) if self.state.reachable else None
+        return Operand(expression, place or Place(expression), self.module.type_of(expression))
+
+    def evaluate_all(self, *expressions: nodes.Expression | None) -> None:
+        for expression in filter(None, expressions):
+            self.evaluate(expression)
+
+    def _place(self, expression: nodes.Expression) -> Place | None:
+        """Evaluate, and give the place of the value if that is not the expression itself."""
+        match expression:
+            case nodes.RefExpr(node=nodes.Var() as variable) if expression.kind is not None:
+                return Place(variable)
+            case nodes.MemberExpr():
+                return self._attribute(expression)
+            case nodes.IndexExpr():
+                return self._subscript(expression)
+            case nodes.CallExpr(analyzed=nodes.CastExpr() | nodes.AssertTypeExpr() as special):
+                return self.evaluate(special.expr).place
+            case nodes.CallExpr(analyzed=nodes.RevealExpr(expr=nodes.Expression() as revealed)):
+                return self.evaluate(revealed).place
+            case nodes.CallExpr():
+                self._call(expression)
+            case nodes.OpExpr(op="and" | "or"):
+                self.state = join(*self.branch(expression))
+            case nodes.OpExpr():
+                left, right = self.evaluate(expression.left), self.evaluate(expression.right)
+                self.binary(expression.op, left, right, self._result(expression))
+            case nodes.UnaryExpr(op="-"):
+                operand = self.evaluate(expression.expr)
+                self._run(operations.operator("-", [operand]), self._result(expression), [operand])
+            case nodes.ConditionalExpr():
+                self._conditional(expression)
+            case nodes.AssignmentExpr():
+                self.assign(expression.target, self.evaluate(expression.value).place)
+                return self._place(expression.target)
+            case nodes.TupleExpr() | nodes.ListExpr():
+                self._display(expression)
+            case nodes.ListComprehension() | nodes.SetComprehension():
+                generator = expression.generator
+                self._comprehension(generator, [generator.left_expr], Place(expression))
+            case nodes.DictionaryComprehension():
+                parts = [*filter(None, [expression.key]), expression.value]
+                self._comprehension(expression, parts, Place(expression))
+            case nodes.GeneratorExpr():
+                with self.at_another_time():
+                    self._comprehension(expression, [expression.left_expr], Place(expression))
+            case nodes.LambdaExpr():
+                with self.at_another_time():
+                    self.evaluate(expression.expr())
+            case nodes.AwaitExpr() | nodes.YieldExpr() | nodes.YieldFromExpr():
+                self.evaluate_all(expression.expr)
+                self.state.forget(lambda place: bool(place.steps) or self._is_shared(place))
+            case nodes.DictExpr():
+                for key, value in expression.items:
+                    self.evaluate_all(key)
+                    item = self.evaluate(value).place
+                    if key and (text := constant(key)):
+                        self.state.bind(Place(expression).item(text), item)
+            case nodes.UnaryExpr() | nodes.StarExpr():
+                self.evaluate(expression.expr)
+            case nodes.ComparisonExpr():
+                self.evaluate_all(*expression.operands)
+            case nodes.SetExpr():
+                self.evaluate_all(*expression.items)
+            case nodes.SliceExpr():
+                self.evaluate_all(expression.begin_index, expression.end_index, expression.stride)
+        return None
+
+    def assign(self, target: nodes.Expression, source: Place | None) -> None:
+        """Store the value that is in `source`, or one of which nothing is known."""
+        if isinstance(target, nodes.TupleExpr | nodes.ListExpr):
+            # By way of a copy, for `a, b = b, a`.
+            self._store(Place(target), source)
+            is_placed = True
+            for position, item in enumerate(target.items):
+                is_placed &= not isinstance(item, nodes.StarExpr)
+                self.assign(item, Place(target).item(position) if is_placed else None)
+        elif isinstance(target, nodes.StarExpr):
+            self.assign(target.expr, None)
+        elif isinstance(target, nodes.RefExpr) and target.kind is not None:
+            if isinstance(target.node, nodes.Var):
+                self._store(Place(target.node), source)
+        elif isinstance(target, nodes.MemberExpr | nodes.IndexExpr):
+            self._assign_inside(target, source)
+
+    def _assign_inside(
+        self, target: nodes.MemberExpr | nodes.IndexExpr, source: Place | None
+    ) -> None:
+        value = Place(target)
+        self._store(value, source)
+        stored = None
+        if isinstance(target, nodes.MemberExpr):
+            owner = self.evaluate(target.expr)
+            if is_stored_attribute(owner.type, target.name):
+                stored = owner.place.attribute(target.name)
+        else:
+            owner = self.evaluate(target.base)
+            self.evaluate(target.index)
+            if is_plain_container(owner.type) and (key := constant(target.index)):
+                stored = owner.place.item(key)
+
+        if stored is None or isinstance(target, nodes.IndexExpr):  # `xs[-1]` may be `xs[0]`
+            self.state.forget_contents(owner.place)
+        if stored is not None:
+            # Any other object might be this one under another name.
+            step = stored.steps[-1]
+            self.state.forget(lambda place: step in place.steps and not place.is_temporary)
+            self.state.bind(stored, value)
+
+    def _store(self, target: Place, source: Place | None) -> None:
+        if source is None:
+            self.state.forget_place(target)
+        else:
+            self.state.bind(target, source)
+
+    def branch(self, condition: nodes.Expression) -> tuple[State, State]:
+        """Evaluate a condition, and give the states in which it is true and false."""
+        match condition:
+            case nodes.UnaryExpr(op="not"):
+                if_true, if_false = self.branch(condition.expr)
+                return if_false, if_true
+            case nodes.OpExpr(op="and"):
+                self.state, early = self.branch(condition.left)
+                if_true, if_false = self.branch(condition.right)
+                return if_true, join(early, if_false)
+            case nodes.OpExpr(op="or"):
+                early, self.state = self.branch(condition.left)
+                if_true, if_false = self.branch(condition.right)
+                return join(early, if_true), if_false
+        if literal := constant(condition):
+            is_true = literal not in ("False", "None", "0", "''")
+            return (self.state, unreachable()) if is_true else (unreachable(), self.state)
+
+        test = self._test(condition)
+        if_true, if_false = self.state, self.state.copy()
+        if test and not test.place.is_temporary:
+            if_true.assume(test)
+            if_false.assume(test._replace(holds=not test.holds))
+        return if_true, if_false
+
+    def _test(self, condition: nodes.Expression) -> Test | None:
+        match condition:
+            case nodes.ComparisonExpr(operators=["==" | "is" | "!=" | "is not" as symbol]):
+                left, right = map(self.evaluate, condition.operands)
+                named = None if right.place.is_temporary else str(right.place)
+                value = constant(right.expression) or named
+                return Test(left.place, value, symbol in ("==", "is")) if value else None
+        return Test(self.evaluate(condition).place, None, True)
+
+    def binary(self, symbol: str, left: Operand, right: Operand, result: Operand) -> None:
+        if symbol not in effects.ARITHMETIC:
+            return
+        erased = effects.check_operands(self.state, self.reports, symbol, left, right, result.type)
+        self._run(operations.operator(symbol, [left, right]), result, [left, right])
+        if erased:
+            self._mark(result.expression, Stage.ERASED)
+
+    def _attribute(self, expression: nodes.MemberExpr) -> Place | None:
+        owner, name = self.evaluate(expression.expr), expression.name
+        if not typed.is_tensor(owner.type):
+            if is_stored_attribute(owner.type, name):
+                return owner.place.attribute(name)
+            if effects.is_erased(self.state, [owner]):
+                self._mark(expression, Stage.ERASED)
+        elif name == "ref":
+            effects.take_ref(self.state, owner, Place(expression), expression.line)
+        elif typed.is_tensor(self.module.type_of(expression)):
+            self._run(operations.tensor_method(name, owner, []), self._result(expression), [owner])
+        return None
+
+    def _subscript(self, expression: nodes.IndexExpr) -> Place | None:
+        owner = self.evaluate(expression.base)
+        self.evaluate(expression.index)
+        if typed.is_tensor(owner.type):
+            self._run(
+                operations.tensor_method("indexing", owner, []), self._result(expression), [owner]
+            )
+        elif typed.derives(owner.type, typed.GRADIENTS):
+            self._mark(expression, Stage.GRADIENT)
+        elif is_plain_container(owner.type) and (key := constant(expression.index)):
+            return owner.place.item(key)
+        elif effects.is_erased(self.state, [owner]):
+            self._mark(expression, Stage.ERASED)
+        return None
+
+    def _call(self, expression: nodes.CallExpr) -> None:
+        function = expression.callee
+        callee = callees.resolve(self.module, function)
+        is_method = False
+        if isinstance(function, nodes.MemberExpr) and callee.instance is None:
+            is_method, receiver = True, self.evaluate(function.expr)
+        else:
+            receiver = self.evaluate(function)
+        arguments = [
+            self._argument(argument, callee)._replace(keyword=keyword)
+            for argument, keyword in zip(expression.args, expression.arg_names)
+        ]
+        name = getattr(function, "name", "the call")
+        result = self.module.type_of(expression)
+        if is_method and typed.is_tensor(receiver.type) and callee.is_dfpy:
+            operation = operations.tensor_method(name, receiver, arguments)
+        else:
+            operation = operations.call(self.module, name, callee, arguments, result)
+
+        operands = [receiver, *arguments]
+        self._run(operation, self._result(expression), operands, may_raise=not callee.is_builtin)
+        if callee.is_builtin:
+            self.state.forget_contents(receiver.place)  # as in `xs.pop()`
+            if name in ("setattr", "delattr") and arguments:
+                self.state.forget_contents(arguments[0].place)
+        elif not callee.is_dfpy:
+            self._forget_what_may_change(function, operands, operation)
+        proper = get_proper_type(result)
+        if isinstance(proper, UninhabitedType) and not proper.ambiguous:
+            self.jump(Jump.RAISE)
+
+    def _argument(self, argument: nodes.Expression, callee: callees.Callee) -> Operand:
+        if isinstance(argument, nodes.GeneratorExpr) and callee.is_builtin:
+            if callee.fullname in _CONSUMERS:
+                self._comprehension(argument, [argument.left_expr], Place(argument))
+            # The others, like `next` and `any`, may stop at the first item.
+            return Operand(argument, Place(argument), None)
+        return self.evaluate(argument)
+
+    def _forget_what_may_change(
+        self, function: nodes.Expression, operands: Sequence[Operand], operation: Operation
+    ) -> None:
+        """A user's function may put new tensors wherever it can reach."""
+        for operand in operands:
+            self.state.forget_contents(operand.place)
+        reaches_locals = isinstance(function, nodes.SuperExpr) or (
+            isinstance(function, nodes.NameExpr)
+            and function.kind == nodes.LDEF
+            and not typed.instances(self.module.type_of(function))
+        )
+        taken = operation.taken.place if operation.taken else None
+
+        def may_change(place: Place) -> bool:
+            if not isinstance(place.root, nodes.Var):
+                return False
+            is_global = "." in place.root.fullname
+            is_reachable = bool(place.steps) and place != taken and (is_global or reaches_locals)
+            return is_reachable or self._is_shared(place)
+
+        self.state.forget(may_change)
+
+    def _is_shared(self, place: Place) -> bool:
+        """Whether another function can assign to the variable."""
+        if not isinstance(place.root, nodes.Var):
+            return False
+        name = place.root.fullname or place.root.name
+        home = name.rpartition(".")[0]
+        return home not in ("", self.module.tree.fullname) or name in self._shared_names
+
+    def _conditional(self, expression: nodes.ConditionalExpr) -> None:
+        ends = []
+        arms = (expression.if_expr, expression.else_expr)
+        for state, arm in zip(self.branch(expression.cond), arms):
+            self.state = state
+            value = self.evaluate(arm).place
+            self.state.bind(Place(expression), value)
+            ends.append(self.state)
+        self.state = join(*ends)
+
+    def _display(self, expression: nodes.TupleExpr | nodes.ListExpr) -> None:
+        for position, item in enumerate(expression.items):
+            value = self.evaluate(item).place
+            if isinstance(item, nodes.StarExpr):
+                self.evaluate_all(*expression.items[position + 1 :])  # their positions are unknown
+                return
+            if not isinstance(item, nodes.IntExpr | nodes.FloatExpr | nodes.StrExpr):
+                self.state.bind(Place(expression).item(position), value)
+
+    def _comprehension(
+        self,
+        clauses: nodes.GeneratorExpr | nodes.DictionaryComprehension,
+        parts: Sequence[nodes.Expression],
+        result: Place,
+        level: int = 0,
+    ) -> None:
+        if level == len(clauses.indices):
+            origin = self.state[[self.evaluate(part) for part in parts][-1].place].origin
+            self.state.facts[result.item("...")] = Fact(origin=origin)
+            return
+
+        def iteration() -> None:
+            self.assign(clauses.indices[level], None)
+            for condition in clauses.condlists[level]:
+                passed, self.state = self.branch(condition)
+                self.may_jump(Jump.CONTINUE)
+                self.state = passed
+            self._comprehension(clauses, parts, result, level + 1)
+
+        self.evaluate(clauses.sequences[level])
+        self.repeat(iteration)
+
+    def _result(self, expression: nodes.Expression) -> Operand:
+        return Operand(expression, Place(expression), self.module.type_of(expression))
+
+    def _run(
+        self,
+        operation: Operation,
+        result: Operand,
+        operands: Sequence[Operand],
+        *,
+        may_raise: bool = True,
+    ) -> None:
+        if not self.state.reachable:
+            return
+        if may_raise:
+            self.may_jump(Jump.RAISE)  # before the move: an operation that raises moves nothing
+        effects.apply(self.state, self.reports, operation, result)
+        # An operation of dfpy's gives `Any` only after its rule has reported an error.
+        is_refused = operation.kind is not Kind.OPAQUE
+        if is_any(result.type) and (is_refused or effects.is_erased(self.state, operands)):
+            self._mark(result.expression, Stage.ERASED)
+
+    def _mark(self, expression: nodes.Expression, stage: Stage) -> None:
+        self.state.facts[Place(expression)] = Fact(origin=Origin(stage, expression.line))

@@ -1,0 +1,37 @@
+"""The exceptions to the rule that dfpy's calls move a tape and compute a new value.
+
+Methods, functions and layers are listed by their short names.
+"""
+
+from typing import Final
+
+# Borrow every operand, and give a result that no gradient flows through.
+CONSTANT: Final = frozenset(
+    {
+        *("item", "numpy", "tolist", "__array__", "__dlpack__", "__dlpack_device__"),
+        *("__bool__", "__float__", "__format__", "__int__", "__len__", "__repr__", "__str__"),
+        *("eq", "ne", "lt", "le", "gt", "ge", "argmax", "argmin"),
+        *("detach", "zeros_like", "ones_like", "assign", "parameter", "buffer"),
+        *("new", "zeros", "ones", "full", "rand", "randn"),
+    }
+)
+
+# Arguments that are only borrowed, in dfpy's calls and in users'.
+BORROWED_KEYWORDS: Final = frozenset({"on", "wrt"})
+BORROWS_ARGUMENTS: Final = frozenset({"broadcast_like"})
+
+# Move a tape like any operation, but off the tape they still pass gradient to their operand.
+VIEWS: Final = frozenset(
+    {
+        *("T", "permute", "reshape", "flatten", "expect_shape", "broadcast", "broadcast_like"),
+        *("indexing", "__getitem__", "split", "chunk", "to", "astype"),
+        *("fork", "trace", "split_tape", "put_tape"),
+        *("Flatten", "Dropout"),  # off the tape, dropout gives back its input
+    }
+)
+
+# The built-in functions that are operators. All others only borrow.
+BUILTIN_OPERATORS: Final = {"builtins.abs": "abs", "builtins.pow": "pow"}
+
+# What can be read from a tensor, or called on it, without moving its tape.
+BORROWING_MEMBERS: Final = CONSTANT | {"shape", "dtype", "device", "ref", "fork"}

@@ -1,0 +1,103 @@
+"""What the flow pass asks of a type. A union has a property if any of its items has."""
+
+from typing import Final
+
+from mypy.types import (
+    AnyType,
+    Instance,
+    ProperType,
+    TupleType,
+    Type,
+    TypedDictType,
+    TypeOfAny,
+    TypeVarType,
+    UnionType,
+    get_proper_type,
+)
+
+from dfpy.mypy._tensors import CORE, NONE_TAPE, StaticTensor, as_tensor, fullname_of
+
+TAPE: Final = "dfpy._tensor.types.Tape"
+GRADIENTS: Final = "dfpy._tensor.gradients.Gradients"
+MODULE: Final = "dfpy.nn._module.Module"
+
+_MAX_DEPTH: Final = 3  # a recursive alias has no bottom
+
+
+def alternatives(given: Type | None) -> list[ProperType]:
+    proper = get_proper_type(given)
+    if isinstance(proper, TypeVarType):
+        return alternatives(proper.upper_bound)
+    if isinstance(proper, UnionType):
+        return [each for item in proper.items for each in alternatives(item)]
+    return [] if proper is None else [proper]
+
+
+def instances(given: Type | None) -> list[Instance]:
+    found = []
+    for item in alternatives(given):
+        if isinstance(item, Instance):
+            found.append(item)
+        elif isinstance(item, TupleType):
+            found.append(item.partial_fallback)
+        elif isinstance(item, TypedDictType):
+            found.append(item.fallback)
+    return found
+
+
+def derives(given: Type | None, base: str) -> bool:
+    return any(each.type.has_base(base) for each in instances(given))
+
+
+def is_tensor(given: Type | None) -> bool:
+    return derives(given, CORE)
+
+
+def tensors(given: Type | None) -> list[StaticTensor]:
+    return [tensor for item in alternatives(given) if (tensor := as_tensor(item))]
+
+
+def is_taped_tensor(given: Type | None) -> bool:
+    return any(tensor.may_be_taped for tensor in tensors(given))
+
+
+def is_split_tape(given: Type | None) -> bool:
+    return any(
+        each.type.has_base(TAPE) and each.type.fullname != NONE_TAPE for each in instances(given)
+    )
+
+
+def is_float_tensor(given: Type | None) -> bool:
+    return any(not tensor.is_never_float for tensor in tensors(given))
+
+
+def is_untaped_float(given: Type | None) -> bool:
+    return is_float_tensor(given) and all(fullname_of(t.tape) == NONE_TAPE for t in tensors(given))
+
+
+def has_any_tape(given: Type | None) -> bool:
+    """A tensor declared with plain `Tape`, which says nothing of where a tape goes."""
+    tapes = [get_proper_type(tensor.tape) for tensor in tensors(given)]
+    return any(isinstance(tape, Instance) and tape.type.fullname == TAPE for tape in tapes)
+
+
+def carries_tape(given: Type | None, depth: int = 0) -> bool:
+    """A result in which a tape can have ended up: taped, spent, or in a standard container."""
+    if is_taped_tensor(given) or is_split_tape(given) or derives(given, GRADIENTS):
+        return True
+    parts: list[Type] = []
+    for item in alternatives(given):
+        if isinstance(item, TupleType):
+            parts += item.items
+        elif isinstance(item, Instance) and item.type.module_name in ("builtins", "typing"):
+            parts += item.args
+    return depth < _MAX_DEPTH and any(carries_tape(part, depth + 1) for part in parts)
+
+
+def is_from_error(given: Type | None) -> bool:
+    """The `Any` that stands in for the result of something that has been reported."""
+    proper = get_proper_type(given)
+    return (
+        isinstance(proper, AnyType)
+        and (proper.source_any or proper).type_of_any == TypeOfAny.from_error
+    )
