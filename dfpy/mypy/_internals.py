@@ -57,7 +57,7 @@ def require_known_mypy() -> None:
     others = [
         (FuncDef("probe", [], Block([])), ("_fullname", "def_or_infer_vars", "expanded")),
         (Errors(Options()), ("scope",)),
-        (Scope(), ("function", "saved_scope")),
+        (Scope(), ("functions", "saved_scope")),
         (checker_state, ("type_checker",)),
     ]
     for owner, names in others:
@@ -189,8 +189,8 @@ class AfterChecking:
         checker = checker_state.type_checker
         if not isinstance(checker, TypeChecker) or checker.is_stub or checker.can_skip_diagnostics:
             return
-        function = checker.tscope.function
-        if not isinstance(function, FuncDef):
+        function = next((f for f in checker.tscope.functions if isinstance(f, FuncDef)), None)
+        if function is None:
             self._batch(checker).bodies[checker.tree] = None
         elif function.fullname != self.TRIGGER:
             self._batch(checker).bodies[function] = None

@@ -99,7 +99,7 @@ def check_operands(
 ) -> bool:
     """Report an operand that keeps mypy from asking the tensor's rule. True if there is one."""
     for side, tensor, other in (("right", left, right), ("left", right, left)):
-        if not typed.is_tensor(tensor.type):
+        if not typed.is_tensor(tensor.type) or typed.is_tensor(other.type):
             continue
         if is_any(other.type):
             if not is_erased(state, [other]):

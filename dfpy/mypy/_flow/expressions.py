@@ -78,8 +78,7 @@ class Expressions(Paths):
                 with self.at_another_time():
                     self._comprehension(expression, [expression.left_expr], Place(expression))
             case nodes.LambdaExpr():
-                with self.at_another_time():
-                    self.evaluate(expression.expr())
+                self._lambda(expression)
             case nodes.AwaitExpr() | nodes.YieldExpr() | nodes.YieldFromExpr():
                 self.evaluate_all(expression.expr)
                 self.state.forget(lambda place: bool(place.steps) or self._is_shared(place))
@@ -184,7 +183,10 @@ class Expressions(Paths):
         if symbol not in effects.ARITHMETIC:
             return
         erased = effects.check_operands(self.state, self.reports, symbol, left, right, result.type)
-        self._run(operations.operator(symbol, [left, right]), result, [left, right])
+        operands = [left, right]
+        # Another class's operator may just read the tensor on its right.
+        is_dfpy = typed.is_tensor(left.type) or typed.is_tensor(result.type)
+        self._run(operations.operator(symbol, operands if is_dfpy else []), result, operands)
         if erased:
             self._mark(result.expression, Stage.ERASED)
 
@@ -284,6 +286,14 @@ class Expressions(Paths):
         name = place.root.fullname or place.root.name
         home = name.rpartition(".")[0]
         return home not in ("", self.module.tree.fullname) or name in self._shared_names
+
+    def _lambda(self, function: nodes.LambdaExpr) -> None:
+        with self.at_another_time():
+            for argument in function.arguments:
+                # It cannot be annotated, so an `Any` here is not the user's to mend.
+                origin = Origin(Stage.ERASED, function.line)
+                self.state.facts[Place(argument.variable)] = Fact(origin=origin)
+            self.evaluate(function.expr())
 
     def _conditional(self, expression: nodes.ConditionalExpr) -> None:
         ends = []

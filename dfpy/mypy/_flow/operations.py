@@ -46,7 +46,8 @@ def operator(symbol: str, operands: Sequence[Operand]) -> Operation:
 
 def tensor_method(name: str, receiver: Operand, arguments: Sequence[Operand]) -> Operation:
     is_private = name.startswith("_") and not name.endswith("__")
-    if name in table.CONSTANT or is_private:
+    is_refused = name in ("trace", "put_tape") and typed.is_taped_tensor(receiver.type)
+    if name in table.CONSTANT or is_private or is_refused:
         return Operation(name, Kind.OPAQUE)
     kind = Kind.VIEW if name in table.VIEWS else Kind.COMPUTES
     if name == "fork":

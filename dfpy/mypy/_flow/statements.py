@@ -104,7 +104,7 @@ class Statements(Expressions):
         if not typed.is_tensor(left.type):
             self.state.forget_contents(left.place)  # a list grows in place
         # mypy keeps no type for the result, which is that of the operand that owns the operation.
-        owner = left if typed.is_tensor(left.type) else right
+        owner = right if typed.is_number(left.type) else left
         is_array = any(typed.derives(each.type, "numpy.ndarray") for each in (left, right))
         holder = nodes.OpExpr(statement.op, statement.lvalue, statement.rvalue)
         holder.set_line(statement)

@@ -53,6 +53,10 @@ def is_tensor(given: Type | None) -> bool:
     return derives(given, CORE)
 
 
+def is_number(given: Type | None) -> bool:
+    return any(derives(given, base) for base in ("builtins.int", "builtins.float", "numpy.number"))
+
+
 def tensors(given: Type | None) -> list[StaticTensor]:
     return [tensor for item in alternatives(given) if (tensor := as_tensor(item))]
 
