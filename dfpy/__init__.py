@@ -1,88 +1,26 @@
 """Statically shaped tensors and deep learning, checked by mypy."""
 
-from dfpy import nn, optim
-from dfpy._devices.interface import Device
-from dfpy._dtypes import F16, F32, F64, I64, Bool, DType, Float
-from dfpy._errors import (
-    ArgumentError,
-    CheckpointError,
-    DeviceError,
-    DfpyError,
-    DTypeError,
-    LostGradientError,
-    MissingGradientError,
-    OperandError,
-    OutOfMemoryError,
-    OutOfRangeError,
-    ShapeError,
-    TapeMovedError,
-    UnusedParametersError,
-)
-from dfpy._tensor.functions import (
-    add,
-    div,
-    matmul,
-    maximum,
-    minimum,
-    mul,
-    ones_like,
-    sub,
-    zeros_like,
-)
-from dfpy._tensor.gradients import Gradients
-from dfpy._tensor.joining import concat, stack
-from dfpy._tensor.random import seed
-from dfpy._tensor.ranks import Tensor0D, Tensor1D, Tensor2D, Tensor3D, Tensor4D
-from dfpy._tensor.tensor import Tensor
-from dfpy._tensor.types import Dyn, Mul, NoneTape, OwnedTape, Size, Tape
+import importlib as _importlib
+import typing as _typing
 
-__all__ = [
-    "F16",
-    "F32",
-    "F64",
-    "I64",
-    "ArgumentError",
-    "Bool",
-    "CheckpointError",
-    "DType",
-    "DTypeError",
-    "Device",
-    "DeviceError",
-    "DfpyError",
-    "Dyn",
-    "Float",
-    "Gradients",
-    "LostGradientError",
-    "MissingGradientError",
-    "Mul",
-    "NoneTape",
-    "OperandError",
-    "OutOfMemoryError",
-    "OutOfRangeError",
-    "OwnedTape",
-    "ShapeError",
-    "Size",
-    "Tape",
-    "TapeMovedError",
-    "Tensor",
-    "Tensor0D",
-    "Tensor1D",
-    "Tensor2D",
-    "Tensor3D",
-    "Tensor4D",
-    "UnusedParametersError",
-    "add",
-    "concat",
-    "div",
-    "matmul",
-    "maximum",
-    "minimum",
-    "mul",
-    "nn",
-    "ones_like",
-    "optim",
-    "seed",
-    "stack",
-    "sub",
-    "zeros_like",
-]
+# The library loads at the first use of a name. mypy imports this file on its way to the plugin,
+# on every run, and must not pay for NumPy.
+if _typing.TYPE_CHECKING:
+    from dfpy._public import *  # noqa: F403
+else:
+
+    def _load() -> None:
+        public = _importlib.import_module("dfpy._public")
+        globals().update({name: getattr(public, name) for name in (*public.__all__, "__all__")})
+
+    def __getattr__(name: str) -> object:
+        # `from dfpy import a_submodule` asks here before it imports.
+        if name == "__all__" or not (name.startswith("_") or name == "mypy"):
+            _load()
+        if name not in globals():
+            raise AttributeError(f"module 'dfpy' has no attribute {name!r}")
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        _load()
+        return list(globals())

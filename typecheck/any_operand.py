@@ -44,14 +44,9 @@ def ok_augmented_assignment() -> None:
     print(x)
 
 
-def bug_unknown_size() -> None:
-    x = Tensor1D.new(np.arange(3.0))
-    print(x.sum() / x.shape[0])  # error: any-operand
-
-
 def ok_unknown_size() -> None:
     x = Tensor1D.new(np.arange(3.0))
-    print(x.sum() / len(x))
+    print(x.sum() / len(x), x.sum() / x.shape[0])
 
 
 def bug_untyped_matrix() -> None:

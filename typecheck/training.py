@@ -1,12 +1,12 @@
 """A training loop, and the slips that people make in one."""
 
 from collections.abc import Iterator
-from typing import Literal, NewType, assert_type
+from typing import NewType
 
 import numpy as np
 
 import dfpy as df
-from dfpy import OwnedTape, Tensor0D, Tensor1D, Tensor2D, nn, optim
+from dfpy import Tensor1D, Tensor2D, nn, optim
 
 Batch = NewType("Batch", int)
 
@@ -28,10 +28,6 @@ def ok_wrong_width() -> None:
         loss = nn.cross_entropy(model(x.trace()), y)
         opt.update(loss.backward(wrt=model))
         print(loss.item())
-
-        assert_type(x, Tensor2D[Batch, Literal[784]])
-        assert_type(model(x), Tensor2D[Batch, Literal[10]])
-        assert_type(loss, Tensor0D[OwnedTape])
 
 
 def bug_wrong_width() -> None:

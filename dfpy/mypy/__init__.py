@@ -3,6 +3,9 @@
 from mypy.errors import CompileError
 from mypy.plugin import Plugin
 
+# Importing the codes registers them, which must come before mypy reads its options.
+from dfpy.mypy import _codes as _codes
+
 __all__ = ["plugin"]
 
 

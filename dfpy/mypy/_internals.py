@@ -31,8 +31,17 @@ from mypy.options import Options
 from mypy.plugin import CheckerPluginInterface, FunctionContext
 from mypy.scope import Scope
 from mypy.server.subexpr import get_subexpressions
+from mypy.server.trigger import make_trigger
 from mypy.subtypes import find_member
-from mypy.types import CallableType, FunctionLike, Instance, NoneType, Type, get_proper_type
+from mypy.types import (
+    CallableType,
+    FunctionLike,
+    Instance,
+    NoneType,
+    Type,
+    flatten_nested_unions,
+    get_proper_type,
+)
 
 _CHECKER_MEMBERS: Final = (
     "_type_maps",
@@ -88,6 +97,12 @@ def try_call(
 ) -> tuple[Type, list[ErrorInfo]]:
     """The type of `callee(argument)`, and the errors that the call would have."""
     checker = _checker(api)
+    # The daemon must check this call again when the callee's `__call__` is edited.
+    for item in map(get_proper_type, flatten_nested_unions([callee])):
+        if isinstance(item, Instance):
+            trigger = make_trigger(f"{item.type.fullname}.__call__")
+            targets = checker.tree.plugin_deps.setdefault(trigger, set())
+            targets.add(checker.tscope.current_target())
     # Otherwise the type that our caller expects would steer the inference of this call.
     checker.expr_checker.type_context.append(None)
     try:

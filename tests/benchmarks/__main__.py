@@ -112,8 +112,11 @@ def start(options):
         caches = dict.fromkeys(("DFPY_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR"), cache)
         return measure("first_step", side, **caches) - begun
 
-    ratios = [import_seconds("dfpy") / import_seconds("numpy") for _ in range(3 * options.rounds)]
-    rows = [["import dfpy, over import numpy", with_spread(ratios)]]
+    ratios = [
+        import_seconds("dfpy; dfpy.Tensor") / import_seconds("numpy")
+        for _ in range(3 * options.rounds)
+    ]
+    rows = [["import dfpy and load it, over import numpy", with_spread(ratios)]]
     seconds = {}
     for _ in range(options.rounds):
         for side in ("dfpy", *options.peers):

@@ -3,7 +3,7 @@
 from mypy.nodes import EllipsisExpr, Expression, SliceExpr, StarExpr, TupleExpr
 from mypy.plugin import AttributeContext
 from mypy.subtypes import is_subtype
-from mypy.types import NoneType, Type, get_proper_type
+from mypy.types import NoneType, TupleType, Type, get_proper_type
 
 from dfpy._errors import ShapeError
 from dfpy._shapes import rules, views
@@ -13,7 +13,7 @@ from dfpy.mypy._call import Call
 from dfpy.mypy._codes import SHAPE
 from dfpy.mypy._hooks import method
 from dfpy.mypy._internals import type_of
-from dfpy.mypy._sizes import size_of_expression
+from dfpy.mypy._sizes import size_of_expression, type_of_size
 from dfpy.mypy._tensors import as_tensor, fullname_of, is_any, tensor_type
 
 
@@ -133,3 +133,13 @@ def transpose(context: AttributeContext) -> Type:
         context.api.fail(str(error), context.context, code=SHAPE)
         return tensor_type(context.api, (UNKNOWN,) * len(x.dims), x.tape, x.dtype)
     return tensor_type(context.api, tuple(x.dims[axis] for axis in order), x.tape, x.dtype)
+
+
+def shape(context: AttributeContext) -> Type:
+    """An unknown size reads as an `int`, so that no `Any` gets into the user's arithmetic."""
+    x, integer = as_tensor(context.type), context.api.named_generic_type("builtins.int", [])
+    any_length = context.api.named_generic_type("builtins.tuple", [integer])
+    if x is None or x.dims is None:
+        return any_length if is_any(context.default_attr_type) else context.default_attr_type
+    sizes = [integer if n is UNKNOWN else type_of_size(context.api, n) for n in x.dims]
+    return TupleType(sizes, any_length)

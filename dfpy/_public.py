@@ -1,0 +1,89 @@
+"""The names that `dfpy` itself exports."""
+
+import dfpy.nn as nn
+import dfpy.optim as optim
+from dfpy._devices.interface import Device
+from dfpy._dtypes import F16, F32, F64, I64, Bool, DType, Float
+from dfpy._errors import (
+    ArgumentError,
+    CheckpointError,
+    DeviceError,
+    DfpyError,
+    DTypeError,
+    LostGradientError,
+    MissingGradientError,
+    OperandError,
+    OutOfMemoryError,
+    OutOfRangeError,
+    ShapeError,
+    TapeMovedError,
+    UnusedParametersError,
+)
+from dfpy._tensor.functions import (
+    add,
+    div,
+    matmul,
+    maximum,
+    minimum,
+    mul,
+    ones_like,
+    sub,
+    zeros_like,
+)
+from dfpy._tensor.gradients import Gradients
+from dfpy._tensor.joining import concat, stack
+from dfpy._tensor.random import seed
+from dfpy._tensor.ranks import Tensor0D, Tensor1D, Tensor2D, Tensor3D, Tensor4D
+from dfpy._tensor.tensor import Tensor
+from dfpy._tensor.types import Dyn, Mul, NoneTape, OwnedTape, Size, Tape
+
+__all__ = [
+    "F16",
+    "F32",
+    "F64",
+    "I64",
+    "ArgumentError",
+    "Bool",
+    "CheckpointError",
+    "DType",
+    "DTypeError",
+    "Device",
+    "DeviceError",
+    "DfpyError",
+    "Dyn",
+    "Float",
+    "Gradients",
+    "LostGradientError",
+    "MissingGradientError",
+    "Mul",
+    "NoneTape",
+    "OperandError",
+    "OutOfMemoryError",
+    "OutOfRangeError",
+    "OwnedTape",
+    "ShapeError",
+    "Size",
+    "Tape",
+    "TapeMovedError",
+    "Tensor",
+    "Tensor0D",
+    "Tensor1D",
+    "Tensor2D",
+    "Tensor3D",
+    "Tensor4D",
+    "UnusedParametersError",
+    "add",
+    "concat",
+    "div",
+    "matmul",
+    "maximum",
+    "minimum",
+    "mul",
+    "nn",
+    "ones_like",
+    "optim",
+    "seed",
+    "stack",
+    "sub",
+    "zeros_like",
+]

@@ -1,0 +1,96 @@
+"""Tells mypy which hook belongs to which call."""
+
+from collections.abc import Callable
+from typing import Final
+
+from mypy.nodes import SymbolNode, SymbolTableNode, TypeInfo
+from mypy.plugin import (
+    AnalyzeTypeContext,
+    AttributeContext,
+    FunctionContext,
+    FunctionSigContext,
+    MethodContext,
+    MethodSigContext,
+)
+from mypy.types import CallableType, FunctionLike, Type
+
+from dfpy.mypy import _flow, _generics, _rules
+from dfpy.mypy._hooks import CALLABLES, TENSOR_METHODS, Rule
+from dfpy.mypy._internals import AfterChecking
+from dfpy.mypy._sizes import MUL
+from dfpy.mypy._tensors import CORE
+
+_ATTRIBUTES: Final = {
+    "dfpy._tensor.views.Views.T": _rules.views.transpose,
+    f"{CORE}.shape": _rules.views.shape,
+}
+
+
+class Dispatch:
+    def __init__(self, lookup: Callable[[str], SymbolTableNode | None]) -> None:
+        self._lookup = lookup
+        self._flow_pass = AfterChecking(_flow.check)
+
+    def function_signature(
+        self, fullname: str
+    ) -> Callable[[FunctionSigContext], FunctionLike] | None:
+        if rule := CALLABLES.get(fullname):
+            return rule.signature
+        signatures = self._users_signatures(fullname)
+        return _generics.bind_sizes if any(map(_generics.takes_sizes, signatures)) else None
+
+    def function(self, fullname: str) -> Callable[[FunctionContext], Type] | None:
+        if fullname == AfterChecking.TRIGGER:
+            return self._flow_pass.run
+        self._schedule_flow_pass()
+        if rule := CALLABLES.get(fullname):
+            return rule.result
+        signatures = self._users_signatures(fullname)
+        return _generics.multiply_out if any(map(_generics.gives_products, signatures)) else None
+
+    def method_signature(self, fullname: str) -> Callable[[MethodSigContext], FunctionLike] | None:
+        rule, signatures = self._method(fullname)
+        if rule:
+            return rule.signature
+        return _generics.bind_sizes if any(map(_generics.takes_sizes, signatures)) else None
+
+    def method(self, fullname: str) -> Callable[[MethodContext], Type] | None:
+        self._schedule_flow_pass()
+        rule, signatures = self._method(fullname)
+        if rule:
+            return rule.result
+        return _generics.multiply_out if any(map(_generics.gives_products, signatures)) else None
+
+    def attribute(self, fullname: str) -> Callable[[AttributeContext], Type] | None:
+        self._schedule_flow_pass()
+        return _ATTRIBUTES.get(fullname)
+
+    def annotation(self, fullname: str) -> Callable[[AnalyzeTypeContext], Type] | None:
+        return _generics.analyze_product if fullname == MUL else None
+
+    def _schedule_flow_pass(self) -> None:
+        """Being asked for a hook shows which body mypy is checking, and shadows no other plugin."""
+        self._flow_pass.note_current_body()
+
+    def _node(self, fullname: str) -> SymbolNode | None:
+        if fullname.startswith(("builtins.", "typing.", "numpy.")):
+            return None
+        symbol = self._lookup(fullname)
+        return symbol.node if symbol else None
+
+    def _users_signatures(self, fullname: str) -> list[CallableType]:
+        return _generics.signatures_of(self._node(fullname))
+
+    def _method(self, fullname: str) -> tuple[Rule | None, list[CallableType]]:
+        """The method's rule if it is dfpy's, and otherwise its signatures."""
+        # mypy names the receiver's class, which may only inherit the method.
+        receiver_name, _, name = fullname.rpartition(".")
+        receiver = self._node(receiver_name)
+        owner = receiver.get_containing_type_info(name) if isinstance(receiver, TypeInfo) else None
+        if owner is None:
+            return None, []
+        if not owner.fullname.startswith("dfpy."):
+            return None, _generics.signatures_of(owner.names[name].node)
+        if owner.has_base(CORE):
+            return TENSOR_METHODS.get(name), []
+        return CALLABLES.get(f"{owner.fullname}.{name}"), []
