@@ -1,9 +1,11 @@
 """Prints the benchmark's tables. Run nothing else meanwhile. Linux only."""
 
 import argparse
+import email
 import importlib.util
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -14,6 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from tests.benchmarks.workloads import SIZES
+from tests.typing.checking import CONFIGURATION
 
 ROOT = Path(__file__).parents[2]
 PEERS = ("torch.eager", "torch.compile", "jax.jit")
@@ -56,6 +59,7 @@ def steps(options):
     workloads, sides = SIZES[options.sizes], ["dfpy", *options.peers]
     checks = {}
     for name in workloads:
+        measure("check", "dfpy", options.sizes, name)  # fills the kernel cache
         for side in sides:
             checks[name, side] = measure("check", side, options.sizes, name)
             np.testing.assert_allclose(
@@ -140,8 +144,59 @@ def endurance(options):
     table("Long runs.", ["what", "dfpy"], rows)
 
 
+def typing(options):
+    def seconds(folder, configuration, *targets):
+        begun = time.perf_counter()
+        arguments = [
+            "--config-file",
+            folder / configuration,
+            "--cache-dir",
+            folder / f"{configuration}.cache",
+            *targets,
+        ]
+        done = subprocess.run(
+            [sys.executable, "-m", "mypy", *arguments],
+            env=os.environ | {"MYPYPATH": str(ROOT)},
+            capture_output=True,
+            text=True,
+        )
+        assert "checked" in done.stdout or "Success" in done.stdout, done.stdout + done.stderr
+        return time.perf_counter() - begun
+
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "plugin").write_text(CONFIGURATION)
+        (folder / "plain").write_text(CONFIGURATION.replace("plugins = dfpy.mypy\n", ""))
+        example = (
+            Path(shutil.copytree(ROOT / "docs" / "examples", folder / "examples")) / "classify.py"
+        )
+        other = Path(shutil.copytree(Path(email.__file__).parent, folder / "other"))
+
+        def after_edit(configuration, target, edited):
+            for path in edited:
+                path.write_text(path.read_text() + "\n")
+            return seconds(folder, configuration, target)
+
+        seconds(folder, "plugin", example)
+        warm = [after_edit("plugin", example, [example]) for _ in range(options.rounds)]
+        rows = [["the main example, edited, on a warm cache, s", with_spread(warm)]]
+        for label, edited in (("all edited", list(other.rglob("*.py"))), ("unchanged", [])):
+            pairs = [
+                [after_edit(each, other, edited) for each in ("plugin", "plain")]
+                for _ in range(1 + 5 * options.rounds)
+            ]
+            ratios = [plugin / plain for plugin, plain in pairs[1:]]
+            rows.append(
+                [
+                    f"Python's email package, {label}: with the plugin over without",
+                    with_spread(ratios),
+                ]
+            )
+    table("mypy.", ["what", "median (range)"], rows)
+
+
 def main():
-    parts = {part.__name__: part for part in (steps, start, endurance)}
+    parts = {part.__name__: part for part in (steps, start, endurance, typing)}
     installed = [peer for peer in PEERS if importlib.util.find_spec(peer.partition(".")[0])]
     parser = argparse.ArgumentParser(prog="python -m tests.benchmarks", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))

@@ -129,3 +129,19 @@ def test_mode_reaches_the_children():
     assert net.body.layers[1].mode == net.heads["a"][0].out.mode == "eval"
     with pytest.raises(df.ArgumentError, match="train"):
         net.mode = "test"
+
+
+def test_residual_adds_its_input_and_no_prefix():
+    block = nn.Residual(nn.Sequential(nn.Linear(2, 2, bias=False)))
+    block.load_state_dict({"0.weight": [[1, 2], [3, 4]]})
+    x = tensor([1, 10])
+    y = block(x.trace())
+    assert y.tolist() == [22, 53]
+    assert y.sum().backward()[x].tolist() == [5, 7]
+
+
+def test_embedding_trains_the_rows_that_traced_ids_name():
+    table = nn.Embedding(3, 2)
+    rows = table(tensor([[2, 0], [2, 2]], df.I64).trace())
+    assert rows.ref[0, 1].tolist() == table.weight[0].tolist()
+    assert rows.sum().backward()[table.weight].tolist() == [[1, 1], [0, 0], [3, 3]]

@@ -102,3 +102,20 @@ def test_reductions_of_nothing():
     for name in ("max", "min", "argmax", "argmin"):
         with pytest.raises(df.ShapeError, match="empty axis"):
             getattr(empty, name)(0)
+
+
+@pytest.mark.parametrize("value", [-1, -INF])
+def test_padding_never_wins_a_pool_and_the_first_winner_takes_all(value):
+    x = df.Tensor4D.full(1, 1, 2, 2, value=value)
+    pooled = x.trace().max_pool2d(3, stride=1, padding=1)
+    assert pooled.tolist() == x.tolist()
+    assert pooled.sum().backward()[x].tolist() == [[[[4, 0], [0, 0]]]]
+
+
+def test_nan_wins_a_pool():
+    assert math.isnan(tensor([[[1, NAN], [3, 2]]]).max_pool2d(2).sum().item())
+
+
+def test_a_repeated_index_adds_its_gradients():
+    x = tensor([1, 1])
+    assert (x.trace().take([0, 0]) * tensor([2, 3])).sum().backward()[x].tolist() == [5, 0]

@@ -70,6 +70,29 @@ def test_twenty_steps(name, options, loss, rng):
         np.testing.assert_allclose(models[0].state_dict()[key], value, rtol=1e-8, atol=1e-11)
 
 
+def test_a_convolutional_network(rng):
+    def network(library, conv, pool, **options):
+        return library.Sequential(
+            conv(2, 6, 3, stride=(2, 1), padding=1, **options),
+            library.Tanh(),
+            pool(3, 2, 1),
+            conv(6, 4, (2, 3), padding=(0, 2), dilation=(1, 2), groups=2, bias=False, **options),
+            library.Flatten(),
+            library.Linear(4 * 3 * 6, 5, **options),
+        )
+
+    models = (
+        network(nn, nn.Conv2D, nn.MaxPool2D, dtype=df.F64),
+        network(torch.nn, torch.nn.Conv2d, torch.nn.MaxPool2d, dtype=torch.float64),
+    )
+    models[0].load_state_dict(models[1].state_dict())
+    optimizers = optim.SGD(models[0], lr=0.05), torch.optim.SGD(models[1].parameters(), lr=0.05)
+    for _ in range(20):
+        x, y = rng.standard_normal((9, 2, 14, 11)), rng.integers(5, size=9)
+        ours, theirs = step_both(models, optimizers, x, y)
+        assert ours == pytest.approx(theirs, rel=1e-9)
+
+
 def test_tensors_pass_both_ways():
     x = df.Tensor2D.new(torch.arange(6).reshape(2, 3).T)
     exported = torch.from_dlpack(x[::-1])

@@ -126,3 +126,12 @@ def test_long_tapes_and_long_chains_of_views(length):
         view = view[::-1]
         t = t + view
     assert t.sum().backward(wrt=x)[x].tolist() == [length + 1]
+
+
+def test_every_piece_is_a_branch_and_stack_joins_them(x):
+    t = x.trace()
+    first, second, third = t.chunk(3)
+    with pytest.raises(df.TapeMovedError, match="chunk"):
+        t.sum()
+    joined = df.stack([third.square().ref, (second * first.ref).ref], on=t)
+    assert joined.sum().backward()[x].tolist() == [2, 1, 6]

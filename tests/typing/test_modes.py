@@ -1,0 +1,79 @@
+"""The same verdicts however mypy is run, and none on code that has nothing to do with dfpy."""
+
+import json
+import shutil
+
+import pytest
+
+from tests.helpers import run_python
+from tests.typing.checking import CONFIGURATION, PROGRAMS, Mypy, errors_in, expected_errors
+
+LAYER = """\
+from typing import Literal
+from dfpy import Dyn, Tensor2D, nn
+
+class Layer(nn.Module):
+    def __call__(self, x: Tensor2D[Dyn, Literal[3]]) -> Tensor2D[Dyn, Literal[{width}]]:
+        raise NotImplementedError
+"""
+MODEL = """\
+from layer import Layer
+from dfpy import nn
+
+model = nn.Sequential(nn.Sequential(Layer()), nn.Linear(4, 1))
+"""
+USER = """\
+from model import model
+from dfpy import Tensor2D
+
+def predict() -> None:
+    model(Tensor2D.ones(2, 3))
+"""
+
+
+@pytest.fixture
+def project(tmp_path):
+    for path in PROGRAMS:
+        shutil.copy(path, tmp_path)
+    (tmp_path / "layer.py").write_text(LAYER.format(width=4))
+    (tmp_path / "model.py").write_text(MODEL)
+    (tmp_path / "user.py").write_text(USER)
+    return Mypy(tmp_path)
+
+
+@pytest.mark.parametrize("mode", ["incremental", "parallel", "daemon"])
+def test_verdicts_through_edits(mode, project):
+    def verdicts():
+        if mode == "daemon":
+            return errors_in(project.run("run", "--timeout", "200", "--", ".", module="mypy.dmypy"))
+        return errors_in(project.run(".", *["--num-workers", "2"] * (mode == "parallel")))
+
+    copies = [project.folder / path.name for path in PROGRAMS]
+    try:
+        assert verdicts() == expected_errors(copies)
+
+        # Only a layer inside a container changes, two modules away from the call.
+        (project.folder / "layer.py").write_text(LAYER.format(width=50))
+        assert verdicts() == sorted([*expected_errors(copies), ("user.py", 5, "shape")])
+
+        (project.folder / "layer.py").write_text(LAYER.format(width=4))
+        for path in copies:
+            path.write_text("# Every line moves down.\n" + path.read_text())
+        assert verdicts() == expected_errors(copies)
+    finally:
+        run_python("-m", "mypy.dmypy", "kill", cwd=project.folder)
+
+
+def test_other_code_gets_the_same_messages_and_loads_no_library(tmp_path):
+    shutil.copytree(json.__path__[0], tmp_path / "package")
+    (tmp_path / "plugin.ini").write_text(CONFIGURATION)
+    (tmp_path / "plain.ini").write_text(CONFIGURATION.replace("plugins = dfpy.mypy\n", ""))
+    plugin, plain = (
+        run_python("-X", "importtime", "-m", "mypy", "--config-file", name, "package", cwd=tmp_path)
+        for name in ("plugin.ini", "plain.ini")
+    )
+    assert plain.stdout.count("error:") > 20
+    assert plugin.stdout == plain.stdout
+    assert "dfpy.mypy._plugin" in plugin.stderr
+    assert "numpy" not in plugin.stderr
+    assert "dfpy.mypy._rules" not in plugin.stderr
