@@ -12,6 +12,11 @@ def labels(*classes):
     return Tensor1D.new(classes, dtype=df.I64)
 
 
+class Unreadable:
+    def __array__(self, dtype=None, copy=None):
+        raise RuntimeError("detach me")
+
+
 MAKING = [
     (lambda: Tensor2D.new([[1, 2], [3]]), df.ShapeError, "ragged.*Pad"),
     (lambda: Tensor2D.new([[1, 2], 3]), df.ShapeError, "ragged"),
@@ -51,7 +56,11 @@ MAKING = [
     (lambda: nn.Conv2D(1, 1, 5)(Tensor4D.ones(1, 1, 8, 4)), df.ShapeError, "width is 4"),
     (lambda: nn.MaxPool2D(2, padding=2)(Tensor4D.ones(1, 1, 4, 4)), df.ShapeError, "nothing but"),
     (lambda: nn.Embedding(3, 2)(labels(3)), IndexError, "3 is out of range"),
-    (lambda: nn.Embedding(3, 2)(labels(-1)), IndexError, "negative"),
+    (lambda: nn.Embedding(3, 2)(labels(-1)), IndexError, "from 0 to 2"),
+    (lambda: nn.Embedding(-3, 2), df.ShapeError, "^Embedding"),
+    (lambda: nn.Linear(2, 2, dtype=df.I64), df.DTypeError, "^Linear"),
+    (lambda: labels(2**53 + 1, 1.0), df.DTypeError, "not a value of I64"),
+    (lambda: Tensor1D.new(Unreadable()), df.DTypeError, "convert it first: detach me"),
     (lambda: df.stack([]), df.ShapeError, "at least one"),
     (lambda: nn.Linear(-1, 2), df.ShapeError, "negative"),
     (lambda: nn.Sequential(nn.ReLU), df.OperandError, r"ReLU\(...\)"),
@@ -72,6 +81,9 @@ USING = [
     (lambda x: x + Tensor2D.ones(2, 3, dtype=df.F64), df.DTypeError, "astype"),
     (lambda x: x * x, df.OperandError, r"a \* b.ref"),
     (lambda x: x.ref * x, df.OperandError, r"a.trace\(on=b\) \* b.ref"),
+    (lambda x: np.ones((2, 2)) @ x, df.OperandError, "new"),
+    (lambda x: x.fork().broadcast(10**12, axis=0).sum(axis=1), MemoryError, "smaller"),
+    (lambda x: x.fork().broadcast(10**12, axis=0).argmax(axis=0), MemoryError, "smaller"),
     (lambda x: x + "1", df.OperandError, "a tensor or a number"),
     (lambda x: np.ones((2, 3)) * x, df.OperandError, "new"),
     (

@@ -123,3 +123,8 @@ def test_importing_and_small_work_load_nothing_heavy():
         print(*(name for name in ("numba", "llvmlite", "scipy", "mypy") if name in sys.modules))
     """
     assert output_of(script) == ""
+
+
+def test_unpickling_is_the_first_thing_that_a_process_does():
+    script = f"import pickle; print(pickle.loads({pickle.dumps(Tensor1D.ones(2))!r}).tolist())"
+    assert output_of(script) == "[1.0, 1.0]"

@@ -15,6 +15,7 @@ from dfpy._devices.interface import Array, Backend, Call, Index, Reduction, Shap
 from dfpy._dtypes import F64, I64, Bool, computing_type
 from dfpy._errors import OutOfRangeError
 from dfpy._expressions.program import Program
+from dfpy._shapes import rules
 from dfpy._shapes.views import check_position
 from dfpy._shapes.windows import Window
 
@@ -107,7 +108,10 @@ class ArrayModuleDevice(Backend):
             check_position("take", array.shape, axis, int(outside[0]))
         shape = (*array.shape[:axis], len(positions), *array.shape[axis + 1 :])
         result = self.empty(shape, array.dtype)
-        if result.size:
+        if not array.flags.c_contiguous:  # take would copy all of it first
+            index: Any = (*[slice(None)] * axis, positions)
+            result[...] = array[index]
+        elif result.size:
             self._xp.take(array, positions, axis, result, "wrap")
         return result
 
@@ -157,16 +161,21 @@ class ArrayModuleDevice(Backend):
 
     @_quiet
     def reduce(self, reduction: Reduction, array: Array, axes: tuple[int, ...]) -> Array:
-        if reduction in ("max", "min"):
-            return self._array(getattr(array, reduction)(axes), array.dtype)
-        is_float = array.dtype.kind == "f"
-        total = array.sum(axes, F64._numpy if is_float else I64._numpy)
+        shape = rules.reduce(array.shape, axes, keepdims=False)
+        is_sum = reduction in ("sum", "mean")
+        wide = F64._numpy if is_sum and array.dtype.kind == "f" else array.dtype
+        result = self.empty(shape, wide)
+        if is_sum:
+            array.sum(axes, wide, result)
+        else:
+            getattr(array, reduction)(axes, result)
         if reduction == "mean":
-            total = total / math.prod([array.shape[axis] for axis in axes])
-        return self._array(total, array.dtype if is_float else I64._numpy)
+            result /= math.prod([array.shape[axis] for axis in axes])
+        return result if wide == array.dtype else self.copy(result, array.dtype)
 
     def arg_reduce(self, reduction: Literal["max", "min"], array: Array, axis: int) -> Array:
-        return self._array(getattr(array, "arg" + reduction)(axis), I64._numpy)
+        rows = self.contiguous(self._xp.moveaxis(array, axis, -1))
+        return self._array(getattr(rows, "arg" + reduction)(-1), I64._numpy)
 
     @_quiet
     def matmul(
@@ -246,6 +255,7 @@ def check_labels(labels: Array, classes: int) -> None:
         )
 
 
+@_quiet
 def draw(
     distribution: Literal["normal", "uniform"], out: Array, generator: "np.random.Generator"
 ) -> Array:

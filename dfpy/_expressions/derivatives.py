@@ -1,5 +1,6 @@
 """Symbolic derivatives, in reverse mode."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Final
 
@@ -27,9 +28,13 @@ def bell(x: Expr) -> Expr:
 
 
 def _pow(g: Expr, y: Expr, base: Expr, exponent: Expr) -> Sequence[Expr]:
+    # Below 0.5, exponent - 1 is rounded, and the power may overflow before it is scaled.
+    by_quotient = (exponent < 0.5) & (abs(base) > 0) & (abs(base) < math.inf)
+    quotient = exponent * y / where(by_quotient, base, 1)
     # The guards replace 0 * inf by its limit.
+    power = where(equal(exponent, 0), 0, exponent * base ** (exponent - 1))
     return (
-        g * where(equal(exponent, 0), 0, exponent * base ** (exponent - 1)),
+        g * where(by_quotient, quotient, power),
         g * where(equal(y, 0) | (equal(base, 0) & equal(exponent, 0)), 0, y * log(base)),
     )
 

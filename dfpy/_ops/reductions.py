@@ -7,10 +7,10 @@ from typing import Literal, TypeAlias, final
 from dfpy._autodiff.op import Emit, Op, as_constant
 from dfpy._autodiff.value import Number, Operand, Value
 from dfpy._devices.interface import Array, Backend, Shape
-from dfpy._dtypes import computing_type
+from dfpy._dtypes import F64, computing_type
 from dfpy._expressions.nodes import equal, exp, is_nan, log, sqrt, where
 from dfpy._ops.elementwise import nary, unary
-from dfpy._ops.pointwise import DIV, MUL, SQUARED_ERROR
+from dfpy._ops.pointwise import DIV, MUL, SQUARED_ERROR, SUB
 from dfpy._ops.views import Sum, cast, spread
 
 Axes: TypeAlias = tuple[int, ...]
@@ -79,10 +79,21 @@ def mean(emit: Emit, x: Value, axes: Axes) -> Value:
     return emit(Mean(x.data.shape, axes), x)
 
 
+def mean_squared_error(emit: Emit, a: Value, b: Value, axes: Axes) -> Value:
+    wide = computing_type(a.data.dtype)  # in F16, the squares overflow and 1 / count underflows
+    squares = emit(SQUARED_ERROR, cast(emit, a, wide), cast(emit, b, wide))
+    return cast(emit, mean(emit, squares, axes), a.data.dtype)
+
+
 def variance(emit: Emit, x: Value, axes: Axes, correction: float, *, root: bool) -> Value:
-    wide = cast(emit, x, computing_type(x.data.dtype))
-    centre = spread(emit, mean(emit, wide, axes), x.data.shape, axes)
-    result = mean(emit, emit(SQUARED_ERROR, wide, centre), axes)
+    def centre(run: Emit, of: Value) -> Value:
+        return spread(run, mean(run, of, axes), x.data.shape, axes)
+
+    # Float64 holds the square of any narrower float. Its own mean rounds, so it is centred twice.
+    wide = cast(emit, x, F64._numpy)
+    if wide is x:
+        wide = emit(SUB, x, centre(as_constant, x))
+    result = mean_squared_error(emit, wide, centre(emit, wide), axes)
     if correction:
         count = _count(x.data.shape, axes)
         factor = count / (count - correction) if count > correction else math.nan

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
+
 from dfpy._autodiff.op import Op, as_constant
-from dfpy._dtypes import Bool
+from dfpy._autodiff.value import Number
+from dfpy._dtypes import F16, Bool
 from dfpy._ops import pointwise
 from dfpy._ops.matmul import matmul
 from dfpy._shapes import rules
-from dfpy._tensor.core import Core, wrap
+from dfpy._tensor.core import Core, tensor_argument, wrap
 from dfpy._tensor.types import E, H, NoneTape, S, Scalar, Tape
 
 if TYPE_CHECKING:
@@ -80,6 +83,11 @@ class Arithmetic(Core[S, H, E]):
         rules.matmul(left.data.shape, right.data.shape)
         return self._pass_on("matmul", matmul(emit, left, right))
 
+    if not TYPE_CHECKING:
+
+        def __rmatmul__(self, other):
+            tensor_argument("matmul", other)
+
     def eq(self, other: Tensor[S, Tape, E] | Scalar) -> Tensor[S, NoneTape, Bool]:
         """A mask of `self == other`. Like every comparison, it only borrows its operands."""
         return self._compare(pointwise.EQ, other)
@@ -114,4 +122,9 @@ class Arithmetic(Core[S, H, E]):
         return self._pass_on(name, emit(op, operand, own) if reflected else emit(op, own, operand))
 
     def _compare(self, op: Op, other: object) -> Tensor[S, NoneTape, Bool]:
-        return wrap(as_constant(op, self._value, self._alike(op.name, other, borrowed=True)))
+        own, operand = self._value, self._alike(op.name, other, borrowed=True)
+        if isinstance(operand, Number) and own.data.dtype == F16._numpy:
+            # F16 is computed in 32 bits, where its 0.1 is not the number 0.1.
+            with np.errstate(all="ignore"):
+                operand.data = float(np.float16(operand.data))
+        return wrap(as_constant(op, own, operand))

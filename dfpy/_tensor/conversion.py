@@ -19,6 +19,10 @@ def read_numbers(operation: str, data: Any, dtype: StorageType) -> Array:
     if dtype.kind == "i" and not np.can_cast(array.dtype, dtype):
         with np.errstate(all="ignore"):
             altered = array[(array.astype(dtype) != array) | (array >= np.float64(2**63))]
+        if array.dtype.kind == "f" and isinstance(data, list | tuple) and not altered.size:
+            altered = array[
+                abs(array) >= np.float64(2**53)
+            ]  # an int beside floats may have been rounded
         if altered.size:
             raise DTypeError(
                 f"{operation}: {altered[0]} is not a value of I64. "
@@ -36,10 +40,12 @@ def _as_array(operation: str, data: Any) -> Array:
         return np.from_dlpack(data)
     try:
         return np.asarray(data)
-    except ValueError as error:
-        if "inhomogeneous" not in str(error):
-            raise
-        raise ragged(operation) from None
+    except (ValueError, TypeError, RuntimeError) as error:
+        if "inhomogeneous" in str(error):
+            raise ragged(operation) from None
+        raise DTypeError(
+            f"{operation}: cannot read this {type(data).__name__}, so convert it first: {error}"
+        ) from error
 
 
 def _from_objects(operation: str, array: Array) -> Array:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, Generic, Literal
 
 from dfpy import _refusals
-from dfpy._autodiff.value import leaf
+from dfpy._autodiff.value import Value, leaf
 from dfpy._devices import resolve
 from dfpy._devices.interface import Device, Shape
 from dfpy._dtypes import F32, DType, to_numpy
@@ -85,6 +85,9 @@ class _Ranked(Tensor[S, H, E]):
         """Random numbers, uniform on [0, 1). `rng` is a seed or a NumPy `Generator`."""
         return cls._drawn("rand", "uniform", sizes, rng, dtype, device)
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return _restore, (self._copyable(),)
+
     @classmethod
     def _filled(
         cls, method: str, sizes: Shape, value: Scalar, dtype: type[DType], device: str | Device
@@ -117,6 +120,11 @@ class _Ranked(Tensor[S, H, E]):
         rules.check_data_rank(operation, shape, cls._rank)
         check_sizes(operation, shape)
         return shape
+
+
+def _restore(value: Value) -> Any:
+    """Here, so that unpickling in a new process imports the classes."""
+    return wrap(value)
 
 
 class Tensor0D(_Ranked[tuple[()], H, E], Generic[H, E]):

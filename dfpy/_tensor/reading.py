@@ -99,9 +99,6 @@ class Reading(Core[S, H, E]):
         value = self._copyable()
         return wrap(Value(value.data, value.device, value.node and Computed([value.node])))
 
-    def __reduce__(self) -> tuple[object, ...]:
-        return wrap, (self._copyable(),)
-
     def _copyable(self) -> Value:
         if self._tape is not None:
             raise OperandError(

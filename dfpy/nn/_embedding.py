@@ -8,10 +8,12 @@ from dfpy import _refusals
 from dfpy._devices.interface import Device
 from dfpy._dtypes import I64
 from dfpy._errors import OutOfRangeError
+from dfpy._shapes.axes import check_sizes, read_sizes
 from dfpy._tensor.core import tensor_argument
 from dfpy._tensor.ranks import Tensor0D, Tensor1D, Tensor2D, Tensor3D, Tensor4D
 from dfpy._tensor.state import parameter
 from dfpy._tensor.types import DEFAULT_DTYPE, H2, A, B, C, E, In, NoneTape, Out, Seed, SizeOf
+from dfpy.nn._initial import check_float_type
 from dfpy.nn._module import Module
 
 
@@ -32,6 +34,8 @@ class Embedding(Module, Generic[In, Out, E]):
         dtype: type[E] = DEFAULT_DTYPE,
         device: str | Device = "cpu",
     ) -> None:
+        check_sizes("Embedding", read_sizes("Embedding", (num_embeddings, embedding_dim)))
+        check_float_type("Embedding", dtype)
         self.weight = parameter(
             Tensor2D.randn(num_embeddings, embedding_dim, rng=rng, dtype=dtype, device=device)
         )
@@ -49,10 +53,15 @@ class Embedding(Module, Generic[In, Out, E]):
         ids._own("Embedding")
         if ids.dtype is not I64:
             raise _refusals.needs_dtype("Embedding", "I64", ids.dtype.__name__)
-        rows = self.weight.trace(on=x).take(x.ref)
         # Unlike take, a table has no end to count from: a negative id is a mistake.
-        if ids._value.data.size and (lowest := x.ref.min().item()) < 0:
-            raise OutOfRangeError(f"Embedding: id {lowest} is negative. Number the ids from 0.")
+        count, numbers = len(self.weight), ids._value.data
+        for extreme in (numbers.min(), numbers.max()) if numbers.size else ():
+            if not 0 <= extreme < count:
+                raise OutOfRangeError(
+                    f"Embedding: id {extreme} is out of range for {count} rows. "
+                    f"Number the ids from 0 to {count - 1}, or make the table larger."
+                )
+        rows = self.weight.trace(on=x).take(x.ref)
         return ids._pass_on("Embedding", rows._value)
 
     def __repr__(self) -> str:

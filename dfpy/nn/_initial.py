@@ -5,17 +5,24 @@ from collections.abc import Callable
 from typing import Any
 
 from dfpy._devices.interface import Device
-from dfpy._dtypes import DType
+from dfpy._dtypes import DType, to_numpy
+from dfpy._errors import DTypeError
 from dfpy._tensor.random import generator
 from dfpy._tensor.ranks import Tensor1D
 from dfpy._tensor.state import parameter
 from dfpy._tensor.types import Seed
 
 
+def check_float_type(layer: str, dtype: type[DType]) -> None:
+    if to_numpy(layer, dtype).kind != "f":
+        raise DTypeError(f"{layer}: weights cannot be {dtype.__name__}. Use df.F32, F64 or F16.")
+
+
 def uniform_parameters(
     layer: str, inputs: int, rng: Seed | None, dtype: type[DType], device: str | Device
 ) -> Callable[..., Any]:
     """Makes parameters of given sizes, uniform within ±1/sqrt(inputs), as PyTorch does."""
+    check_float_type(layer, dtype)
     bound, source = 1 / math.sqrt(max(inputs, 1)), generator(layer, rng)
 
     def draw(*sizes: int) -> Any:

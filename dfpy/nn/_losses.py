@@ -4,8 +4,7 @@ from typing import Any, TypeVar
 
 from dfpy._dtypes import I64
 from dfpy._ops import softmax
-from dfpy._ops.pointwise import SQUARED_ERROR
-from dfpy._ops.reductions import mean
+from dfpy._ops.reductions import mean_squared_error
 from dfpy._shapes import rules
 from dfpy._tensor.core import tensor_argument
 from dfpy._tensor.ranks import Tensor0D
@@ -20,8 +19,8 @@ def mse(prediction: Tensor[S, H2, E2], target: Tensor[S, NoneTape, E2]) -> Tenso
     emit = tensor_argument("mse", prediction)._own("mse")
     predicted, wanted = prediction._floats("mse"), prediction._untaped("mse", target)
     shape = rules.same("mse", predicted.data.shape, wanted.data.shape)
-    errors = emit(SQUARED_ERROR, predicted, wanted)
-    return prediction._pass_on("mse", mean(emit, errors, tuple(range(len(shape)))))
+    loss = mean_squared_error(emit, predicted, wanted, tuple(range(len(shape))))
+    return prediction._pass_on("mse", loss)
 
 
 def cross_entropy(

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import copy
-from collections import deque
+from collections import UserDict, deque
 from collections.abc import Iterable, Mapping
+from dataclasses import is_dataclass
 from functools import cache
-from types import MemberDescriptorType
+from types import MappingProxyType, MemberDescriptorType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, Final, Literal, Self, TypeAlias, get_args
 
 from dfpy._errors import ArgumentError
@@ -28,7 +29,7 @@ class Module:
     """Subclass this and write `__call__`. There is no need to call `super().__init__()`.
 
     A module finds parameters, buffers and other modules in its attributes and dataclass fields,
-    and in lists, tuples and dicts there. Their names are dotted paths, as in PyTorch.
+    and in lists, tuples, dicts and dataclasses there. Their names are dotted paths, as in PyTorch.
     """
 
     _mode: Mode = "auto"
@@ -81,12 +82,15 @@ class Module:
 
     def _attributes(self) -> Iterable[tuple[object, object]]:
         """The name and value of whatever may hold state. A name of `None` adds no prefix."""
-        kind: type = type(self)
-        slots = _slot_names(kind)
-        if not slots:
-            return vars(self).items()
-        filled = [(name, getattr(self, name)) for name in slots if hasattr(self, name)]
-        return [*filled, *vars(self).items()]
+        return _attributes_of(self)
+
+
+def _attributes_of(owner: object) -> Iterable[tuple[object, object]]:
+    kind: type = type(owner)
+    slots, others = _slot_names(kind), getattr(owner, "__dict__", {}).items()
+    if not slots:
+        return others
+    return [*[(name, getattr(owner, name)) for name in slots if hasattr(owner, name)], *others]
 
 
 @cache
@@ -95,7 +99,7 @@ def _slot_names(kind: type) -> list[str]:
         name
         for base in reversed(kind.__mro__)
         for name, member in vars(base).items()
-        if isinstance(member, MemberDescriptorType)
+        if isinstance(member, MemberDescriptorType) and name != "__dict__"
     ]
 
 
@@ -122,8 +126,12 @@ class _Contents:
                 inside = item._attributes()
             elif isinstance(item, list | tuple | deque):
                 inside = enumerate(item)
-            elif isinstance(item, dict):
+            elif isinstance(item, dict | MappingProxyType | UserDict):
                 inside = item.items()
+            elif isinstance(item, SimpleNamespace) or (
+                is_dataclass(item) and not isinstance(item, type)
+            ):
+                inside = _attributes_of(item)
             else:
                 continue
             if id(item) not in self._ancestors:

@@ -74,3 +74,52 @@ def test_numpy_and_numba_keep_their_settings():
         print(before == settings())
     """
     assert output_of(script, NUMBA_DISABLE_JIT=1) == "True"
+
+
+# Runs `interfere` in the middle of Numba's import, at a cold start.
+DURING_IMPORT = """
+    import os, signal, sys, threading, time
+    from dfpy import Tensor1D
+
+    class Spy:
+        def find_spec(self, name, path, target=None):
+            if name == "numba.core.types.containers" and self in sys.meta_path:
+                sys.meta_path.remove(self)
+                interfere()
+
+    sys.meta_path.insert(0, Spy())
+    x = Tensor1D.zeros(1000)
+"""
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+def test_a_fork_while_another_thread_compiles(tmp_path):
+    script = """
+    reached = threading.Event()
+
+    def interfere():
+        reached.set()
+        time.sleep(0.2)
+        __import__("logging").getLogger("compiler")
+
+    threading.Thread(target=x.exp).start()
+    reached.wait()
+    if os.fork() == 0:
+        os._exit(int(x.exp()[0].item()))
+    print(os.waitstatus_to_exitcode(os.wait()[1]))
+    """
+    assert output_of(DURING_IMPORT + script, DFPY_CACHE_DIR=tmp_path, timeout=120) == "1"
+
+
+def test_an_interrupted_first_compile_can_be_tried_again(tmp_path):
+    script = """
+    def interfere():
+        signal.raise_signal(signal.SIGINT)
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        x.exp()
+    except KeyboardInterrupt:
+        print(x.exp()[0].item())
+    """
+    assert output_of(DURING_IMPORT + script, DFPY_CACHE_DIR=tmp_path) == "1.0"

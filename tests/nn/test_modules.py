@@ -2,7 +2,8 @@
 
 import copy
 import pickle
-from dataclasses import dataclass
+from dataclasses import dataclass, make_dataclass
+from types import MappingProxyType, SimpleNamespace
 
 import numpy as np
 import pytest
@@ -145,3 +146,10 @@ def test_embedding_trains_the_rows_that_traced_ids_name():
     rows = table(tensor([[2, 0], [2, 2]], df.I64).trace())
     assert rows.ref[0, 1].tolist() == table.weight[0].tolist()
     assert rows.sum().backward()[table.weight].tolist() == [[1, 1], [0, 0], [3, 3]]
+
+
+def test_layers_in_plain_holders_are_found():
+    model, layer = nn.Module(), nn.Linear(1, 1, bias=False)
+    model.pair = make_dataclass("Pair", ["left"], slots=True)(SimpleNamespace(inner=layer))
+    model.table = MappingProxyType({"key": layer})
+    assert list(model.state_dict()) == ["pair.left.inner.weight", "table.key.weight"]

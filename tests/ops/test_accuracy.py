@@ -66,3 +66,11 @@ def test_long_reductions_stay_accurate(shape, axis, rng):
     for name in ("sum", "mean", "max", "min"):
         assert ulps(getattr(x, name)(axis).numpy(), getattr(exact, name)(axis)).max() <= 1
     np.testing.assert_allclose(x.logsumexp(axis).numpy(), special.logsumexp(exact, axis), 1e-6)
+
+
+@pytest.mark.parametrize("exponent", [1 / 3, 0.1, -0.49, -2.7, 0.5, 1.7, 3])
+def test_the_derivative_of_a_power_is_within_four_ulp(exponent, rng):
+    x = tensor(10 ** rng.uniform(-30, 30, 5000))
+    actual = (x.trace() ** exponent).sum().backward()[x].numpy()
+    rounded = float(np.float32(exponent))
+    assert worst_error(actual, rounded * x.numpy().astype(float) ** (rounded - 1)) <= 4

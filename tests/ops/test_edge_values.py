@@ -27,6 +27,11 @@ CASES = {
     "far sigmoid": (lambda x: x.sigmoid(), [-200, 200], [0, 1], [0, 0]),
     "std of equals": (lambda x: x.std(1), [0.1, 0.1, 0.1], 0, [0, 0, 0]),
     "var far from 0": (lambda x: x.var(1), [10000, 10001, 10002], 2 / 3, [-2 / 3, 0, 2 / 3]),
+    "large std": (lambda x: x.std(1), [1e20, -1e20], 1e20, [0.5, -0.5]),
+    "small std": (lambda x: x.std(1), [1e-25, -1e-25], 1e-25, [0.5, -0.5]),
+    "large var": (lambda x: x.var(1), [2e19, 0, 0, 0], 7.5e37, [7.5e18, *[-2.5e18] * 3]),
+    "wide std of equals": (lambda x: (x.astype(df.F64) / 10).std(1), [1] * 7, 0, [0] * 7),
+    "steep power": (lambda x: x**-0.25, [2.0**-103], [2**25.75], [-(2**126.75)]),
     "large mean": (lambda x: x.mean(1), [3e38, 3e38], 3e38, [0.5, 0.5]),
     "tied max": (lambda x: x.max(1), [2, 2, 1], 2, [0.5, 0.5, 0]),
     "tied min": (lambda x: x.min(1), [-INF, -INF, 1], -INF, [0.5, 0.5, 0]),
@@ -119,3 +124,28 @@ def test_nan_wins_a_pool():
 def test_a_repeated_index_adds_its_gradients():
     x = tensor([1, 1])
     assert (x.trace().take([0, 0]) * tensor([2, 3])).sum().backward()[x].tolist() == [5, 0]
+
+
+def test_half_floats_compare_with_the_nearest_half():
+    x = tensor([0.1], df.F16)
+    assert [compare(0.1).tolist() for compare in (x.eq, x.lt, x.gt)] == [[True], [False], [False]]
+    assert x.lt(1e9).tolist() == [True]
+
+
+def test_mse_of_half_floats_is_computed_wide():
+    x = df.Tensor1D.full(3_000_000, value=100, dtype=df.F16)
+    gradient = nn.mse(x.trace(), df.zeros_like(x)).backward()[x]
+    assert gradient[0].item() == pytest.approx(200 / 3e6, rel=1e-3)
+    outlier = tensor([300] + [0] * 99, df.F16)
+    assert nn.mse(outlier, df.zeros_like(outlier)).item() == 900
+
+
+def test_no_numpy_error_setting_gets_in_the_way():
+    with np.errstate(all="raise"):
+        assert df.Tensor1D.randn(100_000, rng=0, dtype=df.F16).std().item() == pytest.approx(
+            1, 0.01
+        )
+
+
+def test_take_reads_only_what_it_picks():
+    assert tensor([1, 2]).broadcast(2**40, axis=0).take([5]).tolist() == [[1, 2]]

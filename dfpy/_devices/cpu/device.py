@@ -11,7 +11,7 @@ import numpy as np
 from dfpy._devices.array_module import ArrayModuleDevice, check_labels, draw
 from dfpy._devices.cpu import abi
 from dfpy._devices.cpu.buffers import BufferPool
-from dfpy._devices.cpu.locking import compiler_lock
+from dfpy._devices.cpu.locking import compiler_lock, import_whole
 from dfpy._devices.interface import Array, Call, Reduction, Shape, StorageType
 from dfpy._dtypes import F16, F32
 from dfpy._expressions.program import Program
@@ -46,6 +46,7 @@ class CpuDevice(ArrayModuleDevice):
     def _start(self) -> "Planner":
         with compiler_lock:
             if self._planner is None:
+                import_whole("llvmlite.binding")
                 from dfpy._devices.cpu.plans import Planner
 
                 self._planner = Planner(self.buffers)

@@ -11,6 +11,7 @@ import numpy as np
 from dfpy._devices.cpu import abi, linker
 from dfpy._devices.cpu.host import host
 from dfpy._devices.cpu.limits import thread_count
+from dfpy._devices.cpu.locking import import_whole
 from dfpy._devices.interface import Array, StorageType
 from dfpy._expressions.program import Program
 
@@ -23,6 +24,7 @@ def kernel(name: str, element: str = "float64") -> int:
     """The address of the Numba function `name` in `kernels/`, compiled for a type of element."""
 
     def build(symbol: str) -> str:
+        import_whole("numba")
         from dfpy._devices.cpu.kernels.compiler import to_llvm
 
         module, _, function = name.partition(".")
