@@ -35,14 +35,15 @@ def reshape(shape: tuple[D, ...], sizes: tuple[D, ...]) -> tuple[D, ...]:
 
 def _counts_differ(have: Dim, want: Dim) -> bool:
     # A name can hide any count (Width may be Heads * Depth, or 64), so little proves a mistake:
-    # the same names with another factor, or the same factor with a name left out.
+    # the same names with another factor, or the same factor with a name left out or one swapped.
     (factor, names), (other_factor, other_names) = factors(have), factors(want)
     if not differ(have, want):
         return False
     if names == other_names:
         return True
     mine, theirs = Counter(names), Counter(other_names)
-    return factor == other_factor and (mine < theirs or theirs < mine)
+    is_swap = (mine - theirs).total() == (theirs - mine).total() == 1
+    return factor == other_factor and (mine < theirs or theirs < mine or is_swap)
 
 
 def _leaves_remainder(have: Dim, want: Dim) -> bool:

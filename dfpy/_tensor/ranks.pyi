@@ -8,7 +8,7 @@ adds the sizes.
 # mypy: disable-error-code="override, overload-overlap"
 
 from collections.abc import Sequence
-from typing import Any, Generic, Literal, SupportsIndex, TypeAlias, overload
+from typing import Any, Generic, Literal, Self, SupportsIndex, TypeAlias, overload
 
 from typing_extensions import TypeVar
 
@@ -18,6 +18,7 @@ from dfpy._shapes.windows import Padding, Pair
 from dfpy._tensor.reductions import Axis
 from dfpy._tensor.tensor import Tensor
 from dfpy._tensor.types import (
+    MYPY,
     A,
     B,
     C,
@@ -51,22 +52,37 @@ _SameRank = TypeVar("_SameRank", covariant=True, default=Any)
 _Lower = TypeVar("_Lower", covariant=True, default=Any)
 _Higher = TypeVar("_Higher", covariant=True, default=Any)
 _Positions = TypeVar("_Positions", covariant=True, default=Any)
+# What an operand's shape must be. Without the plugin, a size may be a plain `int` on either side.
+_Rank = TypeVar("_Rank", bound=tuple[int, ...], default=Any)
 
 _Where: TypeAlias = str | Device
 
 class _Ranked(
-    Tensor[S, H, E], Generic[S, H, E, _Untaped, _Mask, _SameRank, _Lower, _Higher, _Positions]
+    Tensor[S, H, E],
+    Generic[S, H, E, _Untaped, _Mask, _SameRank, _Lower, _Higher, _Positions, _Rank],
 ):
     @property
     def ref(self) -> _Untaped: ...
     def detach(self) -> _Untaped: ...
     def split_tape(self) -> tuple[_Untaped, H]: ...
-    def eq(self, other: Tensor[S, Tape, E] | Scalar) -> _Mask: ...
-    def ne(self, other: Tensor[S, Tape, E] | Scalar) -> _Mask: ...
-    def lt(self, other: Tensor[S, Tape, E] | Scalar) -> _Mask: ...
-    def le(self, other: Tensor[S, Tape, E] | Scalar) -> _Mask: ...
-    def gt(self, other: Tensor[S, Tape, E] | Scalar) -> _Mask: ...
-    def ge(self, other: Tensor[S, Tape, E] | Scalar) -> _Mask: ...
+    if not MYPY:  # mypy tries __radd__ first unless one class defines both it and __add__
+        def __add__(self, other: Tensor[_Rank, NoneTape, E] | Scalar) -> Self: ...
+        def __sub__(self, other: Tensor[_Rank, NoneTape, E] | Scalar) -> Self: ...
+        def __mul__(self, other: Tensor[_Rank, NoneTape, E] | Scalar) -> Self: ...
+        def __truediv__(self, other: Tensor[_Rank, NoneTape, E] | Scalar) -> Self: ...
+        def __pow__(self, other: Tensor[_Rank, NoneTape, E] | Scalar) -> Self: ...
+        def minimum(self, other: Tensor[_Rank, NoneTape, E] | Scalar) -> Self: ...
+        def maximum(self, other: Tensor[_Rank, NoneTape, E] | Scalar) -> Self: ...
+        def where(
+            self, mask: Tensor[_Rank, NoneTape, Bool], other: Tensor[_Rank, NoneTape, E] | Scalar
+        ) -> Self: ...
+
+    def eq(self, other: Tensor[_Rank, Tape, E] | Scalar) -> _Mask: ...
+    def ne(self, other: Tensor[_Rank, Tape, E] | Scalar) -> _Mask: ...
+    def lt(self, other: Tensor[_Rank, Tape, E] | Scalar) -> _Mask: ...
+    def le(self, other: Tensor[_Rank, Tape, E] | Scalar) -> _Mask: ...
+    def gt(self, other: Tensor[_Rank, Tape, E] | Scalar) -> _Mask: ...
+    def ge(self, other: Tensor[_Rank, Tape, E] | Scalar) -> _Mask: ...
     @overload
     def sum(self) -> Tensor0D[H, E]: ...
     @overload
@@ -193,6 +209,9 @@ class _Ranked(
     @overload
     def broadcast_like(self, other: Tensor[_S, Tape, Any]) -> Tensor[_S, H, E]: ...
 
+class _AnyRank(Tensor[Any, H, E], Any, Generic[H, E]):  # type: ignore[misc]
+    """The plugin's type for what untyped layers give: a tensor that may be used as any rank."""
+
 class Tensor0D(
     _Ranked[
         tuple[()],
@@ -204,6 +223,7 @@ class Tensor0D(
         Any,
         Tensor1D[Dyn, H, E],
         Any,
+        tuple[()],
     ],
     Generic[H, E],
 ):
@@ -251,6 +271,7 @@ class Tensor1D(
         Tensor0D[H, E],
         Tensor2D[Dyn, Dyn, H, E],
         Tensor0D[NoneTape, I64],
+        tuple[Dyn],
     ],
     Generic[A, H, E],
 ):
@@ -320,6 +341,7 @@ class Tensor2D(
         Tensor1D[Dyn, H, E],
         Tensor3D[Dyn, Dyn, Dyn, H, E],
         Tensor1D[Dyn, NoneTape, I64],
+        tuple[Dyn, Dyn],
     ],
     Generic[A, B, H, E],
 ):
@@ -400,6 +422,7 @@ class Tensor3D(
         Tensor2D[Dyn, Dyn, H, E],
         Tensor4D[Dyn, Dyn, Dyn, Dyn, H, E],
         Tensor2D[Dyn, Dyn, NoneTape, I64],
+        tuple[Dyn, Dyn, Dyn],
     ],
     Generic[A, B, C, H, E],
 ):
@@ -499,6 +522,7 @@ class Tensor4D(
         Tensor3D[Dyn, Dyn, Dyn, H, E],
         Any,
         Tensor3D[Dyn, Dyn, Dyn, NoneTape, I64],
+        tuple[Dyn, Dyn, Dyn, Dyn],
     ],
     Generic[A, B, C, D, H, E],
 ):

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, TypeAlias, Union, final
 
-from typing_extensions import TypeVar
+from typing_extensions import TypeAliasType, TypeVar
 
 from dfpy._autodiff.tape import Recording
 from dfpy._dtypes import F32, DType
@@ -50,23 +50,41 @@ _Left = TypeVar("_Left", bound=Size)
 _Right = TypeVar("_Right", bound=Size)
 
 
-class Mul(int, Generic[_Left, _Right]):
+MYPY = False  # mypy takes this name to be true; other checkers have no plugin to work sizes out
+
+if MYPY or not TYPE_CHECKING:
+
+    class Mul(int, Generic[_Left, _Right]):
+        """The product of two sizes, for annotations: `Tensor2D[Mul[Batch, Seq], Width]`."""
+
+else:
+    _Unknown = TypeAliasType("_Unknown", Any, type_params=(_Left, _Right))
+    Mul: TypeAlias = _Unknown[_Left, _Right]
     """The product of two sizes, for annotations: `Tensor2D[Mul[Batch, Seq], Width]`."""
 
+# pyright gives a user's `MLP(12, 2)` the sizes `int`, which must still take a tensor of width 12.
+if MYPY:
+    S = TypeVar("S", bound=tuple[int, ...], default=Any)
+    A = TypeVar("A", bound=Size, default=Any)
+    B = TypeVar("B", bound=Size, default=Any)
+    C = TypeVar("C", bound=Size, default=Any)
+    D = TypeVar("D", bound=Size, default=Any)
+else:
+    S = TypeVar("S", bound=tuple[int, ...], default=Any, covariant=True)
+    A = TypeVar("A", bound=Size, default=Any, covariant=True)
+    B = TypeVar("B", bound=Size, default=Any, covariant=True)
+    C = TypeVar("C", bound=Size, default=Any, covariant=True)
+    D = TypeVar("D", bound=Size, default=Any, covariant=True)
 
-S = TypeVar("S", bound=tuple[int, ...], default=Any)
 H = TypeVar("H", bound=Tape, default=NoneTape, covariant=True)
 E = TypeVar("E", bound=DType, default=F32)
-A = TypeVar("A", bound=Size, default=Any)
-B = TypeVar("B", bound=Size, default=Any)
-C = TypeVar("C", bound=Size, default=Any)
-D = TypeVar("D", bound=Size, default=Any)
-In = TypeVar("In", bound=Size, default=Any)
-Out = TypeVar("Out", bound=Size, default=Any)
+
+# Covariant, so that a list of layers of several widths is not a `list[object]`.
+In = TypeVar("In", bound=Size, default=Any, covariant=True)
+Out = TypeVar("Out", bound=Size, default=Any, covariant=True)
 
 # A size argument that sets a type variable. pyright would widen a literal to `int`, which would
 # fit no other size; given the union, it leaves the variable unknown.
-MYPY = False
 if MYPY:
     SizeOf: TypeAlias = Annotated[_Left, "size"]
 else:

@@ -1,13 +1,14 @@
 """A call to dfpy as the static rules see it, with the checks that twin the run time's."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 
 from mypy.errorcodes import ARG_TYPE, ErrorCode
 from mypy.maptype import map_instance_to_supertype
 from mypy.messages import format_type_bare
 from mypy.nodes import ARG_STAR, ARG_STAR2, Expression, ListExpr, StarExpr, TupleExpr
 from mypy.plugin import FunctionContext, MethodContext
-from mypy.subtypes import is_equivalent
+from mypy.subtypes import is_equivalent, is_subtype
 from mypy.types import (
     AnyType,
     FunctionLike,
@@ -26,8 +27,10 @@ from dfpy._shapes.sizes import UNKNOWN, Dim, Dims
 from dfpy.mypy._internals import class_named, type_of
 from dfpy.mypy._sizes import DYN, literal_of, size_of_expression, size_of_type
 from dfpy.mypy._tensors import (
+    ANY_RANK,
     NONE_TAPE,
     StaticTensor,
+    any_rank_type,
     as_tensor,
     fixed_items,
     fullname_of,
@@ -141,6 +144,22 @@ class Call:
             sizes += more
         return sizes
 
+    def check_whole_numbers(self) -> None:
+        """Every argument is one size or axis."""
+        for given in chain.from_iterable(self._types):
+            if not self.is_whole_number(given):
+                is_shape = fullname_of(given) in ("builtins.list", "builtins.tuple")
+                mend = (
+                    f"Pass each as its own argument, as in x.{self.operation}(*numbers)."
+                    if is_shape or fixed_items(given) is not None
+                    else "Divide with // and not /, or convert with int()."
+                )
+                got = format_type_bare(given, self.api.options)
+                raise Refused(f"{self.operation}: expected integers, got {got}. {mend}", ARG_TYPE)
+
+    def is_whole_number(self, given: Type) -> bool:
+        return is_subtype(given, self.instance("typing.SupportsIndex"))
+
     def literal(self, parameter: str, default: object = None) -> object:
         """A literal argument's value; `None` if it is not a literal."""
         given = self.types(parameter)
@@ -222,6 +241,8 @@ class Call:
 
     def result(self, like: StaticTensor, dims: Dims | None) -> Type:
         """A tensor with the tape and element type of `like`."""
+        if dims is None and fullname_of(like.type) == ANY_RANK:
+            return any_rank_type(self.api, like.tape, like.dtype)
         return tensor_type(self.api, dims, like.tape, like.dtype)
 
     def expect_rank(self, like: StaticTensor, rank: int | None) -> Type:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Final
 
-from mypy.nodes import SymbolNode, SymbolTableNode, TypeInfo
+from mypy.nodes import SymbolNode, SymbolTableNode, TypeAlias, TypeInfo
 from mypy.plugin import (
     AnalyzeTypeContext,
     AttributeContext,
@@ -30,6 +30,7 @@ class Dispatch:
     def __init__(self, lookup: Callable[[str], SymbolTableNode | None]) -> None:
         self._lookup = lookup
         self._flow_pass = AfterChecking(_flow.check)
+        self._is_reading_alias = False
 
     def function_signature(
         self, fullname: str
@@ -45,6 +46,8 @@ class Dispatch:
         self._schedule_flow_pass()
         if rule := CALLABLES.get(fullname):
             return rule.result
+        if fullname in (_rules.containers.SEQUENTIAL, _rules.containers.RESIDUAL):
+            return _rules.containers.check_layers
         signatures = self._users_signatures(fullname)
         return _generics.multiply_out if any(map(_generics.gives_products, signatures)) else None
 
@@ -63,10 +66,32 @@ class Dispatch:
 
     def attribute(self, fullname: str) -> Callable[[AttributeContext], Type] | None:
         self._schedule_flow_pass()
-        return _ATTRIBUTES.get(fullname)
+        if hook := _ATTRIBUTES.get(fullname):
+            return hook
+        owner_name, _, name = fullname.rpartition(".")
+        owner = self._node(owner_name)
+        member = owner.get(name) if isinstance(owner, TypeInfo) else None
+        holds_products = member and member.type and _generics.has_product(member.type)
+        return _generics.multiply_out_attribute if holds_products else None
 
     def annotation(self, fullname: str) -> Callable[[AnalyzeTypeContext], Type] | None:
-        return _generics.analyze_product if fullname == MUL else None
+        if fullname == MUL:
+            return _generics.analyze_product
+        alias = None if self._is_reading_alias else self._node(fullname)
+        if (
+            isinstance(alias, TypeAlias)
+            and alias.alias_tvars
+            and _generics.has_product(alias.target)
+        ):
+            return self._read_alias
+        return None
+
+    def _read_alias(self, context: AnalyzeTypeContext) -> Type:
+        self._is_reading_alias = True  # or mypy would hand the same annotation back to this hook
+        try:
+            return _generics.analyze_alias(context)
+        finally:
+            self._is_reading_alias = False
 
     def _schedule_flow_pass(self) -> None:
         """Being asked for a hook shows which body mypy is checking, and shadows no other plugin."""

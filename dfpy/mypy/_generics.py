@@ -6,6 +6,7 @@ from mypy.expandtype import expand_type
 from mypy.nodes import Decorator, FuncDef, OverloadedFuncDef, SymbolNode, TypeInfo
 from mypy.plugin import (
     AnalyzeTypeContext,
+    AttributeContext,
     CheckerPluginInterface,
     FunctionContext,
     FunctionSigContext,
@@ -51,6 +52,17 @@ def analyze_product(context: AnalyzeTypeContext) -> Type:
     return size_type(size_of_type(factors[0]) * size_of_type(factors[1]), context.api.named_type)
 
 
+def analyze_alias(context: AnalyzeTypeContext) -> Type:
+    """An alias's arguments are put in as they come, so its products must be spelled anew."""
+
+    def respell(product: Type) -> Type:
+        size = size_of_type(product)
+        is_ready = all(map(is_resolved, _parts(product)))
+        return size_type(size, context.api.named_type) if is_ready else product
+
+    return _replace_products(context.api.analyze_type(context.type), respell)
+
+
 def is_resolved(given: Type) -> bool:
     """False while mypy is still reading the definition, or if this is an alias's own variable."""
     return size_of_type(given) is not UNKNOWN or isinstance(get_proper_type(given), AnyType)
@@ -66,11 +78,11 @@ def signatures_of(node: SymbolNode | None) -> list[CallableType]:
 
 
 def takes_sizes(signature: CallableType) -> bool:
-    return any(is_size_variable(t) or _has_product(t) for t in signature.arg_types)
+    return any(is_size_variable(t) or has_product(t) for t in signature.arg_types)
 
 
 def gives_products(signature: CallableType) -> bool:
-    return _has_product(signature.ret_type)
+    return has_product(signature.ret_type)
 
 
 def bind_sizes(context: FunctionSigContext | MethodSigContext) -> CallableType:
@@ -115,6 +127,10 @@ def multiply_out(context: FunctionContext | MethodContext) -> Type:
     return _multiplied_out(context.api, context.default_return_type)
 
 
+def multiply_out_attribute(context: AttributeContext) -> Type:
+    return _multiplied_out(context.api, context.default_attr_type)
+
+
 def _multiplied_out(api: CheckerPluginInterface, given: Type) -> Type:
     """Once its variables are known, `Mul[4, 8]` is 32."""
     return _replace_products(given, lambda product: type_of_size(api, size_of_type(product)))
@@ -126,9 +142,9 @@ def _without_products(given: Type, free: set[TypeVarId]) -> Type:
     )
 
 
-def _has_product(given: Type) -> bool:
+def has_product(given: Type) -> bool:
     proper = get_proper_type(given)
-    return fullname_of(proper) == MUL or any(map(_has_product, _parts(given)))
+    return fullname_of(proper) == MUL or any(map(has_product, _parts(given)))
 
 
 def _parts(given: Type) -> Sequence[Type]:
@@ -142,7 +158,7 @@ def _parts(given: Type) -> Sequence[Type]:
 
 def _replace_products(given: Type, replace: Callable[[Type], Type]) -> Type:
     proper = get_proper_type(given)
-    if not _has_product(given):
+    if not has_product(given):
         return given
     if fullname_of(proper) == MUL:
         return replace(proper)

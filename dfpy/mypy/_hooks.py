@@ -19,15 +19,15 @@ from mypy.types import (
     TupleType,
     Type,
     UnionType,
-    flatten_nested_unions,
     get_proper_type,
 )
 
 from dfpy._errors import DfpyError, DTypeError, OperandError
 from dfpy.mypy import _codes
 from dfpy.mypy._call import Call, Refused
+from dfpy.mypy._operands import alternatives, argument_types, receiver_type
 from dfpy.mypy._sizes import DYN, is_size_variable
-from dfpy.mypy._tensors import as_tensor
+from dfpy.mypy._tensors import as_tensor, tensor_type
 
 Check: TypeAlias = Callable[[Call], Type]
 
@@ -38,12 +38,15 @@ _MAX_COMBINATIONS: Final = 64
 class Rule:
     check: Check
     operation: str
+    takes_anything: bool = False  # the rule checks the arguments that are not tensors, too
 
     def signature(self, context: FunctionSigContext | MethodSigContext) -> CallableType:
         declared, named = context.default_signature, context.api.named_generic_type
 
         def loosen(given: Type) -> Type:
             proper = get_proper_type(given)
+            if self.takes_anything:
+                return named("builtins.object", [])
             if is_size_variable(proper):
                 return named("builtins.int", [])
             if isinstance(proper, TupleType):
@@ -61,7 +64,9 @@ class Rule:
 
     def result(self, context: FunctionContext | MethodContext) -> Type:
         """Check the call for each combination of the tensors in its arguments' unions."""
-        choices = [list(itertools.product(*map(_alternatives, t))) for t in context.arg_types]
+        if isinstance(context, MethodContext):
+            context = context._replace(type=get_proper_type(receiver_type(context)))
+        choices = [list(itertools.product(*map(alternatives, t))) for t in argument_types(context)]
         results = []
         for types in itertools.islice(itertools.product(*choices), _MAX_COMBINATIONS):
             call = Call(context, self.operation, types)
@@ -69,7 +74,7 @@ class Rule:
                 results.append(self.check(call))
             except (DfpyError, Refused) as error:
                 context.api.fail(str(error), context.context, code=_code(error))
-                return call.fallback
+                return _after(error, call)
         return results[0] if len(results) == 1 else make_simplified_union(results)
 
 
@@ -77,11 +82,14 @@ TENSOR_METHODS: Final[dict[str, Rule]] = {}  # by the method's name
 CALLABLES: Final[dict[str, Rule]] = {}  # functions, classes and other methods, by their full names
 
 
-def method(*names: str, operation: str = "") -> Callable[[Check], Check]:
+def method(
+    *names: str, operation: str = "", takes_anything: bool = False
+) -> Callable[[Check], Check]:
     """Register the rule for methods of tensors."""
 
     def register(check: Check) -> Check:
-        TENSOR_METHODS.update({name: Rule(check, operation or name.strip("_")) for name in names})
+        for name in names:
+            TENSOR_METHODS[name] = Rule(check, operation or name.strip("_"), takes_anything)
         return check
 
     return register
@@ -103,9 +111,12 @@ def _holds_tensor(given: Type) -> bool:
     return as_tensor(given) is not None or any(as_tensor(argument) for argument in inner)
 
 
-def _alternatives(given: Type) -> list[Type]:
-    items = flatten_nested_unions([given])
-    return items if any(as_tensor(item) for item in items) else [given]
+def _after(error: Exception, call: Call) -> Type:
+    """With the tape on the wrong operand, the result's is unknown, and `backward` is no mistake."""
+    result = as_tensor(call.fallback)
+    if result is None or result.may_be_taped or _code(error) is not _codes.TAPE:
+        return call.fallback
+    return tensor_type(call.api, result.dims, DYN, result.dtype, result.shape)
 
 
 def _code(error: Exception) -> ErrorCode:

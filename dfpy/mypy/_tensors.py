@@ -19,6 +19,7 @@ from dfpy._shapes.sizes import Dims, show
 from dfpy.mypy._internals import class_named
 from dfpy.mypy._sizes import DYN, size_of_type, type_of_size
 
+ANY_RANK: Final = "dfpy._tensor.ranks._AnyRank"
 CORE: Final = "dfpy._tensor.core.Core"
 NONE_TAPE: Final = "dfpy._tensor.types.NoneTape"
 OWNED_TAPE: Final = "dfpy._tensor.types.OwnedTape"
@@ -76,6 +77,11 @@ def tensor_type(
     return Instance(
         class_named(api, f"dfpy._tensor.ranks.Tensor{len(dims)}D"), [*sizes, tape, dtype]
     )
+
+
+def any_rank_type(api: CheckerPluginInterface, tape: Type, dtype: Type) -> Instance:
+    """A tensor from code without types. As `Dyn` fits any size, it fits any rank."""
+    return Instance(class_named(api, ANY_RANK), [tape, dtype])
 
 
 def fixed_items(given: Type) -> list[Type] | None:

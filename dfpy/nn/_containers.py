@@ -1,9 +1,9 @@
 """Modules made of other modules."""
 
 from collections.abc import Iterable
-from typing import Any, Generic, TypeVarTuple
+from typing import Any, Generic, Unpack
 
-from typing_extensions import TypeVar
+from typing_extensions import TypeVar, TypeVarTuple
 
 from dfpy._errors import DfpyError, OperandError
 from dfpy._ops.pointwise import ADD
@@ -12,7 +12,7 @@ from dfpy._tensor.tensor import Tensor
 from dfpy._tensor.types import Tape
 from dfpy.nn._module import Module
 
-Layers = TypeVarTuple("Layers")
+Layers = TypeVarTuple("Layers", default=Unpack[tuple[Any, ...]])
 Layer = TypeVar("Layer", default=Any)
 T = TypeVar("T", bound=Tensor[Any, Tape, Any])
 

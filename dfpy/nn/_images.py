@@ -21,10 +21,10 @@ from dfpy._tensor.types import DEFAULT_DTYPE, E2, H2, A, B, Dyn, E, In, NoneTape
 from dfpy.nn._initial import uniform_parameters
 from dfpy.nn._module import Module
 
-Kernel = TypeVar("Kernel", default=Any)
-Stride = TypeVar("Stride", default=Any)
-Pad = TypeVar("Pad", default=Any)
-Dilation = TypeVar("Dilation", default=Any)
+Kernel = TypeVar("Kernel", default=Any, covariant=True)
+Stride = TypeVar("Stride", default=Any, covariant=True)
+Pad = TypeVar("Pad", default=Any, covariant=True)
+Dilation = TypeVar("Dilation", default=Any, covariant=True)
 
 
 class Conv2D(Module, Generic[In, Out, Kernel, Stride, Pad, Dilation, E]):

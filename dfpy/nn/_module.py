@@ -33,6 +33,10 @@ class Module:
 
     _mode: Mode = "auto"
 
+    if TYPE_CHECKING:  # so that the layers in a `list[nn.Module]` can be called
+
+        def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+
     @property
     def mode(self) -> Mode:
         """Whether layers that act differently in training do so. Setting it sets the children's.

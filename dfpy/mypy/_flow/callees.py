@@ -121,7 +121,7 @@ def layer_computes(layer: Type, seen: frozenset[str] = frozenset()) -> bool:
     if info.fullname.startswith("dfpy."):
         if info.name == "Sequential":
             return any(layer_computes(item, seen) for item in proper.args)
-        return info.name not in table.VIEWS
+        return info.name not in table.VIEWS and info.fullname != typed.MODULE
     if info.fullname in seen:
         return False
     # A user's layer: it is generic in the tape, and it has weights or layers to compute with.

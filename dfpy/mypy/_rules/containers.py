@@ -1,11 +1,15 @@
 """Containers, typed by following the input through each of their layers."""
 
-from mypy.erasetype import erase_typevars
-from mypy.errorcodes import ARG_TYPE, ErrorCode
+from itertools import chain
+
+from mypy.erasetype import erase_type, erase_typevars
+from mypy.errorcodes import ARG_TYPE, OPERATOR, ErrorCode
 from mypy.messages import format_type_bare
+from mypy.plugin import FunctionContext, MethodContext
 from mypy.subtypes import is_same_type, is_subtype
 from mypy.types import (
     CallableType,
+    FunctionLike,
     Instance,
     Type,
     UnpackType,
@@ -18,20 +22,50 @@ from dfpy.mypy import _codes
 from dfpy.mypy._call import Call, Refused
 from dfpy.mypy._hooks import function
 from dfpy.mypy._internals import first_parameters, try_call
+from dfpy.mypy._operands import argument_types
 from dfpy.mypy._sizes import DYN
 from dfpy.mypy._tensors import (
     NONE_TAPE,
     OWNED_TAPE,
     StaticTensor,
+    any_rank_type,
     as_tensor,
+    fixed_items,
     fullname_of,
     is_any,
     short_name,
-    tensor_type,
 )
 
+_COLLECTIONS = ("builtins.list", "builtins.tuple", "builtins.dict", "collections.OrderedDict")
 SEQUENTIAL = "dfpy.nn._containers.Sequential"
 RESIDUAL = "dfpy.nn._containers.Residual"
+MODULE = "dfpy.nn._module.Module"
+
+
+def check_layers(context: FunctionContext) -> Type:
+    """A container's constructor takes callables. mypy infers its type arguments unaided."""
+    name = short_name(context.default_return_type)
+    for layer in map(get_proper_type, chain.from_iterable(argument_types(context))):
+        if isinstance(layer, FunctionLike) and layer.is_type_obj():
+            problem = f"is a class. Make an instance: {layer.type_object().name}(...)."
+        elif fullname_of(layer) in _COLLECTIONS or fixed_items(layer) is not None:
+            problem = "is a collection. Pass a module or a function, each as its own argument."
+        else:
+            continue
+        context.api.fail(f"{name}: a layer {problem}", context.context, code=ARG_TYPE)
+        return erase_type(context.default_return_type)
+    return context.default_return_type
+
+
+@function(MODULE, "__call__", operation="Module")
+def some_module(call: Call) -> Type:
+    """A layer of which only the base class is known, as in a `list[nn.Module]`."""
+    assert isinstance(call.context, MethodContext)
+    if fullname_of(call.context.type) != MODULE:
+        name = short_name(call.context.type)
+        raise Refused(f"{name} has no __call__. Write one where PyTorch has forward.", OPERATOR)
+    given = call.types(0)
+    return _something_like(call, given[0]) if given and as_tensor(given[0]) else DYN
 
 
 @function(SEQUENTIAL, "__call__", operation="Sequential")
@@ -120,4 +154,4 @@ def _through_any_number(call: Call, layers: UnpackType, x: Type) -> Type:
 def _something_like(call: Call, x: Type) -> Type:
     """What an untyped layer gives: still a tensor, with the input's tape."""
     tensor = as_tensor(x)
-    return tensor_type(call.api, None, tensor.tape if tensor else DYN, DYN)
+    return any_rank_type(call.api, tensor.tape if tensor else DYN, DYN)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from mypy.errorcodes import ARG_TYPE
-from mypy.maptype import map_instance_to_supertype
 from mypy.messages import format_type_bare
 from mypy.nodes import (
     ARG_POS,
@@ -18,11 +17,9 @@ from mypy.nodes import (
 )
 from mypy.subtypes import is_subtype
 from mypy.types import (
-    Instance,
     NoneType,
     TupleType,
     Type,
-    flatten_nested_unions,
     get_proper_type,
 )
 
@@ -33,7 +30,8 @@ from dfpy._shapes.sizes import UNKNOWN, Dim, Dims
 from dfpy._shapes.views import check_position
 from dfpy.mypy._call import Call, Refused
 from dfpy.mypy._hooks import function, method
-from dfpy.mypy._internals import class_named, type_of
+from dfpy.mypy._internals import type_of
+from dfpy.mypy._operands import alternatives, item_type
 from dfpy.mypy._sizes import DYN, size_of_expression
 from dfpy.mypy._tensors import StaticTensor, as_tensor, fixed_items, fullname_of
 
@@ -43,6 +41,12 @@ _MOST_PIECES = 64  # a longer tuple is typed without its length
 
 @function(JOINING, "concat")
 def concat(call: Call) -> Type:
+    if any(fullname_of(given) == "builtins.list" or fixed_items(given) for given in call.types(0)):
+        raise Refused(
+            "concat: expected tensors, got a sequence. "
+            "Pass each as its own argument: df.concat(a, b) or df.concat(*tensors).",
+            ARG_TYPE,
+        )
     first, rest = call.tensor(0), [call.require_tensor(other) for other in call.types(1)]
     shapes = [tensor.dims for tensor in (first, *rest) if tensor.dims is not None]
     call.expect_rank(first, len(shapes[0]) if shapes else None)
@@ -93,10 +97,8 @@ def _items(call: Call) -> tuple[list[Type], Dim]:
     collection = get_proper_type(given[0])
     if (items := fixed_items(collection)) is not None:
         return items, len(items)
-    iterable = class_named(call.api, "typing.Iterable")
-    if isinstance(collection, Instance) and iterable in collection.type.mro:
-        item = map_instance_to_supertype(collection, iterable).args[0]
-        return flatten_nested_unions([item]), _length_of_comprehension(call, written)
+    if (item := item_type(call.api, collection)) is not None:
+        return alternatives(item), _length_of_comprehension(call, written)
     if as_tensor(collection) is not None:
         raise Refused(_refusals.not_a_tensor("stack", "one tensor", "a sequence of them"), ARG_TYPE)
     return [DYN], UNKNOWN

@@ -1,24 +1,27 @@
 """Views."""
 
+from mypy.errorcodes import INDEX
+from mypy.messages import format_type_bare
 from mypy.nodes import EllipsisExpr, Expression, SliceExpr, StarExpr, TupleExpr
 from mypy.plugin import AttributeContext
-from mypy.subtypes import is_subtype
-from mypy.types import NoneType, TupleType, Type, get_proper_type
+from mypy.types import NoneType, TupleType, Type, UnpackType, flatten_nested_unions, get_proper_type
 
 from dfpy._errors import ShapeError
 from dfpy._shapes import rules, views
 from dfpy._shapes.axes import check_rank, check_sizes, one_axis
 from dfpy._shapes.sizes import UNKNOWN, Dim, Symbolic
-from dfpy.mypy._call import Call
+from dfpy.mypy._call import Call, Refused
 from dfpy.mypy._codes import SHAPE
 from dfpy.mypy._hooks import method
 from dfpy.mypy._internals import type_of
-from dfpy.mypy._sizes import size_of_expression, type_of_size
+from dfpy.mypy._operands import item_type
+from dfpy.mypy._sizes import DYN, size_of_expression, type_of_size
 from dfpy.mypy._tensors import as_tensor, fullname_of, is_any, tensor_type
 
 
-@method("reshape")
+@method("reshape", takes_anything=True)
 def reshape(call: Call) -> Type:
+    call.check_whole_numbers()
     x, sizes = call.receiver, call.positional_sizes()
     call.expect_rank(x, None if sizes is None else len(sizes))
     if sizes is None:
@@ -26,8 +29,9 @@ def reshape(call: Call) -> Type:
     return call.result(x, views.reshape((UNKNOWN,) if x.dims is None else x.dims, sizes))
 
 
-@method("expect_shape")
+@method("expect_shape", takes_anything=True)
 def expect_shape(call: Call) -> Type:
+    call.check_whole_numbers()
     x, sizes = call.receiver, call.positional_sizes()
     call.expect_rank(x, None if sizes is None else len(sizes))
     if sizes is None:
@@ -46,8 +50,9 @@ def flatten(call: Call) -> Type:
     return call.result(x, views.flatten(x.dims, start, end))
 
 
-@method("permute")
+@method("permute", takes_anything=True)
 def permute(call: Call) -> Type:
+    call.check_whole_numbers()
     x, order = call.receiver, call.positional_sizes()
     call.expect_rank(
         x, len(x.dims) if x.dims is not None else None if order is None else len(order)
@@ -79,10 +84,12 @@ def broadcast_like(call: Call) -> Type:
     return call.fallback
 
 
-@method("__getitem__", operation="index")
+@method("__getitem__", operation="index", takes_anything=True)
 def index(call: Call) -> Type:
     x, written = call.receiver, call.expression(0)
     call.expect_rank(x, None)
+    for given in call.types(0):
+        _check_index(call, given)
     if x.dims is None or written is None:
         return call.fallback
     try:
@@ -93,6 +100,35 @@ def index(call: Call) -> Type:
     dropped = sum(isinstance(item, int | Symbolic) for item in items)
     call.expect_rank(x, len(x.dims) - dropped + items.count(None))
     return call.result(x, views.index(x.dims, items))
+
+
+def _check_index(call: Call, given: Type, *, in_tuple: bool = False) -> None:
+    for item in map(get_proper_type, flatten_nested_unions([given])):
+        if not in_tuple and isinstance(item, TupleType):
+            parts = [part for part in item.items if not isinstance(part, UnpackType)]
+        elif not in_tuple and fullname_of(item) == "builtins.tuple":
+            parts = [item_type(call.api, item) or DYN]
+        elif _is_index_item(call, item):
+            parts = []
+        else:
+            raise Refused(
+                f"index: cannot index with {format_type_bare(item, call.api.options)}. "
+                "Use integers, slices, ... and None; x.take(indices, axis=...) for positions; "
+                "or x.where(mask, other) for a mask.",
+                INDEX,
+            )
+        for part in parts:
+            _check_index(call, part, in_tuple=True)
+
+
+def _is_index_item(call: Call, given: Type) -> bool:
+    if (tensor := as_tensor(given)) and tensor.dims:
+        return False
+    return (
+        isinstance(get_proper_type(given), NoneType)
+        or fullname_of(given) in ("builtins.slice", "builtins.ellipsis", "types.EllipsisType")
+        or call.is_whole_number(given)
+    )
 
 
 class _RankUnknown(Exception):
@@ -111,7 +147,7 @@ def _index_item(call: Call, part: Expression) -> views.IndexItem:
         return None
     if fullname_of(given) == "builtins.slice":
         return slice(UNKNOWN, UNKNOWN)
-    if not is_any(given) and is_subtype(given, call.instance("typing.SupportsIndex")):
+    if not is_any(given) and call.is_whole_number(given):
         return size_of_expression(call.api, part)
     raise _RankUnknown
 
