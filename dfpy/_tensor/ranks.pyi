@@ -209,9 +209,6 @@ class _Ranked(
     @overload
     def broadcast_like(self, other: Tensor[_S, Tape, Any]) -> Tensor[_S, H, E]: ...
 
-class _AnyRank(Tensor[Any, H, E], Any, Generic[H, E]):  # type: ignore[misc]
-    """The plugin's type for what untyped layers give: a tensor that may be used as any rank."""
-
 class Tensor0D(
     _Ranked[
         tuple[()],
@@ -615,3 +612,22 @@ class Tensor4D(
     ) -> Tensor4D[A, B, C, _A, H, E]: ...
     @overload
     def __matmul__(self, other: Tensor[Any, NoneTape, E]) -> Any: ...
+
+class _Unshaped(_Ranked[Any, H, E, _AnyRank[NoneTape, E]], Generic[H, E]):
+    """The first base of `_AnyRank`, from which mypy takes its shape and its relatives."""
+
+    @property
+    def T(self) -> Tensor2D[Dyn, Dyn, H, E]: ...
+    def astype(self, dtype: type[_E]) -> _AnyRank[H, _E]: ...
+    def tolist(self) -> Any: ...
+
+class _AnyRank(  # type: ignore[misc]
+    _Unshaped[H, E],
+    Tensor0D[H, E],
+    Tensor1D[Dyn, H, E],
+    Tensor2D[Dyn, Dyn, H, E],
+    Tensor3D[Dyn, Dyn, Dyn, H, E],
+    Tensor4D[Dyn, Dyn, Dyn, Dyn, H, E],
+    Generic[H, E],
+):
+    """The plugin's type for what untyped layers give: a tensor that may be used as any rank."""

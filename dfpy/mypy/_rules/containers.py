@@ -65,7 +65,7 @@ def some_module(call: Call) -> Type:
         name = short_name(call.context.type)
         raise Refused(f"{name} has no __call__. Write one where PyTorch has forward.", OPERATOR)
     given = call.types(0)
-    return _something_like(call, given[0]) if given and as_tensor(given[0]) else DYN
+    return _something_like(call, given[0]) if len(given) == 1 and as_tensor(given[0]) else DYN
 
 
 @function(SEQUENTIAL, "__call__", operation="Sequential")

@@ -8,7 +8,15 @@ from dfpy._shapes import rules
 from dfpy.mypy._call import Call
 from dfpy.mypy._hooks import function, method
 from dfpy.mypy._sizes import DYN
-from dfpy.mypy._tensors import OWNED_TAPE, fullname_of, is_any, short_name, tensor_type
+from dfpy.mypy._tensors import (
+    ANY_RANK,
+    OWNED_TAPE,
+    any_rank_type,
+    fullname_of,
+    is_any,
+    short_name,
+    tensor_type,
+)
 
 _ITEM_TYPES = {"dfpy._dtypes.I64": "builtins.int", "dfpy._dtypes.Bool": "builtins.bool"}
 
@@ -31,7 +39,10 @@ def put_tape(call: Call) -> Type:
 
 def _with_tape(call: Call, tape: Type) -> Type:
     x = call.receiver
-    call.fallback = tensor_type(call.api, x.dims, tape, x.dtype, x.shape)
+    if fullname_of(x.type) == ANY_RANK:
+        call.fallback = any_rank_type(call.api, tape, x.dtype)
+    else:
+        call.fallback = tensor_type(call.api, x.dims, tape, x.dtype, x.shape)
     if x.may_be_taped:
         raise _refusals.already_taped(call.operation)
     return call.fallback
