@@ -116,6 +116,15 @@ def ok_layers_known_only_as_modules() -> None:
     optim.SGD(model).update(model(batch().trace()).mean().backward(wrt=model))
 
 
+def ok_training_any_module() -> None:
+    def fit(model: nn.Module, x: Features[B, df.NoneTape]) -> Tensor2D[B, Literal[2]]:
+        loss = (0.5 * model(x.trace())).square().mean()
+        optim.SGD(model).update(loss.backward(wrt=model))
+        return 2 * model(x).detach().astype(df.F32)
+
+    print(fit(MLP(12, 2), batch()))
+
+
 def ok_lambda_in_sequential() -> None:
     model = nn.Sequential(nn.Linear(12, 7), lambda x: x * 2, nn.Linear(7, 2))
     scores: Tensor2D[Batch, Literal[2]] = model(batch())
@@ -188,6 +197,18 @@ def ok_manual_descent() -> None:
 
 def ok_product_in_a_parameter() -> None:
     print(halves(batch(), 6).sum(axis=1) @ Tensor1D.ones(6))
+
+
+def ok_any_module_without_a_tape() -> None:
+    models: list[nn.Module] = [MLP(12, 2), nn.Linear(12, 2)]
+    for model in models:
+        model(batch().trace()).mean().backward()
+
+
+def bug_any_module_without_a_tape() -> None:
+    models: list[nn.Module] = [MLP(12, 2), nn.Linear(12, 2)]
+    for model in models:
+        model(batch()).mean().backward()  # error: tape OperandError
 
 
 def ok_forward_in_place_of_call() -> None:
