@@ -8,7 +8,7 @@ adds the sizes.
 # mypy: disable-error-code="override, overload-overlap"
 
 from collections.abc import Sequence
-from typing import Any, Generic, Literal, SupportsIndex, TypeAlias, overload
+from typing import Any, Generic, Literal, Self, SupportsIndex, TypeAlias, overload
 
 from typing_extensions import TypeVar
 
@@ -18,6 +18,7 @@ from dfpy._shapes.windows import Padding, Pair
 from dfpy._tensor.reductions import Axis
 from dfpy._tensor.tensor import Tensor
 from dfpy._tensor.types import (
+    MYPY,
     A,
     B,
     C,
@@ -51,22 +52,37 @@ _SameRank = TypeVar("_SameRank", covariant=True, default=Any)
 _Lower = TypeVar("_Lower", covariant=True, default=Any)
 _Higher = TypeVar("_Higher", covariant=True, default=Any)
 _Positions = TypeVar("_Positions", covariant=True, default=Any)
+# What an operand's shape must be. Without the plugin, a size may be a plain `int` on either side.
+_Rank = TypeVar("_Rank", bound=tuple[int, ...], default=Any)
 
 _Where: TypeAlias = str | Device
 
 class _Ranked(
-    Tensor[S, H, E], Generic[S, H, E, _Untaped, _Mask, _SameRank, _Lower, _Higher, _Positions]
+    Tensor[S, H, E],
+    Generic[S, H, E, _Untaped, _Mask, _SameRank, _Lower, _Higher, _Positions, _Rank],
 ):
     @property
     def ref(self) -> _Untaped: ...
     def detach(self) -> _Untaped: ...
     def split_tape(self) -> tuple[_Untaped, H]: ...
-    def eq(self, other: Tensor[S, Tape, E] | Scalar) -> _Mask: ...
-    def ne(self, other: Tensor[S, Tape, E] | Scalar) -> _Mask: ...
-    def lt(self, other: Tensor[S, Tape, E] | Scalar) -> _Mask: ...
-    def le(self, other: Tensor[S, Tape, E] | Scalar) -> _Mask: ...
-    def gt(self, other: Tensor[S, Tape, E] | Scalar) -> _Mask: ...
-    def ge(self, other: Tensor[S, Tape, E] | Scalar) -> _Mask: ...
+    if not MYPY:  # mypy tries __radd__ first unless one class defines both it and __add__
+        def __add__(self, other: Tensor[_Rank, NoneTape, E] | Scalar) -> Self: ...
+        def __sub__(self, other: Tensor[_Rank, NoneTape, E] | Scalar) -> Self: ...
+        def __mul__(self, other: Tensor[_Rank, NoneTape, E] | Scalar) -> Self: ...
+        def __truediv__(self, other: Tensor[_Rank, NoneTape, E] | Scalar) -> Self: ...
+        def __pow__(self, other: Tensor[_Rank, NoneTape, E] | Scalar) -> Self: ...
+        def minimum(self, other: Tensor[_Rank, NoneTape, E] | Scalar) -> Self: ...
+        def maximum(self, other: Tensor[_Rank, NoneTape, E] | Scalar) -> Self: ...
+        def where(
+            self, mask: Tensor[_Rank, NoneTape, Bool], other: Tensor[_Rank, NoneTape, E] | Scalar
+        ) -> Self: ...
+
+    def eq(self, other: Tensor[_Rank, Tape, E] | Scalar) -> _Mask: ...
+    def ne(self, other: Tensor[_Rank, Tape, E] | Scalar) -> _Mask: ...
+    def lt(self, other: Tensor[_Rank, Tape, E] | Scalar) -> _Mask: ...
+    def le(self, other: Tensor[_Rank, Tape, E] | Scalar) -> _Mask: ...
+    def gt(self, other: Tensor[_Rank, Tape, E] | Scalar) -> _Mask: ...
+    def ge(self, other: Tensor[_Rank, Tape, E] | Scalar) -> _Mask: ...
     @overload
     def sum(self) -> Tensor0D[H, E]: ...
     @overload
@@ -204,6 +220,7 @@ class Tensor0D(
         Any,
         Tensor1D[Dyn, H, E],
         Any,
+        tuple[()],
     ],
     Generic[H, E],
 ):
@@ -251,6 +268,7 @@ class Tensor1D(
         Tensor0D[H, E],
         Tensor2D[Dyn, Dyn, H, E],
         Tensor0D[NoneTape, I64],
+        tuple[Dyn],
     ],
     Generic[A, H, E],
 ):
@@ -320,6 +338,7 @@ class Tensor2D(
         Tensor1D[Dyn, H, E],
         Tensor3D[Dyn, Dyn, Dyn, H, E],
         Tensor1D[Dyn, NoneTape, I64],
+        tuple[Dyn, Dyn],
     ],
     Generic[A, B, H, E],
 ):
@@ -400,6 +419,7 @@ class Tensor3D(
         Tensor2D[Dyn, Dyn, H, E],
         Tensor4D[Dyn, Dyn, Dyn, Dyn, H, E],
         Tensor2D[Dyn, Dyn, NoneTape, I64],
+        tuple[Dyn, Dyn, Dyn],
     ],
     Generic[A, B, C, H, E],
 ):
@@ -499,6 +519,7 @@ class Tensor4D(
         Tensor3D[Dyn, Dyn, Dyn, H, E],
         Any,
         Tensor3D[Dyn, Dyn, Dyn, NoneTape, I64],
+        tuple[Dyn, Dyn, Dyn, Dyn],
     ],
     Generic[A, B, C, D, H, E],
 ):
@@ -591,3 +612,22 @@ class Tensor4D(
     ) -> Tensor4D[A, B, C, _A, H, E]: ...
     @overload
     def __matmul__(self, other: Tensor[Any, NoneTape, E]) -> Any: ...
+
+class _Unshaped(_Ranked[Any, H, E, _AnyRank[NoneTape, E]], Generic[H, E]):
+    """The first base of `_AnyRank`, from which mypy takes its shape and its relatives."""
+
+    @property
+    def T(self) -> Tensor2D[Dyn, Dyn, H, E]: ...
+    def astype(self, dtype: type[_E]) -> _AnyRank[H, _E]: ...
+    def tolist(self) -> Any: ...
+
+class _AnyRank(  # type: ignore[misc]
+    _Unshaped[H, E],
+    Tensor0D[H, E],
+    Tensor1D[Dyn, H, E],
+    Tensor2D[Dyn, Dyn, H, E],
+    Tensor3D[Dyn, Dyn, Dyn, H, E],
+    Tensor4D[Dyn, Dyn, Dyn, Dyn, H, E],
+    Generic[H, E],
+):
+    """The plugin's type for what untyped layers give: a tensor that may be used as any rank."""
