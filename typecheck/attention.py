@@ -283,7 +283,7 @@ def bug_products_of_sizes_commute() -> None:
 
 
 def ok_rows_of_another_sequence() -> None:
-    rows: Rows[Batch, Seq, Literal[24], df.NoneTape] = as_rows(states())
+    rows: Rows[Seq, Batch, Literal[24], df.NoneTape] = as_rows(states())
     print(rows)
 
 

@@ -94,7 +94,5 @@ else:
 H2 = TypeVar("H2", bound=Tape)
 E2 = TypeVar("E2", bound=DType)
 
-DEFAULT_DTYPE: Any = F32  # untyped, so that it can be the default of a `type[E]`
-
 Scalar: TypeAlias = Union[float, "np.floating[Any]", "np.integer[Any]"]
 Seed: TypeAlias = Union[int, "np.integer[Any]", "np.random.SeedSequence", "np.random.Generator"]

@@ -47,8 +47,7 @@ class DfpyPlugin(Plugin):
         return hooks.attribute(fullname) if (hooks := self._hooks()) else None
 
     def get_type_analyze_hook(self, fullname: str) -> Callable[[AnalyzeTypeContext], Type] | None:
-        hooks = self._hooks() if fullname.startswith("dfpy.") else None
-        return hooks.annotation(fullname) if hooks else None
+        return hooks.annotation(fullname) if (hooks := self._hooks()) else None
 
     def report_config_data(self, ctx: ReportConfigContext) -> str:
         # mypy notices a change in a plugin's first file only.

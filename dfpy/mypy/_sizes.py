@@ -13,6 +13,7 @@ from mypy.types import (
     Instance,
     LiteralType,
     Type,
+    TypeAliasType,
     TypeOfAny,
     TypeVarType,
     UnionType,
@@ -60,6 +61,8 @@ def literal_of(given: Type) -> object:
 
 
 def size_of_type(given: Type) -> Dim:
+    if isinstance(given, TypeAliasType) and given.is_recursive:
+        return UNKNOWN
     proper, value = get_proper_type(given), literal_of(given)
     if type(value) is int:
         return value

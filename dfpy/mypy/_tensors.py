@@ -15,6 +15,7 @@ from mypy.types import (
     get_proper_type,
 )
 
+from dfpy._shapes.axes import MAX_RANK
 from dfpy._shapes.sizes import Dims, show
 from dfpy.mypy._internals import class_named
 from dfpy.mypy._sizes import DYN, size_of_type, type_of_size
@@ -63,7 +64,7 @@ def as_tensor(given: Type | None) -> StaticTensor | None:
         return None
     shape, tape, dtype = map_instance_to_supertype(proper, core).args
     sizes = fixed_items(shape)
-    dims = None if sizes is None else tuple(map(size_of_type, sizes))
+    dims = None if sizes is None or len(sizes) > MAX_RANK else tuple(map(size_of_type, sizes))
     return StaticTensor(given, shape, dims, tape, dtype)
 
 

@@ -6,13 +6,13 @@ from typing import Any, Generic, overload
 
 from dfpy import _refusals
 from dfpy._devices.interface import Device
-from dfpy._dtypes import I64
+from dfpy._dtypes import F32, I64
 from dfpy._errors import OutOfRangeError
 from dfpy._shapes.axes import check_sizes, read_sizes
 from dfpy._tensor.core import tensor_argument
 from dfpy._tensor.ranks import Tensor0D, Tensor1D, Tensor2D, Tensor3D, Tensor4D
 from dfpy._tensor.state import parameter
-from dfpy._tensor.types import DEFAULT_DTYPE, H2, A, B, C, E, In, NoneTape, Out, Seed, SizeOf
+from dfpy._tensor.types import H2, A, B, C, E, In, NoneTape, Out, Seed, SizeOf
 from dfpy.nn._initial import check_float_type
 from dfpy.nn._module import Module
 
@@ -31,7 +31,7 @@ class Embedding(Module, Generic[In, Out, E]):
         embedding_dim: SizeOf[Out],
         *,
         rng: Seed | None = None,
-        dtype: type[E] = DEFAULT_DTYPE,
+        dtype: type[E] = F32,  # type: ignore[assignment]
         device: str | Device = "cpu",
     ) -> None:
         check_sizes("Embedding", read_sizes("Embedding", (num_embeddings, embedding_dim)))

@@ -11,13 +11,14 @@ from typing import Any, Generic, cast, overload
 from typing_extensions import TypeVar
 
 from dfpy._devices.interface import Device
+from dfpy._dtypes import F32
 from dfpy._shapes import windows
 from dfpy._shapes.axes import check_sizes, read_sizes
 from dfpy._shapes.windows import Padding, Pair
 from dfpy._tensor.core import tensor_argument
 from dfpy._tensor.ranks import Tensor1D, Tensor2D, Tensor3D, Tensor4D
 from dfpy._tensor.tensor import Tensor
-from dfpy._tensor.types import DEFAULT_DTYPE, E2, H2, A, B, Dyn, E, In, NoneTape, Out, Seed, SizeOf
+from dfpy._tensor.types import E2, H2, A, B, Dyn, E, In, NoneTape, Out, Seed, SizeOf
 from dfpy.nn._initial import uniform_parameters
 from dfpy.nn._module import Module
 
@@ -46,7 +47,7 @@ class Conv2D(Module, Generic[In, Out, Kernel, Stride, Pad, Dilation, E]):
         bias: bool = True,
         *,
         rng: Seed | None = None,
-        dtype: type[E] = DEFAULT_DTYPE,
+        dtype: type[E] = F32,  # type: ignore[assignment]
         device: str | Device = "cpu",
     ) -> None:
         inputs, outputs, groups = read_sizes("Conv2D", (in_channels, out_channels, groups))

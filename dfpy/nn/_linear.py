@@ -5,12 +5,13 @@ from __future__ import annotations
 from typing import Any, Generic, cast, overload
 
 from dfpy._devices.interface import Device
+from dfpy._dtypes import F32
 from dfpy._ops.matmul import linear
 from dfpy._shapes import rules
 from dfpy._shapes.axes import check_sizes, read_sizes
 from dfpy._tensor.core import tensor_argument
 from dfpy._tensor.ranks import Tensor1D, Tensor2D, Tensor3D, Tensor4D
-from dfpy._tensor.types import DEFAULT_DTYPE, H2, A, B, C, E, In, NoneTape, Out, Seed, SizeOf
+from dfpy._tensor.types import H2, A, B, C, E, In, NoneTape, Out, Seed, SizeOf
 from dfpy.nn._initial import uniform_parameters
 from dfpy.nn._module import Module
 
@@ -32,7 +33,7 @@ class Linear(Module, Generic[In, Out, E]):
         bias: bool = True,
         *,
         rng: Seed | None = None,
-        dtype: type[E] = DEFAULT_DTYPE,
+        dtype: type[E] = F32,  # type: ignore[assignment]
         device: str | Device = "cpu",
     ) -> None:
         inputs, outputs = read_sizes("Linear", (in_features, out_features))

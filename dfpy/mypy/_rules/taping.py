@@ -11,6 +11,7 @@ from dfpy.mypy._sizes import DYN
 from dfpy.mypy._tensors import (
     ANY_RANK,
     OWNED_TAPE,
+    StaticTensor,
     any_rank_type,
     fullname_of,
     is_any,
@@ -37,12 +38,15 @@ def put_tape(call: Call) -> Type:
     return _with_tape(call, given[0] if given else DYN)
 
 
+def _retaped(call: Call, x: StaticTensor, tape: Type) -> Type:
+    if fullname_of(x.type) == ANY_RANK:
+        return any_rank_type(call.api, tape, x.dtype)
+    return tensor_type(call.api, x.dims, tape, x.dtype, x.shape)
+
+
 def _with_tape(call: Call, tape: Type) -> Type:
     x = call.receiver
-    if fullname_of(x.type) == ANY_RANK:
-        call.fallback = any_rank_type(call.api, tape, x.dtype)
-    else:
-        call.fallback = tensor_type(call.api, x.dims, tape, x.dtype, x.shape)
+    call.fallback = _retaped(call, x, tape)
     if x.may_be_taped:
         raise _refusals.already_taped(call.operation)
     return call.fallback
@@ -88,3 +92,16 @@ def state(call: Call) -> Type:
     if call.operation == "parameter":
         call.check_floats(value)
     return value.type
+
+
+@function("dfpy._tensor.functions", "zeros_like", "ones_like")
+def untaped_twin(call: Call) -> Type:
+    call.fallback = _retaped(call, call.tensor(0), call.no_tape)
+    return call.fallback
+
+
+@function("dfpy._tensor.gradients.Gradients", "__getitem__", operation="grads[x]")
+def gradient(call: Call) -> Type:
+    result = untaped_twin(call)
+    call.check_floats(call.tensor(0))
+    return result

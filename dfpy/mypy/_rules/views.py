@@ -14,7 +14,7 @@ from dfpy.mypy._call import Call, Refused
 from dfpy.mypy._codes import SHAPE
 from dfpy.mypy._hooks import method
 from dfpy.mypy._internals import type_of
-from dfpy.mypy._operands import item_type
+from dfpy.mypy._operands import item_type, receiver_type
 from dfpy.mypy._sizes import DYN, size_of_expression, type_of_size
 from dfpy.mypy._tensors import as_tensor, fullname_of, is_any, tensor_type
 
@@ -173,7 +173,10 @@ def transpose(context: AttributeContext) -> Type:
 
 def shape(context: AttributeContext) -> Type:
     """An unknown size reads as an `int`, so that no `Any` gets into the user's arithmetic."""
-    x, integer = as_tensor(context.type), context.api.named_generic_type("builtins.int", [])
+    x, integer = (
+        as_tensor(receiver_type(context)),
+        context.api.named_generic_type("builtins.int", []),
+    )
     any_length = context.api.named_generic_type("builtins.tuple", [integer])
     if x is None or x.dims is None:
         return any_length if is_any(context.default_attr_type) else context.default_attr_type
