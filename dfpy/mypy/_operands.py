@@ -14,7 +14,7 @@ from mypy.nodes import (
     OperatorAssignmentStmt,
     OpExpr,
 )
-from mypy.plugin import AttributeContext, CheckerPluginInterface, FunctionContext, MethodContext
+from mypy.plugin import CheckerPluginInterface, FunctionContext, MethodContext
 from mypy.types import (
     Instance,
     TupleType,
@@ -74,7 +74,7 @@ def alternatives(given: Type) -> list[Type]:
     return list(dict.fromkeys(_widened(item, items) for item in items))
 
 
-def receiver_type(context: MethodContext | AttributeContext) -> Type:
+def receiver_type(context: MethodContext) -> Type:
     """mypy calls each member of a union alone. Widen it as `alternatives` does an argument."""
     for written in _receivers(context.context):
         items = flatten_nested_unions([type_of(context.api, written)])
@@ -90,7 +90,6 @@ def _receivers(call: Context) -> list[Expression]:
         case (
             CallExpr(callee=written)
             | IndexExpr(base=written)
-            | MemberExpr(expr=written)
             | OpExpr(left=written)
             | OperatorAssignmentStmt(lvalue=written)
         ):

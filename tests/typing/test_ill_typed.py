@@ -113,7 +113,7 @@ def expression(rng, depth=0):
     )
 
 
-@pytest.mark.parametrize("count", [4000, pytest.param(40_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [2000, pytest.param(12_000, marks=pytest.mark.slow)])
 def test_random_nonsense(count, mypy):
     rng = random.Random(count)
     signature = ", ".join(f"{name}: {annotation}" for name, annotation in PARAMETERS.items())

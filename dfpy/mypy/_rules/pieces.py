@@ -20,6 +20,7 @@ from mypy.types import (
     NoneType,
     TupleType,
     Type,
+    UnpackType,
     get_proper_type,
 )
 
@@ -67,7 +68,7 @@ def stack(call: Call) -> Type:
     items, count = _items(call)
     if not items:
         raise pieces.nothing_to_stack()
-    tensors = [call.require_tensor(item) for item in items]
+    tensors = [call.require_tensor(each) for item in items for each in alternatives(item)]
     on = [t for t in call.types("on") if not isinstance(get_proper_type(t), NoneType)]
     like = replace(tensors[0], tape=call.require_tensor(on[0]).tape if on else call.no_tape)
     shapes = [tensor.dims for tensor in tensors if tensor.dims is not None]
@@ -132,6 +133,9 @@ def split(call: Call) -> Type:
         if isinstance(length, int) and length <= _MOST_PIECES * size:
             lengths = pieces.sizes_of_at_most(length, size)
             return _tuple_of(call, [pieces.with_size(x.dims, axis, n) for n in lengths], x)
+        if isinstance(length, int) and length % size:
+            whole, last = (pieces.with_size(x.dims, axis, n) for n in (size, length % size))
+            return _with_short_end(call, call.result(x, whole), call.result(x, last))
     count = length // size if size != 0 else UNKNOWN
     is_even = count is not UNKNOWN and count * size == length
     return _repeated(
@@ -167,6 +171,12 @@ def _repeated(call: Call, x: StaticTensor, dims: Dims | None, count: Dim | None)
     if isinstance(count, int) and 0 < count <= _MOST_PIECES:
         return _tuple_of(call, [dims] * count, x)
     return call.api.named_generic_type("builtins.tuple", [call.result(x, dims)])
+
+
+def _with_short_end(call: Call, piece: Type, last: Type) -> Type:
+    many = call.api.named_generic_type("builtins.tuple", [piece])
+    fallback = call.api.named_generic_type("builtins.tuple", [DYN])
+    return TupleType([piece, UnpackType(many), last], fallback)
 
 
 def _tuple_of(call: Call, shapes: Sequence[Dims | None], x: StaticTensor) -> Type:

@@ -4,6 +4,7 @@ from mypy.errorcodes import INDEX
 from mypy.messages import format_type_bare
 from mypy.nodes import EllipsisExpr, Expression, SliceExpr, StarExpr, TupleExpr
 from mypy.plugin import AttributeContext
+from mypy.typeops import make_simplified_union
 from mypy.types import NoneType, TupleType, Type, UnpackType, flatten_nested_unions, get_proper_type
 
 from dfpy._errors import ShapeError
@@ -14,9 +15,9 @@ from dfpy.mypy._call import Call, Refused
 from dfpy.mypy._codes import SHAPE
 from dfpy.mypy._hooks import method
 from dfpy.mypy._internals import type_of
-from dfpy.mypy._operands import item_type, receiver_type
+from dfpy.mypy._operands import alternatives, item_type
 from dfpy.mypy._sizes import DYN, size_of_expression, type_of_size
-from dfpy.mypy._tensors import as_tensor, fullname_of, is_any, tensor_type
+from dfpy.mypy._tensors import StaticTensor, as_tensor, fullname_of, is_any, tensor_type
 
 
 @method("reshape", takes_anything=True)
@@ -173,12 +174,14 @@ def transpose(context: AttributeContext) -> Type:
 
 def shape(context: AttributeContext) -> Type:
     """An unknown size reads as an `int`, so that no `Any` gets into the user's arithmetic."""
-    x, integer = (
-        as_tensor(receiver_type(context)),
-        context.api.named_generic_type("builtins.int", []),
-    )
+    integer = context.api.named_generic_type("builtins.int", [])
     any_length = context.api.named_generic_type("builtins.tuple", [integer])
-    if x is None or x.dims is None:
-        return any_length if is_any(context.default_attr_type) else context.default_attr_type
-    sizes = [integer if n is UNKNOWN else type_of_size(context.api, n) for n in x.dims]
-    return TupleType(sizes, any_length)
+
+    def read(x: StaticTensor) -> Type:
+        if x.dims is None:
+            return any_length if is_any(x.shape) else x.shape
+        sizes = [integer if n is UNKNOWN else type_of_size(context.api, n) for n in x.dims]
+        return TupleType(sizes, any_length)
+
+    shapes = [read(x) for x in map(as_tensor, alternatives(context.type)) if x]
+    return make_simplified_union(shapes) if shapes else context.default_attr_type
