@@ -1,8 +1,11 @@
 """Prints the benchmark's tables. Run nothing else meanwhile. Linux only."""
 
 import argparse
+import compileall
+import contextlib
 import email
 import importlib.util
+import itertools
 import json
 import os
 import shutil
@@ -20,6 +23,7 @@ from tests.typing.checking import CONFIGURATION
 
 ROOT = Path(__file__).parents[2]
 PEERS = ("torch.eager", "torch.compile", "jax.jit")
+TURNS, TURN_SECONDS = 7, 0.15
 # Without these, glibc gives large buffers back to the system, and the peers fault them in again.
 PEERS_BEST = {"MALLOC_MMAP_THRESHOLD_": "4000000000", "MALLOC_TRIM_THRESHOLD_": "4000000000"}
 
@@ -40,6 +44,39 @@ def python(*arguments, **settings):
 def measure(*request, **settings):
     output = python("-m", "tests.benchmarks.worker", json.dumps(request), **settings)
     return json.loads(output.splitlines()[-1])
+
+
+def race(sides, sizes, name):
+    """One round: a new process for each side, in short turns, so that all meet the same noise."""
+    with contextlib.ExitStack() as stack:
+        workers = {
+            side: stack.enter_context(
+                subprocess.Popen(
+                    [
+                        sys.executable,
+                        "-m",
+                        "tests.benchmarks.worker",
+                        json.dumps(["serve", side, sizes, name]),
+                    ],
+                    cwd=ROOT,
+                    env=os.environ | ({} if side == "dfpy" else PEERS_BEST),
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    text=True,
+                )
+            )
+            for side in sides
+        }
+
+        def turn(worker):
+            time.sleep(0.03)  # until the last side's threads have stopped spinning
+            print(TURN_SECONDS, file=worker.stdin, flush=True)
+            return float(worker.stdout.readline())
+
+        turns = [[turn(worker) for worker in workers.values()] for _ in range(1 + TURNS)]
+        for worker in workers.values():
+            worker.communicate()
+    return dict(zip(sides, np.transpose(turns[1:])))  # the first turn warms up
 
 
 def table(title, header, rows):
@@ -68,23 +105,18 @@ def steps(options):
                 err_msg=f"dfpy and {side} do not compute the same {name}",
             )
     times = {key: [] for key in checks}
-    for _ in range(options.rounds):
-        for name, side in times:
-            settings = {} if side == "dfpy" else PEERS_BEST
-            times[name, side].append(
-                measure("speed", side, options.sizes, name, options.seconds, **settings)
-            )
+    for _, name in itertools.product(range(options.rounds), workloads):
+        for side, seconds in race(sides, options.sizes, name).items():
+            times[name, side].append(seconds)
 
     machine = measure("machine")
     rows, medians = [], {peer: [] for peer in options.peers}
     for name, workload in workloads.items():
         operations, traffic = workload.least_work()
         floor = operations / machine["flops"] + traffic / machine["bandwidth"]
-        rows.append(
-            [name, f"{1e3 * floor:.3f}", f"{1e3 * statistics.median(times[name, 'dfpy']):.3f}"]
-        )
+        rows.append([name, f"{1e3 * floor:.3f}", f"{1e3 * np.median(times[name, 'dfpy']):.3f}"])
         for peer in options.peers:
-            ratios = np.divide(times[name, peer], times[name, "dfpy"])
+            ratios = np.median(np.divide(times[name, peer], times[name, "dfpy"]), axis=1)
             medians[peer].append(statistics.median(ratios))
             rows[-1].append(with_spread(ratios))
     rows.append(["geometric mean", "", ""])
@@ -203,10 +235,10 @@ def main():
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=installed)
     parser.add_argument("--sizes", choices=SIZES, default="standard")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=1.0, help="to time each side in a round")
     options = parser.parse_args()
     if not installed:
         print('No peer is installed. For ratios, run: pip install -e ".[benchmark]"')
+    compileall.compile_dir(ROOT / "dfpy", quiet=1)  # as installing it would
     for name in options.only:
         parts[name](options)
 

@@ -46,10 +46,11 @@ def check(side, sizes, name):
     return {"results": results[:3], "peak": peak, "above_imports": peak - level}
 
 
-def speed(side, sizes, name, seconds):
+def serve(side, sizes, name):
+    """For each number of seconds on standard input, time the step for so long."""
     step, _ = prepare(side, sizes, name)
-    median_seconds(step, seconds / 4)
-    return median_seconds(step, seconds)
+    for seconds in sys.stdin:
+        print(median_seconds(step, float(seconds)), flush=True)
 
 
 def first_step(side):
