@@ -22,8 +22,8 @@ _FLOATS = ("builtins.float", "numpy.floating")
 _INTEGERS = ("builtins.int", "numpy.integer", "numpy.bool")
 
 
-@method("sqrt", "exp", "log", "tanh", "sigmoid", "relu")
 def of_floats(call: Call) -> Type:
+    """The rule of every pointwise method that has no other."""
     call.fallback = call.receiver.type
     call.check_floats(call.receiver)
     return call.fallback
