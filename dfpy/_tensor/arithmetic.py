@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
@@ -70,7 +70,7 @@ class Arithmetic(Core[S, H, E]):
         condition = self._untaped("where", mask, Bool)
         rules.same("where", self._value.data.shape, condition.data.shape)
         result = emit(pointwise.WHERE, self._value, condition, self._alike("where", other))
-        return self._pass_on("where", result)
+        return cast("Self", self._pass_on("where", result))
 
     def __matmul__(self, other: Tensor[Any, NoneTape, E]) -> Tensor[Any, H, E]:
         """The matrix product over this tensor's last axis.
@@ -119,7 +119,10 @@ class Arithmetic(Core[S, H, E]):
         emit = self._own(name)
         own = self._floats(name) if floats_only else self._numbers(name)
         operand = self._alike(name, other)
-        return self._pass_on(name, emit(op, operand, own) if reflected else emit(op, own, operand))
+        return cast(
+            "Self",
+            self._pass_on(name, emit(op, operand, own) if reflected else emit(op, own, operand)),
+        )
 
     def _compare(self, op: Op, other: object) -> Tensor[S, NoneTape, Bool]:
         own, operand = self._value, self._alike(op.name, other, borrowed=True)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import numbers
-from typing import Any, ClassVar, Final, Generic, Never, cast
+from typing import Any, ClassVar, Final, Generic, Never, Self, cast
 
 import numpy as np
+from typing_extensions import TypeVar
 
 from dfpy import _refusals
 from dfpy._autodiff.op import Emit, Op, off_tape
@@ -20,13 +21,19 @@ from dfpy._tensor.types import E, H, S
 CLASS_OF_RANK: Final[dict[int, type[Core[Any, Any, Any]]]] = {}
 
 
-def wrap(value: Value, tape: Recording | None = None) -> Any:
-    """A tensor of the value's rank. Its static type is the caller's to declare."""
-    tensor = object.__new__(CLASS_OF_RANK[value.data.ndim])
+# The tensor type that the caller declares. A result's rank and sizes follow from the shape rules,
+# which the plugin applies to users' programs; inside the package they are taken on trust.
+Declared = TypeVar("Declared", default=Any)
+
+
+def wrap(value: Value, tape: Recording | None = None) -> Declared:  # type: ignore[type-var]
+    """A tensor of the value's rank."""
+    tensor: Any = object.__new__(CLASS_OF_RANK[value.data.ndim])
     tensor._value = value
     tensor._tape = tape
     tensor._moved_by = ""
-    return tensor
+    declared: Declared = tensor
+    return declared
 
 
 class Core(Generic[S, H, E]):
@@ -77,17 +84,17 @@ class Core(Generic[S, H, E]):
         if self._tape is not None and self._tape.spent:
             raise spent_tape(operation)
 
-    def _pass_on(self, operation: str, result: Value) -> Any:
+    def _pass_on(self, operation: str, result: Value) -> Declared:  # type: ignore[type-var]
         """Move the tape to the result. It comes last, so that a call that raises moves nothing."""
-        tensor = wrap(result, self._tape)
+        tensor: Declared = wrap(result, self._tape)
         if self._tape is not None:
             self._moved_by = operation
         return tensor
 
-    def _apply(self, op: Op) -> Any:
+    def _apply(self, op: Op) -> Self:
         """A float operation with no further operand."""
         emit = self._own(op.name)
-        return self._pass_on(op.name, emit(op, self._floats(op.name)))
+        return cast("Self", self._pass_on(op.name, emit(op, self._floats(op.name))))
 
     def _floats(self, operation: str) -> Value:
         value = self._value

@@ -1,6 +1,6 @@
 """Operations as free functions. Each keeps the exact type of its tensor operand."""
 
-from typing import Any, TypeVar, overload
+from typing import Any, TypeVar, cast, overload
 
 from dfpy._autodiff.op import Op
 from dfpy._autodiff.value import leaf
@@ -75,12 +75,12 @@ def matmul(left: Tensor[Any, H2, E2], right: Tensor[Any, NoneTape, E2], /) -> An
 
 def zeros_like(tensor: _HasRef[Untaped], /) -> Untaped:
     """Untaped zeros with the shape, element type and device of `tensor`, which is only borrowed."""
-    return _filled_like("zeros_like", tensor, 0)
+    return cast("Untaped", _filled_like("zeros_like", tensor, 0))
 
 
 def ones_like(tensor: _HasRef[Untaped], /) -> Untaped:
     """Untaped ones with the shape, element type and device of `tensor`, which is only borrowed."""
-    return _filled_like("ones_like", tensor, 1)
+    return cast("Untaped", _filled_like("ones_like", tensor, 1))
 
 
 def _combine(op: Op, left: object, right: Any) -> object:

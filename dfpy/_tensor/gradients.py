@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, ClassVar, Protocol, TypeAlias, TypeVar, final
+from typing import Any, ClassVar, Protocol, TypeAlias, TypeVar, cast, final
 
 from dfpy._autodiff import nodes
 from dfpy._autodiff.nodes import Computed, Detours, Node, Taint, View
@@ -14,10 +14,10 @@ from dfpy._autodiff.tape import BOTH_MENDS, Recording
 from dfpy._autodiff.value import Number, Value
 from dfpy._dtypes import F64
 from dfpy._errors import ArgumentError, LostGradientError, MissingGradientError, OperandError
+from dfpy._ops import views
 from dfpy._ops.accumulate import accumulate
 from dfpy._ops.pointwise import ADD, DIV, MUL, SQUARE
 from dfpy._ops.reductions import total
-from dfpy._ops.views import cast
 from dfpy._tensor.core import Core, as_element, tensor_argument, wrap
 from dfpy._tensor.types import Scalar, Tape
 
@@ -60,7 +60,7 @@ class Gradients:
         gradient = self._find("grads[x]", value.node, "this tensor")
         if gradient is None:
             raise MissingGradientError(_why_missing(value))
-        return wrap(Value(gradient.data, gradient.device, nodes.Gradient()))
+        return cast("Untaped", wrap(Value(gradient.data, gradient.device, nodes.Gradient())))
 
     def __contains__(self, tensor: object) -> bool:
         """Whether the tensor reached the loss and was kept. Reading it may still be refused."""
@@ -204,7 +204,7 @@ def _norm(value: Value) -> float:
 
     if value.data.itemsize >= 4 and 1e-12 < (norm := length(value)) < math.inf:
         return norm
-    return length(cast(as_constant, value, F64._numpy))  # the squares may have left the range
+    return length(views.cast(as_constant, value, F64._numpy))  # the squares may have left the range
 
 
 def _why_missing(value: Value) -> str:

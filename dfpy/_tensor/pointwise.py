@@ -1,6 +1,6 @@
 """Methods that apply a function to each element."""
 
-from typing import Self
+from typing import Self, cast
 
 from dfpy._autodiff.op import Op
 from dfpy._ops import pointwise
@@ -51,4 +51,4 @@ class Pointwise(Core[S, H, E]):
 
     def _apply_to_numbers(self, op: Op) -> Self:
         emit = self._own(op.name)
-        return self._pass_on(op.name, emit(op, self._numbers(op.name)))
+        return cast("Self", self._pass_on(op.name, emit(op, self._numbers(op.name))))

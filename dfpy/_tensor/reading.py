@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar, Self, overload
+from typing import Any, ClassVar, Self, cast, overload
 
 import numpy as np
 
@@ -91,13 +91,15 @@ class Reading(Core[S, H, E]):
         return f"{opening}{numbers}, {', '.join(details)})"
 
     def __copy__(self) -> Self:
-        return wrap(self._copyable())
+        return cast("Self", wrap(self._copyable()))
 
     def __deepcopy__(self, memo: object) -> Self:
         # An independent tensor, and so one computed off the tape: a view of a parameter in a copied
         # module must not send gradient to the original.
         value = self._copyable()
-        return wrap(Value(value.data, value.device, value.node and Computed([value.node])))
+        return cast(
+            "Self", wrap(Value(value.data, value.device, value.node and Computed([value.node])))
+        )
 
     def _copyable(self) -> Value:
         if self._tape is not None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, overload
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, cast, overload
 
 from dfpy._autodiff.op import Emit
 from dfpy._autodiff.value import Value
@@ -158,7 +158,7 @@ class Reductions(Core[S, H, E]):
         emit = self._own(name)
         x = self._floats(name)
         result = softmax(emit, x, one_axis(name, x.data.shape, axis), log=name == "log_softmax")
-        return self._pass_on(name, result)
+        return cast("Self", self._pass_on(name, result))
 
 
 def _extreme(which: Literal["max", "min"], emit: Emit, x: Value, axes: Axes) -> Value:

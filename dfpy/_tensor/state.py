@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Final, Self, TypeVar
+from typing import Any, Final, Self, TypeVar, cast
 
 from dfpy import _refusals
 from dfpy._autodiff.cell import Cell, commit
@@ -44,7 +44,7 @@ class State(Tensor[Any, NoneTape, Any]):
         return Value(data, device, node)
 
     def __copy__(self) -> Self:
-        return _new_state(self._value, self._is_parameter)
+        return cast("Self", _new_state(self._value, self._is_parameter))
 
     def __deepcopy__(self, memo: object) -> Self:
         return self.__copy__()
@@ -61,12 +61,12 @@ _STATE_CLASSES: Final = {
 
 def parameter(tensor: T) -> T:
     """New trainable state that starts with `tensor`'s numbers."""
-    return _new_state(_untaped("parameter", tensor)._floats("parameter"), True)
+    return cast("T", _new_state(_untaped("parameter", tensor)._floats("parameter"), True))
 
 
 def buffer(tensor: T) -> T:
     """New state that is saved and loaded with its module, but not trained."""
-    return _new_state(_untaped("buffer", tensor)._value, False)
+    return cast("T", _new_state(_untaped("buffer", tensor)._value, False))
 
 
 def _untaped(operation: str, tensor: T) -> T:

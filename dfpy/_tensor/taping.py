@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Self, overload
+from typing import TYPE_CHECKING, Any, Self, cast, overload
 
 from dfpy import _refusals
 from dfpy._autodiff.tape import Recording
@@ -52,7 +52,7 @@ class Taping(Core[S, H, E]):
     def fork(self) -> Self:
         """Start a side branch on this tensor's tape, without moving it: `k = wk(t.fork()).ref`."""
         self._check_not_spent("fork")
-        return wrap(self._value, self._tape)
+        return cast("Self", wrap(self._value, self._tape))
 
     def split_tape(self) -> tuple[Tensor[S, NoneTape, E], H]:
         """Take the tape off, to be put on a tensor once with `put_tape`."""

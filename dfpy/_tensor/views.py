@@ -6,7 +6,7 @@ A view of an untaped tensor passes its gradient to the base, so `x @ w.T` trains
 from __future__ import annotations
 
 from types import EllipsisType
-from typing import TYPE_CHECKING, Any, Self, SupportsIndex, TypeAlias, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Self, SupportsIndex, TypeAlias, TypeVar, cast, overload
 
 from dfpy._devices import resolve
 from dfpy._devices.interface import Device
@@ -128,7 +128,7 @@ class Views(Core[S, H, E]):
         value, destination = self._value, resolve("to", device)
         if destination is not value.device:
             value = emit(views.Transfer(value.device, destination), value)
-        return self._pass_on("to", value)
+        return cast("Self", self._pass_on("to", value))
 
 
 def _read_index(item: object) -> int | slice | EllipsisType | None:

@@ -16,7 +16,8 @@ class _Activation(Module):
     _op: ClassVar[Op]
 
     def __call__(self, x: T) -> T:
-        return tensor_argument(self._op.name, x)._apply(self._op)
+        tensor_argument(self._op.name, x)
+        return x._apply(self._op)
 
 
 class ReLU(_Activation):

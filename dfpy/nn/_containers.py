@@ -1,7 +1,7 @@
 """Modules made of other modules."""
 
 from collections.abc import Iterable
-from typing import Any, Generic, Unpack
+from typing import Any, Generic, Unpack, cast
 
 from typing_extensions import TypeVar, TypeVarTuple
 
@@ -71,7 +71,7 @@ class Residual(Module, Generic[Layer]):
         shortcut = result._alike("Residual", x.ref)
         if result._tape is not x._tape:
             raise OperandError("Residual: the layer must pass its input's tape on to its result.")
-        return x._pass_on("Residual", emit(ADD, result._value, shortcut))
+        return cast("T", x._pass_on("Residual", emit(ADD, result._value, shortcut)))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.layer!r})"

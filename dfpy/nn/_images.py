@@ -107,4 +107,4 @@ class Flatten(Module):
 
     def __call__(self, x: Tensor[Any, H2, E2]) -> Tensor2D[Dyn, Dyn, H2, E2]:
         tensor_argument("Flatten", x)
-        return cast("Any", x.flatten(1))
+        return cast("Tensor2D[Any, Any, H2, E2]", x.flatten(1))
