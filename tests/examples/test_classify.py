@@ -87,7 +87,7 @@ def test_installed_outside_the_checkout(source, tmp_path):
 
     python = tmp_path / "env" / "bin" / "python"
     run(sys.executable, "-m", "venv", "env")
-    location = f"git+{ROOT.as_uri()}"
+    location = f"git+file://localhost{ROOT.as_posix()}"  # older pips want a host
     if source == "wheel":
         run(python, "-m", "pip", "wheel", "--no-deps", ROOT)
         (wheel,) = tmp_path.glob("dfpy-*-py3-none-any.whl")
