@@ -24,6 +24,9 @@ ANY_RANK: Final = "dfpy._tensor.ranks._AnyRank"
 CORE: Final = "dfpy._tensor.core.Core"
 NONE_TAPE: Final = "dfpy._tensor.types.NoneTape"
 OWNED_TAPE: Final = "dfpy._tensor.types.OwnedTape"
+TAPE: Final = "dfpy._tensor.types.Tape"
+GRADIENTS: Final = "dfpy._tensor.gradients.Gradients"
+MODULE: Final = "dfpy.nn._module.Module"
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,10 @@ class StaticTensor:
     dims: Dims | None  # `None` if the rank is unknown
     tape: Type
     dtype: Type
+
+    @property
+    def rank(self) -> int | None:
+        return None if self.dims is None else len(self.dims)
 
     @property
     def may_be_taped(self) -> bool:

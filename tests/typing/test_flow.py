@@ -1,15 +1,12 @@
 """What the programs in typecheck/ cannot show: messages, ignores, and mypy's ways of running."""
 
-import os
 import re
-import subprocess
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[2]
+from tests.helpers import ROOT, run_python
 
 CONFIG = """\
 [mypy]
@@ -197,9 +194,7 @@ def verdicts(output: str) -> Verdicts:
 
 
 def run(folder: Path, *arguments: str) -> str:
-    environment = os.environ | {"PYTHONPATH": str(ROOT), "MYPYPATH": str(ROOT)}
-    command = [sys.executable, *arguments]
-    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    done = run_python(*arguments, cwd=folder, MYPYPATH=ROOT)
     return done.stdout + done.stderr
 
 

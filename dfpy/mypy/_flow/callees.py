@@ -8,6 +8,7 @@ from mypy.types import CallableType, FunctionLike, Instance, TupleType, Type, ge
 
 from dfpy.mypy._flow import table, typed
 from dfpy.mypy._internals import CheckedModule, member_type, subexpressions
+from dfpy.mypy._tensors import MODULE
 
 _READING_BUILTINS = frozenset({"bool", "float", "format", "int", "len", "print", "repr", "str"})
 
@@ -115,13 +116,13 @@ def layer_computes(layer: Type, seen: frozenset[str] = frozenset()) -> bool:
     proper = get_proper_type(layer)
     if isinstance(proper, TupleType):
         return any(layer_computes(item, seen) for item in proper.items)
-    if not isinstance(proper, Instance) or not proper.type.has_base(typed.MODULE):
+    if not isinstance(proper, Instance) or not proper.type.has_base(MODULE):
         return False
     info = proper.type
     if info.fullname.startswith("dfpy."):
         if info.name == "Sequential":
             return any(layer_computes(item, seen) for item in proper.args)
-        return info.name not in table.VIEWS and info.fullname != typed.MODULE
+        return info.name not in table.VIEWS and info.fullname != MODULE
     if info.fullname in seen:
         return False
     # A user's layer: it is generic in the tape, and it has weights or layers to compute with.

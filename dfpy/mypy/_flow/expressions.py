@@ -13,7 +13,7 @@ from dfpy.mypy._flow.places import Place, constant, is_plain_container, is_store
 from dfpy.mypy._flow.reports import Reports
 from dfpy.mypy._flow.state import Fact, Origin, Stage, State, Test, join, unreachable
 from dfpy.mypy._internals import CheckedModule
-from dfpy.mypy._tensors import is_any
+from dfpy.mypy._tensors import GRADIENTS, is_any
 
 # Built-ins that run a generator to its end, there and then.
 _CONSUMERS: Final = frozenset(
@@ -210,7 +210,7 @@ class Expressions(Paths):
             self._run(
                 operations.tensor_method("indexing", owner, []), self._result(expression), [owner]
             )
-        elif typed.derives(owner.type, typed.GRADIENTS):
+        elif typed.derives(owner.type, GRADIENTS):
             self._mark(expression, Stage.GRADIENT)
         elif is_plain_container(owner.type) and (key := constant(expression.index)):
             return owner.place.item(key)

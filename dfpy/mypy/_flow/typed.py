@@ -15,11 +15,15 @@ from mypy.types import (
     get_proper_type,
 )
 
-from dfpy.mypy._tensors import CORE, NONE_TAPE, StaticTensor, as_tensor, fullname_of
-
-TAPE: Final = "dfpy._tensor.types.Tape"
-GRADIENTS: Final = "dfpy._tensor.gradients.Gradients"
-MODULE: Final = "dfpy.nn._module.Module"
+from dfpy.mypy._tensors import (
+    CORE,
+    GRADIENTS,
+    NONE_TAPE,
+    TAPE,
+    StaticTensor,
+    as_tensor,
+    fullname_of,
+)
 
 _MAX_DEPTH: Final = 3  # a recursive alias has no bottom
 

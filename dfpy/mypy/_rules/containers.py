@@ -25,6 +25,7 @@ from dfpy.mypy._internals import first_parameters, try_call
 from dfpy.mypy._operands import argument_types
 from dfpy.mypy._sizes import DYN
 from dfpy.mypy._tensors import (
+    MODULE,
     NONE_TAPE,
     OWNED_TAPE,
     StaticTensor,
@@ -39,7 +40,6 @@ from dfpy.mypy._tensors import (
 _COLLECTIONS = ("builtins.list", "builtins.tuple", "builtins.dict", "collections.OrderedDict")
 SEQUENTIAL = "dfpy.nn._containers.Sequential"
 RESIDUAL = "dfpy.nn._containers.Residual"
-MODULE = "dfpy.nn._module.Module"
 
 
 def check_layers(context: FunctionContext) -> Type:

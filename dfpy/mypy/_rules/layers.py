@@ -34,7 +34,7 @@ def new_linear(call: Call) -> Type:
 def linear(call: Call) -> Type:
     x = call.tensor("x")
     in_features, out_features, dtype = call.layer_arguments(LINEAR)
-    call.expect_rank(x, None if x.dims is None else len(x.dims))
+    call.expect_rank(x, x.rank)
     call.check_same_dtype(x.dtype, dtype)
     if x.dims is None:
         return call.fallback

@@ -37,6 +37,7 @@ from dfpy.mypy._sizes import DYN, size_of_expression
 from dfpy.mypy._tensors import StaticTensor, as_tensor, fixed_items, fullname_of
 
 JOINING = "dfpy._tensor.joining"
+_SEQUENCES = ("builtins.list", "builtins.tuple", "builtins.range", "typing.Sequence")
 _MOST_PIECES = 64  # a longer tuple is typed without its length
 
 
@@ -99,7 +100,7 @@ def _items(call: Call) -> tuple[list[Type], Dim]:
     if (items := fixed_items(collection)) is not None:
         return items, len(items)
     if (item := item_type(call.api, collection)) is not None:
-        return alternatives(item), _length_of_comprehension(call, written)
+        return [item], _length_of_comprehension(call, written)
     if as_tensor(collection) is not None:
         raise Refused(_refusals.not_a_tensor("stack", "one tensor", "a sequence of them"), ARG_TYPE)
     return [DYN], UNKNOWN
@@ -129,7 +130,7 @@ def split(call: Call) -> Type:
         return _tuple_of(call, [pieces.with_size(x.dims, axis, size) for size in sizes], x)
     size, length = call.size("sizes"), x.dims[axis]
     if isinstance(size, int):
-        pieces.sizes_of_at_most(0, size)
+        pieces.sizes_of_at_most(0, size)  # refuses a size below 1, whatever the length
         if isinstance(length, int) and length <= _MOST_PIECES * size:
             lengths = pieces.sizes_of_at_most(length, size)
             return _tuple_of(call, [pieces.with_size(x.dims, axis, n) for n in lengths], x)
@@ -191,28 +192,17 @@ def take(call: Call) -> Type:
     if not given:
         return call.fallback
     positions = call.size_tuple("indices")
-    indices: Dims | None
-    if (
-        fullname_of(given[0])
-        in ("builtins.list", "builtins.tuple", "builtins.range", "typing.Sequence")
-        or positions is not None
-    ):
-        if not is_subtype(
-            given[0],
-            call.api.named_generic_type("typing.Sequence", [call.instance("builtins.int")]),
-        ):
-            raise _refusals.needs_dtype(
-                call.operation, "I64", format_type_bare(given[0], call.api.options)
-            )
-        indices = (UNKNOWN if positions is None else len(positions),)
-    else:
-        indices = call.tensor("indices").dims
-        if x.dims is not None and indices is not None:
-            call.expect_rank(x, len(x.dims) + len(indices) - 1)
+    is_sequence = positions is not None or fullname_of(given[0]) in _SEQUENCES
+    if is_sequence:
+        _check_integers(call, given[0])
+    listed = (UNKNOWN if positions is None else len(positions),)
+    indices = listed if is_sequence else call.tensor("indices").dims
+    if x.dims is not None and indices is not None:
+        call.expect_rank(x, len(x.dims) + len(indices) - 1)
+    if not is_sequence:
         call.check_untaped(x, call.tensor("indices"), "I64")
     if x.dims is None or indices is None:
         return call.fallback
-    call.expect_rank(x, len(x.dims) + len(indices) - 1)
     axis = call.size("axis", 0)
     if not isinstance(axis, int):
         return call.fallback
@@ -220,3 +210,10 @@ def take(call: Call) -> Type:
     for position in positions or ():
         check_position(call.operation, x.dims, axis, position)
     return call.result(x, pieces.take(call.operation, x.dims, indices, axis))
+
+
+def _check_integers(call: Call, sequence: Type) -> None:
+    integers = call.api.named_generic_type("typing.Sequence", [call.instance("builtins.int")])
+    if not is_subtype(sequence, integers):
+        got = format_type_bare(sequence, call.api.options)
+        raise _refusals.needs_dtype(call.operation, "I64", got)

@@ -10,7 +10,9 @@ from dfpy.mypy._hooks import function, method
 from dfpy.mypy._sizes import DYN
 from dfpy.mypy._tensors import (
     ANY_RANK,
+    GRADIENTS,
     OWNED_TAPE,
+    TAPE,
     StaticTensor,
     any_rank_type,
     fullname_of,
@@ -32,7 +34,7 @@ def trace(call: Call) -> Type:
 @method("put_tape")
 def put_tape(call: Call) -> Type:
     given = call.types("tape")
-    is_tape = given and is_subtype(given[0], call.instance("dfpy._tensor.types.Tape"))
+    is_tape = given and is_subtype(given[0], call.instance(TAPE))
     if given and not is_tape:
         raise _refusals.not_a_tape(short_name(given[0]))
     return _with_tape(call, given[0] if given else DYN)
@@ -55,7 +57,7 @@ def _with_tape(call: Call, tape: Type) -> Type:
 @method("backward")
 def backward(call: Call) -> Type:
     loss = call.receiver
-    call.fallback = call.instance("dfpy._tensor.gradients.Gradients")
+    call.fallback = call.instance(GRADIENTS)
     rules.check_scalar(call.operation, loss.dims or ())
     if not is_any(loss.tape) and fullname_of(loss.tape) != OWNED_TAPE:
         raise _refusals.no_tape()
@@ -100,7 +102,7 @@ def untaped_twin(call: Call) -> Type:
     return call.fallback
 
 
-@function("dfpy._tensor.gradients.Gradients", "__getitem__", operation="grads[x]")
+@function(GRADIENTS, "__getitem__", operation="grads[x]")
 def gradient(call: Call) -> Type:
     result = untaped_twin(call)
     call.check_floats(call.tensor(0))

@@ -66,7 +66,7 @@ def _pooling_settings(call: Call) -> list[Setting]:
 
 
 def _images(call: Call, x: StaticTensor) -> StaticTensor:
-    call.expect_rank(x, None if x.dims is None else len(x.dims))
+    call.expect_rank(x, x.rank)
     call.check_floats(x)
     return x
 
