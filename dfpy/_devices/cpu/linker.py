@@ -5,6 +5,7 @@ A warm start needs only this file: Numba is imported when a kernel is not in the
 
 import ctypes
 import hashlib
+import re
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -17,14 +18,18 @@ from dfpy._devices.cpu import disk_cache
 from dfpy._devices.cpu.host import host
 from dfpy._devices.cpu.locking import compiler_lock
 
+_IMPORT = re.compile(r"from dfpy\._devices\.cpu\.?([\w.]*) import (\([^)]*|.*)")
 
-def load(description: str, build: Callable[[str], str]) -> int:
+
+def load(origin: str, description: str, build: Callable[[str], str]) -> int:
     """The address of a function. `build(symbol)` gives LLVM source that defines it.
 
-    `description` must tell it from every other function that this package's source can build.
+    `origin` is the module of this package that it is made from, and `description` must tell it
+    from every other function that can be made from there.
     """
     with compiler_lock:
-        symbol = "dfpy_" + hashlib.sha256(_fingerprint() + description.encode()).hexdigest()[:32]
+        identity = _fingerprint(origin) + description.encode()
+        symbol = "dfpy_" + hashlib.sha256(identity).hexdigest()[:32]
         engine = _engine()
         if not engine.get_function_address(symbol):
             code = disk_cache.read(symbol)
@@ -84,9 +89,25 @@ def keep_forever(thing: object) -> None:
 
 
 @cache
-def _fingerprint() -> bytes:
+def _fingerprint(origin: str) -> bytes:
     """Changes with anything that could change the machine code, so no entry is ever stale."""
     digest = hashlib.sha256(repr((host(), llvmlite.__version__, object.__basicsize__)).encode())
-    for path in sorted(Path(__file__).parent.rglob("*.py")):
-        digest.update(path.read_bytes())
+    modules = ["linker", "native", origin]
+    for module in modules:  # it grows by what each imports
+        source, imported = _source(module)
+        digest.update(source)
+        if module != "native":
+            modules += [name for name in imported if name not in modules]
     return digest.digest()
+
+
+@cache
+def _source(module: str) -> tuple[bytes, list[str]]:
+    """The text of a module of this package, and all the others that it may import."""
+    path = Path(__file__).parent.joinpath(*module.split(".")).with_suffix(".py")
+    source = path.read_bytes() if path.is_file() else b""
+    imported = []
+    for package, names in _IMPORT.findall(source.decode()):
+        imported += [package] * bool(package)
+        imported += [f"{package}.{name}".lstrip(".") for name in re.findall(r"\b[a-z]\w*", names)]
+    return source, imported

@@ -23,15 +23,16 @@ _TASKS_PER_THREAD: Final = 4  # so that a thread that is held up leaves its shar
 def kernel(name: str, element: str = "float64") -> int:
     """The address of the Numba function `name` in `kernels/`, compiled for a type of element."""
 
+    module, _, function = name.partition(".")
+
     def build(symbol: str) -> str:
         import_whole("numba")
         from dfpy._devices.cpu.kernels.compiler import to_llvm
 
-        module, _, function = name.partition(".")
         source = import_module(f"dfpy._devices.cpu.kernels.{module}")
         return to_llvm(getattr(source, function), element, symbol)
 
-    return linker.load(f"{name} {element}", build)
+    return linker.load(f"kernels.{module}", f"{name} {element}", build)
 
 
 @cache
@@ -51,7 +52,7 @@ def vector_loop(
 
         return render(program, dtype, operand_types, symbol)
 
-    address = linker.load(f"{program.text} {dtype} {operand_types}", build)
+    address = linker.load("codegen.loop", f"{program.text} {dtype} {operand_types}", build)
     sizes = [0 if each is None else each.itemsize for each in operand_types]
     return np.array([address, *sizes], np.int64)
 

@@ -1,0 +1,42 @@
+"""Work along axes."""
+
+import math
+from typing import Literal
+
+from dfpy._devices.array_module.storage import ArrayStorage, quiet
+from dfpy._devices.interface import Array, Reduction
+from dfpy._dtypes import F64, I64, computing_type
+from dfpy._shapes import rules
+
+
+class ArrayReductions(ArrayStorage):
+    @quiet
+    def reduce(self, reduction: Reduction, array: Array, axes: tuple[int, ...]) -> Array:
+        shape = rules.reduce(array.shape, axes, keepdims=False)
+        is_sum = reduction in ("sum", "mean")
+        wide = F64._numpy if is_sum and array.dtype.kind == "f" else array.dtype
+        result = self.empty(shape, wide)
+        if is_sum:
+            array.sum(axes, wide, result)
+        else:
+            getattr(array, reduction)(axes, result)
+        if reduction == "mean":
+            result /= math.prod([array.shape[axis] for axis in axes])
+        return result if wide == array.dtype else self.copy(result, array.dtype)
+
+    def arg_reduce(self, reduction: Literal["max", "min"], array: Array, axis: int) -> Array:
+        rows = self.contiguous(self._xp.moveaxis(array, axis, -1))
+        return self._array(getattr(rows, "arg" + reduction)(-1), I64._numpy)
+
+    @quiet
+    def softmax(self, array: Array, *, log: bool) -> Array:
+        if not array.size:
+            return self.empty(array.shape, array.dtype)
+        xp = self._xp
+        values = self._array(array, computing_type(array.dtype))
+        top = values.max(-1, keepdims=True)
+        masked = top == -math.inf
+        shifted = values - xp.where(masked, 0, top)
+        weights = xp.exp(shifted)
+        total = xp.where(masked, 1, weights.sum(-1, F64._numpy, keepdims=True))
+        return self.copy(shifted - xp.log(total) if log else weights / total, array.dtype)

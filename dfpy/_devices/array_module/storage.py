@@ -1,0 +1,71 @@
+"""Making, moving and viewing arrays."""
+
+from collections.abc import Sequence
+from types import ModuleType
+from typing import Any, Final
+
+import numpy as np
+
+from dfpy._devices.interface import Array, Backend, Index, Shape, StorageType
+
+quiet: Final = np.errstate(all="ignore")
+
+
+class ArrayStorage(Backend):
+    def __init__(self, name: str, module: ModuleType) -> None:
+        self.name = name
+        self._xp = module
+
+    def empty(self, shape: Shape, dtype: StorageType) -> Array:
+        """Every result is allocated here, so that a device can pool and limit its memory."""
+        array: Array = self._xp.empty(shape, dtype)
+        return array
+
+    def empty_cache(self) -> None:
+        pass
+
+    def from_host(self, array: Array, dtype: StorageType) -> Array:
+        return self.copy(self._xp.asarray(array), dtype)
+
+    def to_host(self, array: Array) -> Array:
+        return array
+
+    @quiet
+    def full(self, shape: Shape, value: float, dtype: StorageType) -> Array:
+        result = self.empty(shape, dtype)
+        result.fill(value)
+        return result
+
+    @quiet
+    def copy(self, array: Array, dtype: StorageType) -> Array:
+        result = self.empty(array.shape, dtype)
+        result[...] = array
+        return result
+
+    def reshape(self, array: Array, shape: Shape) -> Array:
+        return array.reshape(shape)
+
+    def permute(self, array: Array, axes: tuple[int, ...]) -> Array:
+        return array.transpose(axes)
+
+    def broadcast(self, array: Array, shape: Shape) -> Array:
+        result: Array = self._xp.broadcast_to(array, shape)
+        return result
+
+    def index(self, array: Array, index: Index) -> Array:
+        # Without an ellipsis, an index on every axis would give a scalar.
+        return array[index if ... in index else (*index, ...)]
+
+    @quiet
+    def place(self, arrays: Sequence[Array], indices: Sequence[Index], shape: Shape) -> Array:
+        result = self.full(shape, 0, arrays[0].dtype)
+        for array, index in zip(arrays, indices):
+            result[index] += array
+        return result
+
+    def contiguous(self, array: Array) -> Array:
+        return array if array.flags.c_contiguous else self.copy(array, array.dtype)
+
+    def _array(self, values: Any, dtype: StorageType) -> Array:
+        array: Array = self._xp.asarray(values, dtype)
+        return array

@@ -1,0 +1,15 @@
+"""The types that primitives take and give."""
+
+from types import EllipsisType
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+# A NumPy array, or another library's with the same attributes. Never a NumPy scalar.
+Array: TypeAlias = np.ndarray[tuple[int, ...], np.dtype[Any]]
+StorageType: TypeAlias = np.dtype[Any]
+Shape: TypeAlias = tuple[int, ...]
+Index: TypeAlias = tuple[int | slice | EllipsisType | None, ...]
+# A function and its arguments. It cannot fail and runs no Python code, so no signal interrupts it.
+Call: TypeAlias = tuple[Any, ...]
+Reduction: TypeAlias = Literal["sum", "mean", "max", "min"]

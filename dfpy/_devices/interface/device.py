@@ -1,0 +1,22 @@
+"""A device, as users see it."""
+
+from abc import ABC, abstractmethod
+
+
+class Device(ABC):
+    """Where a tensor's numbers are kept. A device equals its name: `x.device == "cpu"`."""
+
+    name: str
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or self.name == other
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    @abstractmethod
+    def empty_cache(self) -> None:
+        """Give back the memory that is being kept for reuse."""

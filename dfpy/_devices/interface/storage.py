@@ -1,0 +1,40 @@
+"""Making, moving and viewing arrays."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from dfpy._devices.interface.arrays import Array, Index, Shape, StorageType
+
+
+class Storage(ABC):
+    @abstractmethod
+    def from_host(self, array: Array, dtype: StorageType) -> Array:
+        """A contiguous copy of a NumPy array."""
+
+    @abstractmethod
+    def to_host(self, array: Array) -> Array:
+        """The numbers as a NumPy array, which may share their memory."""
+
+    @abstractmethod
+    def full(self, shape: Shape, value: float, dtype: StorageType) -> Array: ...
+
+    @abstractmethod
+    def copy(self, array: Array, dtype: StorageType) -> Array:
+        """A contiguous copy, converted to `dtype`."""
+
+    @abstractmethod
+    def reshape(self, array: Array, shape: Shape) -> Array: ...
+
+    @abstractmethod
+    def permute(self, array: Array, axes: tuple[int, ...]) -> Array: ...
+
+    @abstractmethod
+    def broadcast(self, array: Array, shape: Shape) -> Array:
+        """Stretch axes of size 1 and add leading ones."""
+
+    @abstractmethod
+    def index(self, array: Array, index: Index) -> Array: ...
+
+    @abstractmethod
+    def place(self, arrays: Sequence[Array], indices: Sequence[Index], shape: Shape) -> Array:
+        """Zeros of `shape`, with each array added at its index."""
