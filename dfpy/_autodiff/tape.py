@@ -28,11 +28,12 @@ _REASONS: Final = {
 class Recording:
     """A tape. All the tensors that branch from one `trace()` share it."""
 
-    __slots__ = ("_cut", "leaves", "records", "serial", "spent")
+    __slots__ = ("_cut", "is_private", "leaves", "records", "serial", "spent")
 
     def __init__(self, origin: Node | None) -> None:
         self.serial = tick()
         self.spent = False
+        self.is_private = False  # a transform's own, and not begun by `trace()`
         self.records: list[Record] = []
         self.leaves: set[Node] = set()  # what came from outside, with the views taken of it there
         # A new tape stops gradient to whatever made its first value: that value, and views of it,

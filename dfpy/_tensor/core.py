@@ -80,6 +80,11 @@ class Core(Generic[S, H, E]):
             )
         return tape.record
 
+    @property
+    def _is_training(self) -> bool:
+        """Whether dropout and batch norm train on this input, unless they are told otherwise."""
+        return self._tape is not None and not self._tape.is_private
+
     def _check_not_spent(self, operation: str) -> None:
         if self._tape is not None and self._tape.spent:
             raise spent_tape(operation)

@@ -19,13 +19,6 @@ differentiable = pytest.mark.parametrize(
 every_float = pytest.mark.parametrize("dtype", FLOATS, ids=lambda dtype: dtype.__name__)
 
 
-def draw(record, shapes, rng, dtype=df.F64):
-    """Float64 arrays that `dtype` holds exactly, clear of the kinks and poles at 0."""
-    sizes = [rng.uniform(0.25, 2, shape) for shape in shapes]
-    signed = [s if record.is_positive else s * rng.choice([-1, 1], np.shape(s)) for s in sizes]
-    return [np.asarray(a).astype(FLOATS[dtype]).astype(np.float64) for a in signed]
-
-
 def assert_close(actual, expected, epsilon):
     """Within a few roundings of the largest element, which allows for cancellation in sums."""
     assert actual.shape == np.shape(expected)
@@ -49,24 +42,24 @@ def slope(function, arrays, directions, step=1e-7):
 @every_record
 def test_values(record, dtype, device, rng):
     for shapes in record.shapes:
-        arrays = draw(record, shapes, rng, dtype)
+        arrays = record.draw(shapes, rng, dtype)
         result = record.run(*(tensor(array, dtype, device) for array in arrays))
         assert result.device is device
         assert record.is_constant or result.dtype is dtype
         assert type(result).__name__ == f"Tensor{len(result.shape)}D"
-        assert_close(result, record.reference(*arrays), 8 * float(np.finfo(FLOATS[dtype]).eps))
+        assert_close(result, record.expected(*arrays), 8 * float(np.finfo(FLOATS[dtype]).eps))
 
 
 @differentiable
 def test_gradients_match_finite_differences(record, device, rng):
     for shapes in record.shapes:
-        arrays = draw(record, shapes, rng)
-        weights = rng.standard_normal(np.shape(record.reference(*arrays)))
+        arrays = record.draw(shapes, rng)
+        weights = rng.standard_normal(np.shape(record.expected(*arrays)))
         found = gradients(record, [tensor(a, df.F64, device) for a in arrays], weights)
         for position, gradient in enumerate(found):
             assert gradient.shape == shapes[position]
             directions = [rng.standard_normal(s) * (i == position) for i, s in enumerate(shapes)]
-            terms = weights * slope(record.reference, arrays, directions)
+            terms = weights * slope(record.expected, arrays, directions)
             actual = (gradient.numpy() * directions[position]).sum()
             assert actual == pytest.approx(terms.sum(), abs=1e-6 * (1 + abs(terms).sum()))
 
@@ -75,8 +68,8 @@ def test_gradients_match_finite_differences(record, device, rng):
 @differentiable
 def test_gradients_in_narrow_floats_match_those_in_float64(record, dtype, rng):
     for shapes in record.shapes:
-        arrays = draw(record, shapes, rng, dtype)
-        weights = rng.integers(1, 4, np.shape(record.reference(*arrays)))
+        arrays = record.draw(shapes, rng, dtype)
+        weights = rng.integers(1, 4, np.shape(record.expected(*arrays)))
         narrow, wide = (
             gradients(record, [tensor(a, t) for a in arrays], weights) for t in (dtype, df.F64)
         )
@@ -89,7 +82,7 @@ def test_gradients_in_narrow_floats_match_those_in_float64(record, dtype, rng):
 def test_recorded_rules_give_second_derivatives(record, rng):
     """A reverse pass recorded on its own tape, differentiated, against differences of gradients."""
     for shapes in [case for case in record.shapes if np.prod(case[0]) < 200]:
-        arrays = draw(record, shapes, rng)
+        arrays = record.draw(shapes, rng)
         directions = [rng.standard_normal(shape) for shape in shapes]
 
         def loss_of(operands):
@@ -134,7 +127,7 @@ def repeated(array):
 @every_record
 def test_layout_makes_no_difference(record, layout, rng):
     for shapes in record.shapes:
-        views = [layout(array) for array in draw(record, shapes, rng, df.F32)]
+        views = [layout(array) for array in record.draw(shapes, rng, df.F32)]
         copies = [tensor(view.numpy()) for view in views]
         expected = record.run(*copies).numpy()
         assert_close(record.run(*views), expected, 1e-6)
@@ -154,7 +147,7 @@ def test_integers(record, device, rng):
         if record.takes_integers:
             result = record.run(*operands)
             assert result.dtype in (df.I64, df.Bool)
-            np.testing.assert_array_equal(result.numpy(), record.reference(*arrays))
+            np.testing.assert_array_equal(result.numpy(), record.expected(*arrays))
         else:
             with pytest.raises(df.DTypeError, match="astype"):
                 record.run(*operands)
@@ -162,7 +155,7 @@ def test_integers(record, device, rng):
 
 @every_record
 def test_the_tape_moves_unless_the_result_is_a_constant(record, rng):
-    first, *others = (tensor(array) for array in draw(record, record.shapes[-1], rng))
+    first, *others = (tensor(array) for array in record.draw(record.shapes[-1], rng))
     taped = first.trace()
     result = record.run(taped, *others)
     assert ("tape=owned" in repr(result)) != record.is_constant
@@ -175,9 +168,9 @@ def test_the_tape_moves_unless_the_result_is_a_constant(record, rng):
 
 @pytest.mark.parametrize("record", [r for r in RECORDS if len(r.shapes[0]) > 1], ids=str)
 def test_a_wrong_operand_is_refused_and_moves_nothing(record, rng):
-    first, second, *others = (tensor(array) for array in draw(record, record.shapes[-1], rng))
+    first, second, *others = (tensor(array) for array in record.draw(record.shapes[-1], rng))
     wrong = [
-        (df.ShapeError, second[1:, 1:]),
+        (df.ShapeError, record.run(first, second, *others, code=record.wrong_shape)),
         (df.DTypeError, second.astype(df.F64)),
         (df.DeviceError, second.to(PLAIN)),
         (df.OperandError, second.numpy()),
@@ -190,8 +183,30 @@ def test_a_wrong_operand_is_refused_and_moves_nothing(record, rng):
     taped = first.trace()
     for error, operand in wrong:
         with pytest.raises(error):
-            record.run(taped, operand, *others)
+            record.run(taped, operand, *others, shapes=record.shapes[-1])
     assert taped.sum().backward()[first].numpy().all()
+
+
+@pytest.mark.parametrize("record", [r for r in RECORDS if r.refusals], ids=str)
+def test_a_wrong_use_is_refused_by_name_and_moves_nothing(record, device, rng):
+    first, *others = (tensor(a, df.F32, device) for a in record.draw(record.shapes[-1], rng))
+    taped = first.trace()
+    for refusal in record.refusals:
+        with pytest.raises(refusal.error, match=refusal.words):
+            record.run(taped, *others, code=refusal.code)
+    assert first in taped.sum().backward()
+
+
+@differentiable
+def test_off_the_tape_only_a_view_passes_gradient(record, rng):
+    first, *others = (tensor(array) for array in record.draw(record.shapes[-1], rng))
+    w = nn.parameter(first)
+    result = record.run(w, *others)
+    if record.is_view:
+        assert w in (df.zeros_like(result).trace() + result).sum().backward()
+    else:
+        with pytest.raises(df.LostGradientError):
+            df.zeros_like(result).trace() + result
 
 
 def test_every_public_operation_has_a_record():
