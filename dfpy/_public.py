@@ -2,6 +2,7 @@
 
 import dfpy.nn as nn
 import dfpy.optim as optim
+import dfpy.scalar as scalar
 from dfpy._devices.interface import Device
 from dfpy._dtypes import F16, F32, F64, I64, Bool, DType, Float
 from dfpy._errors import (
@@ -32,7 +33,10 @@ from dfpy._tensor.functions import (
 )
 from dfpy._tensor.gradients import Gradients
 from dfpy._tensor.joining import concat, stack
+from dfpy._tensor.maps import binary_map, unary_map
+from dfpy._tensor.melding import meld, unmeld
 from dfpy._tensor.random import seed
+from dfpy._tensor.ranges import arange
 from dfpy._tensor.ranks import Tensor0D, Tensor1D, Tensor2D, Tensor3D, Tensor4D
 from dfpy._tensor.tensor import Tensor
 from dfpy._tensor.types import Dyn, Mul, NoneTape, OwnedTape, Size, Tape
@@ -73,17 +77,23 @@ __all__ = [
     "Tensor4D",
     "UnusedParametersError",
     "add",
+    "arange",
+    "binary_map",
     "concat",
     "div",
     "matmul",
     "maximum",
+    "meld",
     "minimum",
     "mul",
     "nn",
     "ones_like",
     "optim",
+    "scalar",
     "seed",
     "stack",
     "sub",
+    "unary_map",
+    "unmeld",
     "zeros_like",
 ]

@@ -2,10 +2,14 @@
 
 from dfpy._errors import OperandError
 from dfpy._tensor.arithmetic import Arithmetic
+from dfpy._tensor.indexing import Indexing
+from dfpy._tensor.normalizing import Normalizing
 from dfpy._tensor.pieces import Pieces
 from dfpy._tensor.pointwise import Pointwise
 from dfpy._tensor.reading import Reading
 from dfpy._tensor.reductions import Reductions
+from dfpy._tensor.sampling import Sampling
+from dfpy._tensor.special import Special
 from dfpy._tensor.taping import Taping
 from dfpy._tensor.types import E, H, NoneTape, S
 from dfpy._tensor.views import Views
@@ -20,6 +24,10 @@ class Tensor(
     Views[S, H, E],
     Pieces[S, H, E],
     Windows[S, H, E],
+    Indexing[S, H, E],
+    Normalizing[S, H, E],
+    Sampling[S, H, E],
+    Special[S, H, E],
     Reading[S, H, E],
 ):
     """An immutable array of any rank: `Tensor[shape, tape, dtype]`, with the shape as a tuple.

@@ -213,7 +213,7 @@ def test_every_public_operation_has_a_record():
     not_operations = {
         *("shape", "dtype", "device", "numpy", "item", "tolist", "assign", "seed"),
         *("trace", "ref", "detach", "fork", "split_tape", "put_tape", "backward"),
-        *("parameter", "buffer", "nn", "optim"),
+        *("parameter", "buffer", "nn", "optim", "scalar"),
     }
     functions = {name for module in (df, nn) for name in module.__all__ if name[0].islower()}
     public = functions | {name for name in dir(df.Tensor) if not name.startswith("_")}

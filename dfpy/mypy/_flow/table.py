@@ -12,7 +12,8 @@ CONSTANT: Final = frozenset(
         *("__bool__", "__float__", "__format__", "__int__", "__len__", "__repr__", "__str__"),
         *("eq", "ne", "lt", "le", "gt", "ge", "argmax", "argmin"),
         *("detach", "zeros_like", "ones_like", "assign", "parameter", "buffer"),
-        *("new", "zeros", "ones", "full", "rand", "randn"),
+        *("new", "zeros", "ones", "full", "rand", "randn", "arange", "one_hot", "randint"),
+        *("__and__", "__or__", "__xor__", "__invert__", "max_pool2d_indices"),
     }
 )
 
@@ -25,6 +26,7 @@ VIEWS: Final = frozenset(
     {
         *("T", "permute", "reshape", "flatten", "expect_shape", "broadcast", "broadcast_like"),
         *("indexing", "__getitem__", "split", "chunk", "to", "astype"),
+        *("squeeze", "unsqueeze", "expand", "flip", "unmeld"),
         *("fork", "trace", "split_tape", "put_tape"),
         *("Flatten", "Dropout"),  # off the tape, dropout gives back its input
     }

@@ -1,6 +1,15 @@
 """One record for each operation. `test_records.py` and `test_record_types.py` run them all."""
 
-from tests.ops.records import indexing, losses, pointwise, random, reductions, shapes, windows
+from tests.ops.records import (
+    indexing,
+    losses,
+    pointwise,
+    random,
+    reductions,
+    shapes,
+    special,
+    windows,
+)
 
-FAMILIES = (pointwise, reductions, shapes, indexing, windows, random, losses)
+FAMILIES = (pointwise, special, reductions, shapes, indexing, windows, random, losses)
 RECORDS = [record for family in FAMILIES for record in family.RECORDS]

@@ -1,0 +1,4 @@
+"""Evenly spaced numbers."""
+
+
+def arange() -> None: ...

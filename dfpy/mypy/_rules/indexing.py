@@ -1,0 +1,1 @@
+"""Methods that read and write at indices."""

@@ -1,0 +1,1 @@
+"""Functions for the expressions that `unary_map` and `binary_map` take."""
