@@ -52,5 +52,13 @@ class UnusedParametersError(DfpyError, ValueError):
     """An optimizer was given no gradient for some of its parameters."""
 
 
+class AnomalyError(DfpyError, FloatingPointError):
+    """A NaN appeared inside `detect_anomaly()`."""
+
+
+class GradientCheckError(DfpyError, AssertionError):
+    """A derivative does not agree with finite differences."""
+
+
 class CheckpointError(DfpyError, ValueError):
     """Saved state does not fit the model."""

@@ -3,14 +3,18 @@
 import dfpy.nn as nn
 import dfpy.optim as optim
 import dfpy.scalar as scalar
+import dfpy.testing as testing
+from dfpy._autodiff.anomaly import detect_anomaly
 from dfpy._devices.interface import Device
 from dfpy._dtypes import F16, F32, F64, I64, Bool, DType, Float
 from dfpy._errors import (
+    AnomalyError,
     ArgumentError,
     CheckpointError,
     DeviceError,
     DfpyError,
     DTypeError,
+    GradientCheckError,
     LostGradientError,
     MissingGradientError,
     OperandError,
@@ -40,12 +44,14 @@ from dfpy._tensor.ranges import arange
 from dfpy._tensor.ranks import Tensor0D, Tensor1D, Tensor2D, Tensor3D, Tensor4D
 from dfpy._tensor.tensor import Tensor
 from dfpy._tensor.types import Dyn, Mul, NoneTape, OwnedTape, Size, Tape
+from dfpy._transforms import grad, hessian, jacobian, jvp, vjp
 
 __all__ = [
     "F16",
     "F32",
     "F64",
     "I64",
+    "AnomalyError",
     "ArgumentError",
     "Bool",
     "CheckpointError",
@@ -56,6 +62,7 @@ __all__ = [
     "DfpyError",
     "Dyn",
     "Float",
+    "GradientCheckError",
     "Gradients",
     "LostGradientError",
     "MissingGradientError",
@@ -80,7 +87,12 @@ __all__ = [
     "arange",
     "binary_map",
     "concat",
+    "detect_anomaly",
     "div",
+    "grad",
+    "hessian",
+    "jacobian",
+    "jvp",
     "matmul",
     "maximum",
     "meld",
@@ -93,7 +105,9 @@ __all__ = [
     "seed",
     "stack",
     "sub",
+    "testing",
     "unary_map",
     "unmeld",
+    "vjp",
     "zeros_like",
 ]

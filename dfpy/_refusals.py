@@ -69,3 +69,10 @@ def taped_in_stack() -> OperandError:
         "stack: the tensors must be untaped. Pass each one's .ref, and name their tape with "
         "on=, as in `df.stack([a.ref, b.ref], on=a)`."
     )
+
+
+def off_argument_tape(operation: str, got: str) -> OperandError:
+    return OperandError(
+        f"{operation}: f must return a tensor that owns its argument's tape, and returned {got}. "
+        "Keep the argument on the left of each operation, and do not trace it anew."
+    )

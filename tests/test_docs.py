@@ -9,7 +9,7 @@ from tests.typing.checking import Mypy
 
 BLOCKS = {
     f"{page.stem.lower()}_{number}": block
-    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
+    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))
     for number, block in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
 }
 

@@ -11,6 +11,7 @@ from enum import IntEnum
 from typing import TYPE_CHECKING, Final, final
 
 if TYPE_CHECKING:
+    from dfpy._autodiff.anomaly import Site
     from dfpy._autodiff.op import Op
 
 # Serial numbers, which also tell which of two events came first.
@@ -34,9 +35,11 @@ class Node:
 
     taint = Taint.NONE
     tape = 0  # the serial of the tape that recorded it
+    newest_tape = 0  # no tape begun after this serial had a part in making it
     cell = 0  # the serial of the parameter or buffer that it is, or was, the value of
     root: Node | None = None  # for a view, the value at the end of its chain of bases
     first_read = 0  # when an untaped operation first read it, or a view of it
+    site: Site | None = None  # where it was recorded, if anomalies were being looked for
 
 
 @final
@@ -53,12 +56,15 @@ class Recorded(Node):
     taint = Taint.RECORDED
 
     def __init__(self, tape: int) -> None:
-        self.tape = tape
+        self.tape = self.newest_tape = tape
 
 
 @final
 class Gradient(Node):
     taint = Taint.GRADIENT
+
+    def __init__(self, tape: int) -> None:
+        self.newest_tape = tape
 
 
 @final
@@ -86,6 +92,8 @@ class Computed(Node):
                     node = node.base
             if root.taint > taint:
                 taint = root.taint
+            if root.newest_tape > self.newest_tape:
+                self.newest_tape = root.newest_tape
             inherited = root.sources if type(root) is Computed else ()
             if sources is None or inherited is None:
                 sources = None

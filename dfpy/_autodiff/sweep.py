@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterable
 from itertools import repeat
 from typing import TypeAlias
 
+from dfpy._autodiff.anomaly import check_gradient, is_watching
 from dfpy._autodiff.nodes import Node
 from dfpy._autodiff.op import Emit, Part
 from dfpy._autodiff.tape import Record
@@ -34,16 +35,7 @@ def sweep(
     gradients: dict[Node, Value | None] = {loss: seed if loss in needed else None}
     parts: dict[Node, list[Part]] = {}
 
-    def send(operands: list[Node | None], shares: Iterable[Value | Part | None]) -> None:
-        for node, share in zip(operands, shares):
-            if node is None:
-                continue
-            earlier = gradients.setdefault(node, None)
-            if type(share) is Value:
-                gradients[node] = share if earlier is None else accumulate(emit, earlier, share)
-            elif type(share) is Part:
-                parts.setdefault(node, []).append(share)
-
+    is_checked = is_watching()
     while records:
         op, result, operands, saved = records.pop()
         if result not in gradients:
@@ -51,12 +43,25 @@ def sweep(
         if result in parts:
             gradients[result] = accumulate(emit, gradients[result], parts.pop(result))
         upstream = gradients[result] if result in kept else gradients.pop(result)
-        wanted = tuple(map(needed.__contains__, operands))
+        wanted = tuple([node in needed for node in operands])
         shares: Iterable[Value | Part | None] = repeat(None)
         if upstream is not None and True in wanted:
             shares = op.backward(emit, upstream, saved, wanted)
         upstream = saved = None
-        send(operands, shares)
+        for node, share in zip(operands, shares):
+            if node is None:
+                continue
+            if type(share) is Value:
+                if (earlier := gradients.get(node)) is not None:
+                    share, earlier = accumulate(emit, earlier, share), None
+                gradients[node] = share
+                if is_checked:
+                    check_gradient(op.name, result.site, share)
+            else:
+                gradients.setdefault(node, None)
+                if type(share) is Part:
+                    parts.setdefault(node, []).append(share)
+        share = None
     for node, gathered in parts.items():
         gradients[node] = accumulate(emit, gradients[node], gathered)
     return gradients

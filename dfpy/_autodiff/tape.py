@@ -2,6 +2,7 @@
 
 from typing import Any, Final, TypeAlias, final
 
+from dfpy._autodiff.anomaly import is_watching, users_site
 from dfpy._autodiff.nodes import Node, Recorded, Taint, View, tick
 from dfpy._autodiff.op import Op, as_constant
 from dfpy._autodiff.value import Operand, Value
@@ -30,10 +31,10 @@ class Recording:
 
     __slots__ = ("_cut", "is_private", "leaves", "records", "serial", "spent")
 
-    def __init__(self, origin: Node | None) -> None:
+    def __init__(self, origin: Node | None, *, is_private: bool = False) -> None:
         self.serial = tick()
         self.spent = False
-        self.is_private = False  # a transform's own, and not begun by `trace()`
+        self.is_private = is_private  # a transform's own, and not begun by `trace()`
         self.records: list[Record] = []
         self.leaves: set[Node] = set()  # what came from outside, with the views taken of it there
         # A new tape stops gradient to whatever made its first value: that value, and views of it,
@@ -49,6 +50,8 @@ class Recording:
             if node is not None and node.tape != self.serial:
                 self.admit(op.name, node)
         result.node = Recorded(self.serial)
+        if is_watching():
+            result.node.site = users_site()
         self.records.append((op, result.node, nodes, op.save(operands, result)))
         return result
 
@@ -57,7 +60,9 @@ class Recording:
         if node is None or node.tape == self.serial:
             return
         root = node.root or node
-        if root.taint and not root.cell and root.tape != self.serial and not self._is_cut(node):
+        # A private tape gives no gradient but its argument's, which nothing older can depend on.
+        matters = root.newest_tape >= self.serial if self.is_private else root.taint
+        if matters and not root.cell and root.tape != self.serial and not self._is_cut(node):
             reason = "was recorded on another tape, so what made it"
             raise LostGradientError(
                 f"{operation}: an operand {reason if root.tape else _REASONS[root.taint]} would "
@@ -71,6 +76,14 @@ class Recording:
                 node = node.base
         for view in reversed(views):
             self.records.append((view.op, view, [view.base], None))
+
+    def name_sites(self, operation: str) -> None:
+        """The newest records are the steps of this public operation."""
+        for _, result, _, _ in reversed(self.records):
+            if result.site is not None and not result.site.operation:
+                result.site.operation = operation
+            elif type(result) is not View:
+                break
 
     def _is_cut(self, node: Node) -> bool:
         chain = []

@@ -2,7 +2,7 @@
 
 from typing import TypeAlias, final
 
-from dfpy._autodiff.nodes import Node, Taint
+from dfpy._autodiff.nodes import Node, Taint, tick
 from dfpy._devices.interface import Array, Backend
 
 
@@ -47,4 +47,5 @@ def _restore(array: Array, device: Backend, taint: Taint) -> Value:
     value = leaf(device.from_host(array, array.dtype.type().dtype), device)
     if value.node is not None:
         value.node.taint = taint
+        value.node.newest_tape = tick() if taint >= Taint.RECORDED else 0
     return value

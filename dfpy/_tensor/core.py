@@ -9,6 +9,7 @@ import numpy as np
 from typing_extensions import TypeVar
 
 from dfpy import _refusals
+from dfpy._autodiff.anomaly import check_result, is_watching
 from dfpy._autodiff.op import Emit, Op, off_tape
 from dfpy._autodiff.tape import Recording
 from dfpy._autodiff.value import Number, Operand, Value
@@ -91,6 +92,10 @@ class Core(Generic[S, H, E]):
 
     def _pass_on(self, operation: str, result: Value) -> Declared:  # type: ignore[type-var]
         """Move the tape to the result. It comes last, so that a call that raises moves nothing."""
+        if is_watching():
+            check_result(operation, self._value, result)
+            if self._tape is not None:
+                self._tape.name_sites(operation)
         tensor: Declared = wrap(result, self._tape)
         if self._tape is not None:
             self._moved_by = operation
@@ -167,6 +172,7 @@ def as_element(operation: str, number: Any, dtype: Any) -> float:
 
 def spent_tape(operation: str) -> TapeMovedError:
     return TapeMovedError(
-        f"{operation}: backward() has already spent this tape. Add the losses before one "
-        "backward(), or run again from a new x.trace(). `.detach()` keeps the numbers."
+        f"{operation}: backward() has already spent this tape, or its transform has returned. Add "
+        "the losses before one backward(), or run again from a new x.trace(). `.detach()` keeps "
+        "the numbers."
     )

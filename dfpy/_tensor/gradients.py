@@ -44,7 +44,7 @@ class Gradients:
     `Gradients()` is empty, `+` accumulates, and `*` and `/` scale. A store never changes.
     """
 
-    __slots__ = ("_detours", "_reached", "_values")
+    __slots__ = ("_detours", "_reached", "_tape", "_values")
     __array_ufunc__: ClassVar[None] = None
     __iter__: ClassVar[None] = None
 
@@ -53,6 +53,7 @@ class Gradients:
         # Which value of each parameter or buffer reached the loss; `None` if several did.
         self._reached: dict[int, Node | None] = {}
         self._detours = Detours()
+        self._tape = 0  # the serial of the newest tape that they came from
 
     def __getitem__(self, tensor: _HasRef[Untaped]) -> Untaped:
         """The gradient with respect to `tensor`, as an untaped tensor of its type."""
@@ -60,7 +61,9 @@ class Gradients:
         gradient = self._find("grads[x]", value.node, "this tensor")
         if gradient is None:
             raise MissingGradientError(_why_missing(value))
-        return cast("Untaped", wrap(Value(gradient.data, gradient.device, nodes.Gradient())))
+        return cast(
+            "Untaped", wrap(Value(gradient.data, gradient.device, nodes.Gradient(self._tape)))
+        )
 
     def __contains__(self, tensor: object) -> bool:
         """Whether the tensor reached the loss and was kept. Reading it may still be refused."""
@@ -77,7 +80,7 @@ class Gradients:
         values = self._values | other._values
         for node in self._values.keys() & other._values.keys():
             values[node] = as_constant(ADD, self._values[node], other._values[node])
-        return _store(values, self._detours | other._detours)
+        return _store(values, self._detours | other._detours, max(self._tape, other._tape))
 
     def __mul__(self, factor: Scalar) -> Gradients:
         return self._scaled(MUL, factor)
@@ -151,7 +154,7 @@ class Gradients:
             node: as_constant(op, value, Number(amount, value.device))
             for node, value in self._values.items()
         }
-        return _store(values, self._detours)
+        return _store(values, self._detours, self._tape)
 
 
 def differentiate(loss: Value, tape: Recording, wrt: Targets | None) -> Gradients:
@@ -168,12 +171,13 @@ def differentiate(loss: Value, tape: Recording, wrt: Targets | None) -> Gradient
     return _store(
         {node: value for node, value in reached.items() if value is not None and node in kept},
         Detours([node for node in reached if type(node) is Computed]),
+        tape.serial,
     )
 
 
-def _store(values: dict[Node, Value], detours: Detours) -> Gradients:
+def _store(values: dict[Node, Value], detours: Detours, tape: int) -> Gradients:
     store = object.__new__(Gradients)
-    store._values, store._detours, store._reached = values, detours, {}
+    store._values, store._detours, store._tape, store._reached = values, detours, tape, {}
     for node in values:
         if node.cell:
             store._reached[node.cell] = None if node.cell in store._reached else node

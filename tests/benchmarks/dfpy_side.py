@@ -35,3 +35,15 @@ def chain(mode, a, b):
         return loss.item(), grads[a][0, 0].item(), grads[b][0, 0].item()
 
     return step
+
+
+def operation(mode, codes, arrays, mask):
+    x, *others = operands = [Tensor1D.new(array) for array in arrays]
+    f = eval(f"lambda x, y=None: {codes[0]}", {"mask": Tensor1D.new(mask, dtype=df.Bool)})
+
+    def step():
+        total = f(x.trace(), *others).sum()
+        grads = total.backward()
+        return total.item(), *[grads[operand] for operand in operands]
+
+    return step

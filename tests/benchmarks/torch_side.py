@@ -46,3 +46,15 @@ def chain(mode, a, b):
         return loss.item(), grad_a[0, 0].item(), grad_b[0, 0].item()
 
     return step
+
+
+def operation(mode, codes, arrays, mask):
+    operands = [torch.tensor(array, requires_grad=True) for array in arrays]
+    scope = {"mask": torch.tensor(mask), "F": torch.nn.functional}
+    f = eval(f"lambda x, y=None: {codes[1]}", scope)
+
+    def step():
+        total = f(*operands).sum()
+        return total.item(), *torch.autograd.grad(total, operands)
+
+    return step

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.benchmarks.workloads import SIZES, Chain
+from tests.benchmarks.workloads import SIZES, Operation
 
 
 def resident_mib(field="VmRSS"):
@@ -20,18 +20,16 @@ def resident_mib(field="VmRSS"):
 def prepare(side, sizes, name):
     """The workload's step, and the resident memory once the library and the data were there."""
     library, _, mode = side.partition(".")
-    workload = SIZES[sizes][name]
+    workload = SIZES[sizes][name] if isinstance(name, str) else Operation(*name)
     arrays = workload.arrays()
     module = importlib.import_module(f"tests.benchmarks.{library}_side")
     level = resident_mib()
-    return (module.chain if isinstance(workload, Chain) else module.perceptron)(
-        mode, *arrays
-    ), level
+    return getattr(module, type(workload).__name__.lower())(mode, *arrays), level
 
 
 def median_seconds(action, seconds):
     times, end = [], time.perf_counter() + seconds
-    while len(times) < 5 or time.perf_counter() < end:
+    while len(times) < 3 or time.perf_counter() < end:
         start = time.perf_counter()
         action()
         times.append(time.perf_counter() - start)
@@ -46,11 +44,20 @@ def check(side, sizes, name):
     return {"results": results[:3], "peak": peak, "above_imports": peak - level}
 
 
-def serve(side, sizes, name):
-    """For each number of seconds on standard input, time the step for so long."""
-    step, _ = prepare(side, sizes, name)
-    for seconds in sys.stdin:
-        print(median_seconds(step, float(seconds)), flush=True)
+def check_operations(side, names):
+    """Each one's sum and gradients, on a few elements."""
+    results = {name: prepare(side, "", (name, 100))[0]() for name in names}
+    return {name: np.hstack(list(map(np.asarray, r))).tolist() for name, r in results.items()}
+
+
+def serve(side, sizes):
+    """For each workload and number of seconds on standard input, time the step for so long."""
+    current = step = None
+    for name, seconds in map(json.loads, sys.stdin):
+        if name != current:
+            step = None  # free the last one's memory first
+            current, (step, _) = name, prepare(side, sizes, name)
+        print(median_seconds(step, seconds), flush=True)
 
 
 def first_step(side):

@@ -1,6 +1,7 @@
 """What is timed. Every side starts from the same NumPy arrays."""
 
 import itertools
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -52,6 +53,60 @@ class Chain:
     def least_work(self):
         return 0, 4 * 4 * self.shape[0] * self.shape[1]
 
+
+@dataclass(frozen=True)
+class Operation:
+    """The sum of a pointwise operation's results, and its gradient in each operand."""
+
+    name: str
+    elements: int
+
+    def arrays(self):
+        rng = np.random.default_rng(0)
+        x, y = rng.standard_normal((2, self.elements), np.float32)
+        codes = POINTWISE[self.name]
+        is_binary = re.search(r"\by\b", codes[0])
+        x = abs(x) + np.float32(0.1) if self.name in NEED_POSITIVE else x
+        return codes, [x, y] if is_binary else [x], y > 0
+
+
+# Each in dfpy and in PyTorch, where F is torch.nn.functional.
+POINTWISE = {
+    **{name: (f"x {sign} y",) * 2 for name, sign in zip(("add", "sub", "mul", "div"), "+-*/")},
+    "pow": ("x ** y",) * 2,
+    "pow of a number": ("x ** 1.7",) * 2,
+    "mul by a number": ("x * 1.7",) * 2,
+    "minimum": ("x.minimum(y)",) * 2,
+    "maximum": ("x.maximum(y)",) * 2,
+    "where": ("x.where(mask, y)",) * 2,
+    "negative": ("-x",) * 2,
+    **{
+        name: (f"x.{name}()",) * 2
+        for names in (
+            "abs sign ceil floor square sqrt reciprocal exp expm1 log log2 log1p",
+            "sin cos tan atan tanh sigmoid relu erf lgamma digamma nan_to_num",
+        )
+        for name in names.split()
+    },
+    "polygamma": ("x.polygamma(1)",) * 2,
+    "clamp": ("x.clamp(-1, 0.5)",) * 2,
+    "cube": ("x.cube()", "x ** 3"),
+    **{
+        name: (f"x.{name}()", f"F.{name}(x)") for name in ("softplus", "silu", "gelu", "leaky_relu")
+    },
+    "gelu by tanh": ("x.gelu(approximate='tanh')", "F.gelu(x, approximate='tanh')"),
+    "prelu": ("x.prelu(y)", "F.prelu(x[None], y)"),
+    "hard_tanh": ("x.hard_tanh()", "F.hardtanh(x)"),
+    "rectified_tanh": ("x.rectified_tanh()", "x.tanh().relu()"),
+    "rational_tanh": (
+        "x.rational_tanh()",
+        "1.7159 * x.sign() * (1 - 1 / (1 + (u := x.abs() * (2 / 3)) + u**2 + 1.41645 * u**4))",
+    ),
+}
+NEED_POSITIVE = {
+    *("pow", "pow of a number", "sqrt", "log", "log2", "log1p", "lgamma", "digamma", "polygamma")
+}
+ELEMENTS = {"standard": (16, 64_000, 4_000_000), "odd": (13, 51_001, 3_333_331)}
 
 SIZES = {
     "standard": {

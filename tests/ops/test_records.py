@@ -5,10 +5,6 @@ import pytest
 
 import dfpy as df
 from dfpy import nn
-from dfpy._autodiff.sweep import sweep
-from dfpy._autodiff.value import leaf
-from dfpy._ops.accumulate import accumulate
-from dfpy._tensor.core import wrap
 from tests.helpers import FLOATS, PLAIN, tensor
 from tests.ops.records import RECORDS
 
@@ -79,32 +75,48 @@ def test_gradients_in_narrow_floats_match_those_in_float64(record, dtype, rng):
 
 
 @differentiable
-def test_recorded_rules_give_second_derivatives(record, rng):
-    """A reverse pass recorded on its own tape, differentiated, against differences of gradients."""
-    for shapes in [case for case in record.shapes if np.prod(case[0]) < 200]:
+def test_forward_mode_matches_finite_differences(record, rng):
+    for shapes in [case for case in record.shapes if np.prod(case[0]) < 2000]:
         arrays = record.draw(shapes, rng)
         directions = [rng.standard_normal(shape) for shape in shapes]
+        f, x = of_one_vector(record, shapes), joined(arrays)
+        expected = slope(record.expected, arrays, directions)
+        assert_close(df.jvp(f, x, joined(directions)), expected, 1e-6)
 
-        def loss_of(operands):
-            return record.run(operands[0].trace(), *operands[1:]).tanh().sum()
 
-        def first_derivatives(*at):
-            operands = [tensor(array, df.F64) for array in at]
-            grads = loss_of(operands).backward()
-            return np.concatenate([grads[operand].numpy().ravel() for operand in operands])
+@differentiable
+def test_second_derivatives_in_every_order_of_modes(record, rng):
+    """The Hessian times a vector, against differences of gradients."""
+    for shapes in [case for case in record.shapes if np.prod(case[0]) < 200]:
+        f, x = of_one_vector(record, shapes), joined(record.draw(shapes, rng))
+        u, v = (tensor(rng.standard_normal(x.shape), df.F64) for _ in "uv")
 
-        operands = [tensor(array, df.F64) for array in arrays]
-        loss = loss_of(operands)
-        tape, nodes = loss._tape, [operand._value.node for operand in operands]
-        seed = leaf(np.ones(()), loss.device)
-        first = sweep(list(tape.records), loss._value.node, seed, nodes, tape.record, accumulate)
-        total = loss * 0
-        for node, direction in zip(nodes, directions):
-            total += (wrap(first[node], tape) * tensor(direction, df.F64)).sum().ref
-        grads = total.backward()
-        second = np.concatenate([grads[operand].numpy().ravel() for operand in operands])
-        expected = slope(first_derivatives, arrays, directions)
-        np.testing.assert_allclose(second, expected, rtol=1e-5, atol=1e-6)
+        def loss(t, f=f):
+            return f(t).tanh().sum()
+
+        def gradient(t):
+            return df.grad(loss, t)
+
+        def along_v(t, v=v):
+            return df.jvp(loss, t, v)
+
+        expected = slope(lambda at: gradient(tensor(at, df.F64)).numpy(), [x.numpy()], [v.numpy()])
+        for product in (df.vjp(gradient, x, v), df.jvp(gradient, x, v), df.grad(along_v, x)):
+            np.testing.assert_allclose(product.numpy(), expected, rtol=1e-5, atol=1e-6)
+        assert df.jvp(along_v, x, u).item() == pytest.approx(product.numpy() @ u.numpy())
+
+
+def joined(arrays):
+    return tensor(np.concatenate([np.ravel(array) for array in arrays]), df.F64)
+
+
+def of_one_vector(record, shapes):
+    def f(t):
+        pieces = t.split([int(np.prod(shape)) for shape in shapes])
+        first, *others = (piece.reshape(*shape) for piece, shape in zip(pieces, shapes))
+        return record.run(first, *(other.ref for other in others))
+
+    return f
 
 
 def transposed(array):
@@ -213,7 +225,8 @@ def test_every_public_operation_has_a_record():
     not_operations = {
         *("shape", "dtype", "device", "numpy", "item", "tolist", "assign", "seed"),
         *("trace", "ref", "detach", "fork", "split_tape", "put_tape", "backward"),
-        *("parameter", "buffer", "nn", "optim", "scalar"),
+        *("grad", "vjp", "jvp", "jacobian", "hessian"),  # every record is run through these
+        *("parameter", "buffer", "nn", "optim", "scalar", "testing", "detect_anomaly"),
     }
     functions = {name for module in (df, nn) for name in module.__all__ if name[0].islower()}
     public = functions | {name for name in dir(df.Tensor) if not name.startswith("_")}

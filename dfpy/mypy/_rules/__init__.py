@@ -12,6 +12,7 @@ from dfpy.mypy._rules import (
     sampling,
     special,
     taping,
+    transforms,
     views,
     windows,
 )
@@ -28,6 +29,7 @@ __all__ = [
     "sampling",
     "special",
     "taping",
+    "transforms",
     "views",
     "windows",
 ]

@@ -1,0 +1,77 @@
+"""Finds the operation, and the user's line, at which a NaN first appears."""
+
+import linecache
+import math
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from types import FrameType
+from typing import Final
+
+from dfpy._autodiff.value import Value
+from dfpy._errors import AnomalyError
+
+_watching: Final = ContextVar("watching", default=False)
+is_watching: Final = _watching.get
+
+
+@dataclass
+class Site:
+    """Where the user's program asked for an operation."""
+
+    file: str
+    line: int
+    operation: str = ""  # its public name, known once it has finished
+
+    def __str__(self) -> str:
+        source = linecache.getline(self.file, self.line).strip()
+        return f'  File "{self.file}", line {self.line}' + f"\n    {source}" * bool(source)
+
+
+@contextmanager
+def detect_anomaly(enabled: bool = True) -> Iterator[None]:
+    """In this block, the first NaN raises `AnomalyError`, which names its operation and line.
+
+    Put both the forward and the backward pass inside. Every result is read, so it is slow.
+    """
+    token = _watching.set(enabled)
+    try:
+        yield
+    finally:
+        _watching.reset(token)
+
+
+def users_site() -> Site:
+    frame: FrameType = sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "dfpy":
+        frame = frame.f_back
+    return Site(frame.f_code.co_filename, frame.f_lineno)
+
+
+def check_result(operation: str, operand: Value, result: Value) -> None:
+    if _has_nan(result):
+        cause = (
+            "Its input already held one, which came from outside this block."
+            if _has_nan(operand)
+            else "Check its operands for values outside its domain, infinities and NaN."
+        )
+        raise AnomalyError(f"{operation}: the result holds NaN. {cause}\n{users_site()}")
+
+
+def check_gradient(step: str, site: Site | None, gradient: Value) -> None:
+    """`step` is the name of the recorded operation, which may be part of a public one."""
+    if _has_nan(gradient):
+        place = site or "To see its line, put the forward pass inside detect_anomaly() too."
+        raise AnomalyError(
+            f"{(site and site.operation) or step}: the backward pass gives NaN here. Check for an "
+            f"infinite slope, as of sqrt at 0, even where a mask later drops the result.\n{place}"
+        )
+
+
+def _has_nan(value: Value) -> bool:
+    data, device = value.data, value.device
+    if data.dtype.kind != "f" or not data.size:
+        return False
+    return math.isnan(device.to_host(device.reduce("max", data, tuple(range(data.ndim)))))

@@ -1,0 +1,34 @@
+"""Every pointwise operation, forward and backward, beside PyTorch."""
+
+import statistics
+
+import numpy as np
+
+from tests.benchmarks.harness import measure, race, serving, table, with_spread
+from tests.benchmarks.workloads import ELEMENTS, POINTWISE
+
+
+def ops(options):
+    sides, counts = ["dfpy", "torch.eager"], ELEMENTS[options.sizes]
+    names = options.names or list(POINTWISE)
+    ours, theirs = (measure("check_operations", side, names) for side in sides)
+    for name in names:
+        np.testing.assert_allclose(ours[name], theirs[name], rtol=1e-3, atol=1e-5, err_msg=name)
+
+    ratios = {(name, count): [] for name in names for count in counts}
+    for _ in range(options.rounds):
+        with serving(sides, options.sizes) as workers:
+            for case, found in ratios.items():
+                times = race(workers, case, turns=2, seconds=0.02)
+                found.append(np.median(times["torch.eager"] / times["dfpy"]))
+    rows = [[name, *(with_spread(ratios[name, count]) for count in counts)] for name in names]
+    medians = {case: statistics.median(found) for case, found in ratios.items()}
+    columns = [[medians[name, count] for name in names] for count in counts]
+    rows.append(["geometric mean", *(f"{statistics.geometric_mean(c):.2f}" for c in columns)])
+    table(
+        "How many times as long PyTorch takes for the sum of an operation and its gradients (median "
+        f"and range of {options.rounds} rounds). The geometric mean of all is "
+        f"{statistics.geometric_mean(medians.values()):.2f}.",
+        ["elements", *(f"{count:,}" for count in counts)],
+        rows,
+    )
