@@ -53,10 +53,9 @@ class StateValue(Node):
 
 @final
 class Recorded(Node):
-    taint = Taint.RECORDED
+    """The tape that makes one sets its `tape` and `newest_tape`."""
 
-    def __init__(self, tape: int) -> None:
-        self.tape = self.newest_tape = tape
+    taint = Taint.RECORDED
 
 
 @final
@@ -82,7 +81,7 @@ class Computed(Node):
     """The result of any other untaped operation."""
 
     def __init__(self, operands: Sequence[Node]) -> None:
-        now, taint = tick(), Taint.NONE
+        now, taint, newest_tape = tick(), Taint.NONE, 0
         sources: set[Node] | None = set()
         for node in operands:
             root = node.root or node
@@ -90,16 +89,13 @@ class Computed(Node):
                 node.first_read = now
                 if type(node) is View:
                     node = node.base
-            if root.taint > taint:
-                taint = root.taint
-            if root.newest_tape > self.newest_tape:
-                self.newest_tape = root.newest_tape
-            inherited = root.sources if type(root) is Computed else ()
-            if sources is None or inherited is None:
-                sources = None
-            else:
-                sources.update(inherited, () if root.taint else (root,))
-        self.taint = taint
+            if root.taint:
+                taint, newest_tape = max(taint, root.taint), max(newest_tape, root.newest_tape)
+            elif sources is not None:
+                sources.add(root)
+            if type(root) is Computed and sources is not None:
+                sources = None if root.sources is None else sources | root.sources
+        self.taint, self.newest_tape = taint, newest_tape
         self.born = tick()
         # The plain data that it came from. `None` stands for anything that was read before it, so
         # that a long loop's memory is bounded.

@@ -50,14 +50,20 @@ class Op(ABC):
 
 def as_constant(op: Op, /, *operands: Operand) -> Value:
     """Run `op`, giving a result that no gradient flows through."""
-    device = operands[0].device
-    return Value(op.forward(device, [each.data for each in operands]), op.destination or device)
+    device, arrays = operands[0].device, []
+    for each in operands:  # quicker than a comprehension before Python 3.12, here as elsewhere
+        arrays.append(each.data)
+    return Value(op.forward(device, arrays), op.destination or device)
 
 
 def off_tape(op: Op, /, *operands: Operand) -> Value:
     """Run `op`, noting on the result what a tape must know if it ever meets it."""
-    result = as_constant(op, *operands)
-    if result.data.dtype.kind == "f":
-        nodes = [each.node for each in operands if each.node is not None]
-        result.node = Node() if not nodes else View(op, nodes[0]) if op.is_view else Computed(nodes)
-    return result
+    device, arrays, nodes = operands[0].device, [], []
+    for each in operands:
+        arrays.append(each.data)
+        if each.node is not None:
+            nodes.append(each.node)
+    data, node = op.forward(device, arrays), None
+    if data.dtype.kind == "f":
+        node = Node() if not nodes else View(op, nodes[0]) if op.is_view else Computed(nodes)
+    return Value(data, op.destination or device, node)

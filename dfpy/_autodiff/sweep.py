@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable
 from itertools import repeat
-from typing import TypeAlias
+from typing import Final, TypeAlias
 
 from dfpy._autodiff.anomaly import check_gradient, is_watching
 from dfpy._autodiff.nodes import Node
@@ -12,6 +12,8 @@ from dfpy._autodiff.value import Value
 
 # Adds a gradient, or the parts of one, to what a node has so far.
 Accumulate: TypeAlias = Callable[[Emit, Value | None, Value | list[Part]], Value]
+
+_NOTHING: Final[Iterable[Value | Part | None]] = repeat(None)
 
 
 def sweep(
@@ -35,7 +37,7 @@ def sweep(
     gradients: dict[Node, Value | None] = {loss: seed if loss in needed else None}
     parts: dict[Node, list[Part]] = {}
 
-    is_checked = is_watching()
+    is_needed, is_checked = needed.__contains__, is_watching()
     while records:
         op, result, operands, saved = records.pop()
         if result not in gradients:
@@ -43,8 +45,8 @@ def sweep(
         if result in parts:
             gradients[result] = accumulate(emit, gradients[result], parts.pop(result))
         upstream = gradients[result] if result in kept else gradients.pop(result)
-        wanted = tuple([node in needed for node in operands])
-        shares: Iterable[Value | Part | None] = repeat(None)
+        wanted = tuple(map(is_needed, operands))
+        shares = _NOTHING
         if upstream is not None and True in wanted:
             shares = op.backward(emit, upstream, saved, wanted)
         upstream = saved = None

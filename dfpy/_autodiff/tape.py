@@ -4,7 +4,7 @@ from typing import Any, Final, TypeAlias, final
 
 from dfpy._autodiff.anomaly import is_watching, users_site
 from dfpy._autodiff.nodes import Node, Recorded, Taint, View, tick
-from dfpy._autodiff.op import Op, as_constant
+from dfpy._autodiff.op import Op
 from dfpy._autodiff.value import Operand, Value
 from dfpy._errors import LostGradientError
 
@@ -42,17 +42,26 @@ class Recording:
         self._cut = {origin}
 
     def record(self, op: Op, /, *operands: Operand) -> Value:
-        result = as_constant(op, *operands)
-        if result.data.dtype.kind != "f":
-            return result
-        nodes = [each.node for each in operands]
+        device, arrays, nodes = operands[0].device, [], []
+        for each in operands:
+            arrays.append(each.data)
+            nodes.append(each.node)
+        data = op.forward(device, arrays)
+        if data.dtype.kind != "f":
+            return Value(data, op.destination or device)
         for node in nodes:
-            if node is not None and node.tape != self.serial:
+            if node is None or node.tape == self.serial:
+                continue
+            if node.cell or not (node.taint or node.root):  # state or plain data: the usual cases
+                self.leaves.add(node)
+            else:
                 self.admit(op.name, node)
-        result.node = Recorded(self.serial)
+        made = Recorded()
+        made.tape = made.newest_tape = self.serial
         if is_watching():
-            result.node.site = users_site()
-        self.records.append((op, result.node, nodes, op.save(operands, result)))
+            made.site = users_site()
+        result = Value(data, op.destination or device, made)
+        self.records.append((op, made, nodes, op.save(operands, result)))
         return result
 
     def admit(self, operation: str, node: Node | None) -> None:

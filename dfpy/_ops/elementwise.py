@@ -20,6 +20,8 @@ class _Pullback(NamedTuple):
     passed: list[int]  # operands that get the upstream gradient as it is
     computed: dict[int, Elementwise]
     fused: Program | None  # all of `computed` in one pass
+    read: list[int]  # the places of its inputs in what was saved
+    unread: list[int]
 
 
 @final
@@ -42,6 +44,8 @@ class Elementwise(Op):
         self.positions = positions
         self._rule = rule
         self._upstream = positions[-1] + 1  # and the result comes after it
+        everything = (*positions, self._upstream, self._upstream + 1)
+        self._places = {position: place for place, position in enumerate(everything)}
         self._pullbacks: dict[tuple[bool, ...], _Pullback] = {}
 
     @cached_property
@@ -58,58 +62,58 @@ class Elementwise(Op):
 
     def forward(self, device: Backend, operands: Sequence[Any]) -> Array:
         like = operands[0]
-        if getattr(like, "dtype", bool) == bool:  # noqa: E721  (a number or a mask)
+        if type(like) in (float, int) or like.dtype.kind == "b":
             arrays = [each for each in operands if hasattr(each, "dtype")]
             like = next((array for array in arrays if array.dtype.kind != "b"), arrays[0])
         return device.map(self._program, operands, like.shape, like.dtype)[0]
 
-    def save(self, operands: Sequence[Operand], result: Value) -> dict[int, Operand]:
-        fused = self._pullback(tuple([each.node is not None for each in operands])).fused
-        if fused is None:
-            return {}
-        reads = fused.reads
-        saved = {at: each for at, each in zip(self.positions, operands) if at in reads}
-        if reads[-1] > self._upstream:
-            saved[reads[-1]] = result
+    def save(self, operands: Sequence[Operand], result: Value) -> list[Operand | None]:
+        """The operands, a place for the upstream gradient, and the result: those that are read."""
+        differentiable: tuple[bool, ...] = ()
+        for each in operands:
+            differentiable += (each.node is not None,)
+        saved: list[Operand | None] = [*operands, None, result]
+        for place in (self._pullbacks.get(differentiable) or self._pullback(differentiable)).unread:
+            saved[place] = None
         return saved
 
     def backward(
-        self, emit: Emit, upstream: Value, saved: dict[int, Operand], wanted: tuple[bool, ...]
+        self, emit: Emit, upstream: Value, saved: list[Any], wanted: tuple[bool, ...]
     ) -> list[Value | None]:
-        passed, computed, fused = self._pullback(wanted)
+        passed, computed, fused, read, _ = self._pullbacks.get(wanted) or self._pullback(wanted)
         gradients: list[Value | None] = [None] * len(wanted)
         for operand in passed:
             gradients[operand] = upstream
         if fused is None:
             return gradients
-        known = {**saved, self._upstream: upstream}
+        known = [*saved]
+        known[-2] = upstream
         if emit is as_constant:
-            device, like = upstream.device, upstream.data
-            arrays = device.map(
-                fused, [known[at].data for at in fused.reads], like.shape, like.dtype
-            )
-            for operand, array in zip(computed, arrays):
+            device, like, arrays = upstream.device, upstream.data, []
+            for place in read:
+                arrays.append(known[place].data)
+            for operand, array in zip(computed, device.map(fused, arrays, like.shape, like.dtype)):
                 gradients[operand] = Value(array, device)
         else:
             for operand, op in computed.items():
-                gradients[operand] = emit(op, *[known[at] for at in op.positions])
+                gradients[operand] = emit(op, *[known[self._places[at]] for at in op.positions])
         return gradients
 
     def _pullback(self, wanted: tuple[bool, ...]) -> _Pullback:
-        if wanted not in self._pullbacks:
-            g = self._upstream
-            passed, computed = [], {}
-            for operand in (number for number, is_wanted in enumerate(wanted) if is_wanted):
-                gradient = self.gradients[operand]
-                if gradient.operation == "input" and gradient.number == g:
-                    passed.append(operand)
-                else:
-                    reads = Program(gradient, also_reads=[g]).reads
-                    computed[operand] = Elementwise(f"gradient of {self.name}", gradient, reads)
-            outputs = [op.value for op in computed.values()]
-            fused = Program(*outputs, also_reads=[g]) if outputs else None
-            self._pullbacks[wanted] = _Pullback(passed, computed, fused)
-        return self._pullbacks[wanted]
+        g = self._upstream
+        passed, computed = [], {}
+        for operand in (number for number, is_wanted in enumerate(wanted) if is_wanted):
+            gradient = self.gradients[operand]
+            if gradient.operation == "input" and gradient.number == g:
+                passed.append(operand)
+            else:
+                reads = Program(gradient, also_reads=[g]).reads
+                computed[operand] = Elementwise(f"gradient of {self.name}", gradient, reads)
+        outputs = [op.value for op in computed.values()]
+        fused = Program(*outputs, also_reads=[g]) if outputs else None
+        read = [self._places[at] for at in fused.reads] if fused else []
+        unread = [place for place in self._places.values() if place not in read]
+        return self._pullbacks.setdefault(wanted, _Pullback(passed, computed, fused, read, unread))
 
 
 def unary(

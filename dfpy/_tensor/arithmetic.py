@@ -119,10 +119,9 @@ class Arithmetic(Core[S, H, E]):
         emit = self._own(name)
         own = self._floats(name) if floats_only else self._numbers(name)
         operand = self._alike(name, other)
-        return cast(
-            "Self",
-            self._pass_on(name, emit(op, operand, own) if reflected else emit(op, own, operand)),
-        )
+        value = emit(op, operand, own) if reflected else emit(op, own, operand)
+        result: Self = self._pass_on(name, value)
+        return result
 
     def _compare(self, op: Op, other: object) -> Tensor[S, NoneTape, Bool]:
         own, operand = self._value, self._alike(op.name, other, borrowed=True)

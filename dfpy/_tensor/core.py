@@ -20,6 +20,7 @@ from dfpy._shapes import rules
 from dfpy._tensor.types import E, H, S
 
 CLASS_OF_RANK: Final[dict[int, type[Core[Any, Any, Any]]]] = {}
+_new: Final = object.__new__
 
 
 # The tensor type that the caller declares. A result's rank and sizes follow from the shape rules,
@@ -29,7 +30,7 @@ Declared = TypeVar("Declared", default=Any)
 
 def wrap(value: Value, tape: Recording | None = None) -> Declared:  # type: ignore[type-var]
     """A tensor of the value's rank."""
-    tensor: Any = object.__new__(CLASS_OF_RANK[value.data.ndim])
+    tensor: Any = _new(CLASS_OF_RANK[value.data.ndim])
     tensor._value = value
     tensor._tape = tape
     tensor._moved_by = ""
@@ -103,8 +104,9 @@ class Core(Generic[S, H, E]):
 
     def _apply(self, op: Op) -> Self:
         """A float operation with no further operand."""
-        emit = self._own(op.name)
-        return cast("Self", self._pass_on(op.name, emit(op, self._floats(op.name))))
+        name = op.name
+        result: Self = self._pass_on(name, self._own(name)(op, self._floats(name)))
+        return result
 
     def _floats(self, operation: str) -> Value:
         value = self._value
@@ -140,10 +142,13 @@ class Core(Generic[S, H, E]):
         """A pointwise operand: a number, or a tensor of the same shape, type and device."""
         if not isinstance(other, Core):
             return Number(as_element(operation, other, self._value.data.dtype), self._value.device)
-        value = (
-            self._matching(operation, other._value) if borrowed else self._untaped(operation, other)
-        )
-        rules.same(operation, self._value.data.shape, value.data.shape)
+        own, value = self._value, other._value
+        if other._tape is not None and not borrowed:
+            raise _refusals.taped_operand(operation, self._tape is not None)
+        if value.device is not own.device or value.data.dtype is not own.data.dtype:
+            self._matching(operation, value)
+        if value.data.shape != own.data.shape:
+            rules.same(operation, own.data.shape, value.data.shape)
         return value
 
 

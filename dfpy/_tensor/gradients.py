@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, ClassVar, Protocol, TypeAlias, TypeVar, cast, final
+from functools import cache
+from typing import Any, ClassVar, Final, Protocol, TypeAlias, TypeVar, final
 
 from dfpy._autodiff import nodes
 from dfpy._autodiff.nodes import Computed, Detours, Node, Taint, View
@@ -12,6 +13,7 @@ from dfpy._autodiff.op import Op, as_constant
 from dfpy._autodiff.sweep import sweep
 from dfpy._autodiff.tape import BOTH_MENDS, Recording
 from dfpy._autodiff.value import Number, Value
+from dfpy._devices.interface import Backend, StorageType
 from dfpy._dtypes import F64
 from dfpy._errors import ArgumentError, LostGradientError, MissingGradientError, OperandError
 from dfpy._ops import views
@@ -23,6 +25,7 @@ from dfpy._tensor.types import Scalar, Tape
 
 Untaped = TypeVar("Untaped")
 Untaped_co = TypeVar("Untaped_co", covariant=True)
+_NO_DETOURS: Final = Detours()
 
 
 class _HasRef(Protocol[Untaped_co]):
@@ -52,7 +55,7 @@ class Gradients:
         self._values: dict[Node, Value] = {}
         # Which value of each parameter or buffer reached the loss; `None` if several did.
         self._reached: dict[int, Node | None] = {}
-        self._detours = Detours()
+        self._detours = _NO_DETOURS
         self._tape = 0  # the serial of the newest tape that they came from
 
     def __getitem__(self, tensor: _HasRef[Untaped]) -> Untaped:
@@ -61,9 +64,8 @@ class Gradients:
         gradient = self._find("grads[x]", value.node, "this tensor")
         if gradient is None:
             raise MissingGradientError(_why_missing(value))
-        return cast(
-            "Untaped", wrap(Value(gradient.data, gradient.device, nodes.Gradient(self._tape)))
-        )
+        found: Untaped = wrap(Value(gradient.data, gradient.device, nodes.Gradient(self._tape)))
+        return found
 
     def __contains__(self, tensor: object) -> bool:
         """Whether the tensor reached the loss and was kept. Reading it may still be refused."""
@@ -133,7 +135,7 @@ class Gradients:
                 "views such as w.T anew after it. Record the current value with `w.trace(on=t)` or "
                 "`t.fork()`, or `.detach()` the old one if it is meant to be a constant."
             )
-        if not node.taint and self._detours.may_start_at(node):
+        if node.first_read and not node.taint and self._detours.may_start_at(node):
             raise LostGradientError(
                 f"{operation}: a value that may have been computed from x off the tape entered the "
                 f"loss, so x would miss part of its gradient. {BOTH_MENDS}"
@@ -160,19 +162,26 @@ class Gradients:
 def differentiate(loss: Value, tape: Recording, wrt: Targets | None) -> Gradients:
     named = None if wrt is None else set(_nodes_of(wrt))
     assert loss.node is not None
-    tape.admit("backward", loss.node)
-    seed = Value(loss.device.full((), 1, loss.data.dtype), loss.device)
+    if loss.node.tape != tape.serial:
+        tape.admit("backward", loss.node)
+    seed = _one(loss.device, loss.data.dtype)
     records, kept = tape.spend()
     if named is not None:
         # Earlier values of a named parameter are followed too, so that reading it can be refused.
         cells = {node.cell for node in named} - {0}
         kept = named | {node for node in kept if node.cell in cells}
-    reached = sweep(records, loss.node, seed, kept, as_constant, accumulate)
-    return _store(
-        {node: value for node, value in reached.items() if value is not None and node in kept},
-        Detours([node for node in reached if type(node) is Computed]),
-        tape.serial,
-    )
+    values, entered = {}, []
+    for node, value in sweep(records, loss.node, seed, kept, as_constant, accumulate).items():
+        if value is not None and node in kept:
+            values[node] = value
+        if type(node) is Computed:
+            entered.append(node)
+    return _store(values, Detours(entered) if entered else _NO_DETOURS, tape.serial)
+
+
+@cache
+def _one(device: Backend, dtype: StorageType) -> Value:
+    return Value(device.full((), 1, dtype), device)
 
 
 def _store(values: dict[Node, Value], detours: Detours, tape: int) -> Gradients:

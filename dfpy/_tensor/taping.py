@@ -29,11 +29,12 @@ class Taping(Core[S, H, E]):
 
         A new tape stops gradient to whatever made this tensor. If `t` is untaped, so is the result.
         """
-        self._check_untaped("trace")
-        if on is None:
+        if on is None and self._tape is None:
             return wrap(self._value, Recording(self._value.node))
-        tensor_argument("trace", on)._check_not_spent("trace")
-        return self._join("trace", on._tape)
+        self._check_untaped("trace")
+        lender = tensor_argument("trace", on)
+        lender._check_not_spent("trace")
+        return self._join("trace", lender._tape)
 
     @property
     def ref(self) -> Tensor[S, NoneTape, E]:

@@ -26,8 +26,8 @@ def ops(options):
     columns = [[medians[name, count] for name in names] for count in counts]
     rows.append(["geometric mean", *(f"{statistics.geometric_mean(c):.2f}" for c in columns)])
     table(
-        "How many times as long PyTorch takes for the sum of an operation and its gradients (median "
-        f"and range of {options.rounds} rounds). The geometric mean of all is "
+        "How many times as long PyTorch takes for the sum of an operation and its gradients "
+        f"(median and range of {options.rounds} rounds). The geometric mean of all is "
         f"{statistics.geometric_mean(medians.values()):.2f}.",
         ["elements", *(f"{count:,}" for count in counts)],
         rows,

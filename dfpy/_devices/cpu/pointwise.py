@@ -1,9 +1,9 @@
 """Programs evaluated at each element, on the CPU."""
 
-import itertools
 import math
 from collections.abc import Sequence
-from typing import Any, Final
+from itertools import repeat
+from typing import Final
 
 from dfpy._devices.cpu.plans import (
     ELEMENT_GRAIN,
@@ -26,12 +26,15 @@ class CpuPointwise(CpuStorage):
         self, program: Program, operands: Sequence[Array | float], shape: Shape, dtype: StorageType
     ) -> Sequence[Array]:
         planner = self._planner or self._start_for(program, shape, dtype)
-        plan = planner and _plan_pointwise(planner, program, shape, dtype, operands)
+        types = []
+        for each in operands:
+            types.append(getattr(each, "dtype", None))
+        plan = planner and _plan(planner, program, shape, dtype, *types)
         if not planner or not plan:
             return super().map(program, operands, shape, dtype)
         allocate, arguments = plan
         outputs = [allocate()]
-        for _ in program.outputs[1:]:
+        while len(outputs) < len(program.outputs):
             outputs.append(allocate())
         planner.launch(*arguments, *operands, *outputs)
         return outputs
@@ -45,9 +48,8 @@ class CpuPointwise(CpuStorage):
     ) -> tuple[Sequence[Array], Call]:
         shape, dtype = state[0].shape, state[0].dtype
         planner = self._planner or self._start_for(program, shape, dtype)
-        plan = planner and _plan_pointwise(
-            planner, program, shape, dtype, (*state, *others, *state)
-        )
+        types = map(getattr, (*state, *others, *state), repeat("dtype"), repeat(None))
+        plan = planner and _plan(planner, program, shape, dtype, *types)
         if not planner or not plan:
             return super().plan_update(program, state, others, reusable)
         outputs = state if reusable else [self.empty(shape, array.dtype) for array in state]
@@ -62,17 +64,8 @@ class CpuPointwise(CpuStorage):
         return self._start()
 
 
-def _plan_pointwise(
-    planner: Planner, program: Program, shape: Shape, dtype: StorageType, operands: Sequence[Any]
-) -> Plan | None:
-    if dtype.kind != "f" or 0 in shape:
-        return None
-    types = map(getattr, operands, itertools.repeat("dtype"), itertools.repeat(None))
-    return _pointwise_plan(planner, program, shape, dtype, *types)
-
-
 @remembered
-def _pointwise_plan(
+def _plan(
     planner: Planner,
     program: Program,
     shape: Shape,
@@ -80,6 +73,8 @@ def _pointwise_plan(
     *operand_types: StorageType | None,
 ) -> Plan | None:
     """`operand_types` has `None` for a number, and may go on to the outputs' types."""
+    if dtype.kind != "f" or 0 in shape:
+        return None
     storage = Bool._numpy if program.gives_masks else dtype
     missing = len(program.reads) + len(program.outputs) - len(operand_types)
     loop = planner.vector_loop(program, computing_type(dtype), operand_types + (storage,) * missing)
