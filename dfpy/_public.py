@@ -1,5 +1,6 @@
 """The names that `dfpy` itself exports."""
 
+import dfpy.data as data
 import dfpy.nn as nn
 import dfpy.optim as optim
 import dfpy.scalar as scalar
@@ -87,6 +88,7 @@ __all__ = [
     "arange",
     "binary_map",
     "concat",
+    "data",
     "detect_anomaly",
     "div",
     "grad",

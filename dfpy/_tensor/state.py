@@ -19,9 +19,10 @@ T = TypeVar("T", bound=Tensor[Any, NoneTape, Any])
 
 
 class State(Tensor[Any, NoneTape, Any]):
-    __slots__ = ("_cell", "_is_parameter", "_serial")
+    __slots__ = ("_cell", "_is_frozen", "_is_parameter", "_serial")
     _cell: Cell[Value]
     _is_parameter: bool
+    _is_frozen: bool  # a parameter that optimizers leave as it is
     _serial: int
 
     @property
@@ -79,6 +80,6 @@ def _new_state(value: Value, is_parameter: bool) -> Any:
     data, device = value.data, value.device
     state: State = object.__new__(_STATE_CLASSES[data.ndim])
     state._tape, state._moved_by = None, ""
-    state._serial, state._is_parameter = tick(), is_parameter
+    state._serial, state._is_parameter, state._is_frozen = tick(), is_parameter, False
     state._cell = Cell(state._holding(device.copy(data, data.dtype), device))
     return state

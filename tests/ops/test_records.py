@@ -226,7 +226,18 @@ def test_every_public_operation_has_a_record():
         *("shape", "dtype", "device", "numpy", "item", "tolist", "assign", "seed"),
         *("trace", "ref", "detach", "fork", "split_tape", "put_tape", "backward"),
         *("grad", "vjp", "jvp", "jacobian", "hessian"),  # every record is run through these
-        *("parameter", "buffer", "nn", "optim", "scalar", "testing", "detect_anomaly"),
+        *(
+            "parameter",
+            "buffer",
+            "nn",
+            "optim",
+            "scalar",
+            "data",
+            "save",
+            "load",
+            "testing",
+            "detect_anomaly",
+        ),
     }
     functions = {name for module in (df, nn) for name in module.__all__ if name[0].islower()}
     public = functions | {name for name in dir(df.Tensor) if not name.startswith("_")}
