@@ -1,0 +1,148 @@
+"""One trace of a function, ready to run on other numbers."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from operator import attrgetter
+from typing import Any, Final
+
+from dfpy._autodiff.cell import Cell, commit
+from dfpy._autodiff.nodes import Node, StateValue, Taint
+from dfpy._autodiff.tracing import Source
+from dfpy._autodiff.value import Value
+from dfpy._devices import CPU
+from dfpy._devices.interface import Array, Call
+from dfpy._jit.fuse import fuse
+from dfpy._jit.graph import Constant
+from dfpy._jit.guards import Guards
+from dfpy._jit.replay import Replay, replay_of
+from dfpy._jit.results import Results
+from dfpy._jit.simplify import simplify
+from dfpy._jit.trace import tracing
+from dfpy._jit.trees import is_operand, rebuilt
+from dfpy._tensor.core import wrap
+
+_value: Final = attrgetter("value")
+_data: Final = attrgetter("value.data")
+_node: Final = attrgetter("value.node")
+
+
+def _references(cells: Sequence[Cell[Value]], with_nodes: Sequence[Cell[Value]]) -> int:
+    count = sys.getrefcount
+    return (
+        sum(map(count, map(_value, cells)))
+        + sum(map(count, map(_data, cells)))
+        + sum(map(count, map(_node, with_nodes)))
+    )
+
+
+_ONLY_ONE: Final = _references([], [Cell(Value(CPU.full((), 0, bool), CPU, Node()))])  # type: ignore[arg-type]
+
+
+class Compiled:
+    def __init__(self, f: Callable[..., Any], call: Any, arguments: Sequence[Value]) -> None:
+        """`call` is the positional and keyword arguments, and `arguments` their tensors' values."""
+        with tracing() as trace:
+            stand_ins = iter([trace.stand_in("argument", *each) for each in enumerate(arguments)])
+            args, kwargs = rebuilt(call, lambda _: wrap(next(stand_ins)), is_operand)
+            returned = f(*args, **kwargs)
+
+            outputs: list[Any] = []
+
+            def export(value: Value) -> int:
+                outputs.append(trace.recorder.operand(value.data))
+                return len(outputs) - 1
+
+            written = {cell: new for cell, new in trace.written.items() if type(new) is Value}
+            positions = list(map(export, written.values()))
+            everything = (*arguments, *trace.read.values(), *written.values())
+            nodes = [value.node for value in everything]
+            self._results = Results(returned, len(arguments), nodes, export)
+            graph = trace.recorder.graph or trace.recorder.graph_on(CPU)
+
+        graph.outputs = outputs
+        graph.successors = {
+            at: trace.recorder.operand(trace.read[cell].data).buffer
+            for at, cell in zip(positions, written)
+            if type(outputs[at]) is not Constant
+        }
+        self.traced, self.improved = graph, fuse(simplify(graph))
+        self.guards = Guards(trace, arguments)
+        self.last_used = 0
+        self._read = list(trace.read)
+        # For each cell that is written: its device, and its node's cell and taint.
+        self._written = [
+            (cell, new.device, new.node and (new.node.cell, new.node.taint))
+            for cell, new in written.items()
+        ]
+        self._sources = trace.sources
+        self._first_draw: list[Any] | None = trace.drawn
+        self._sources_share_state = sum(bool(writes) for _, writes in trace.drawn) > 1
+        starts = {"argument": 0, "cell": len(arguments), "source": len(arguments) + len(self._read)}
+        self._order = [starts[kind] + position for kind, position in trace.inputs]
+
+    @cached_property
+    def replay(self) -> Replay:
+        graph = self.improved
+        graph.device.empty_cache()  # what the trace used is of no use to the replay
+        graph.inputs = [each for _, each in sorted(zip(self._order, graph.inputs))]
+        replay = replay_of(graph)
+        kept = [self._written[at] for at in replay.overwritten]
+        self._in_place = [cell for cell, _, _ in kept], [cell for cell, _, node in kept if node]
+        self._unshared = _ONLY_ONE * (2 * len(kept) + len(self._in_place[1]))
+        self._rewritten = {
+            False: list(enumerate(self._written)),
+            True: [each for each in enumerate(self._written) if each[0] not in replay.overwritten],
+        }
+        return replay
+
+    def inputs(self, arguments: Sequence[Value]) -> tuple[list[Any], list[Call]]:
+        """The graph's inputs, and the writes that advance counters."""
+        inputs: list[Any] = []
+        for value in arguments:
+            inputs.append(value.device.contiguous(value.data))
+        inputs += map(_data, self._read)
+        drawn, self._first_draw = self._first_draw, None
+        if drawn is None:
+            draw = _draw_in_turn if self._sources_share_state else _draw
+            drawn = draw(self._sources)
+        writes: list[Call] = []
+        for numbers, advances in drawn:
+            inputs += numbers
+            writes += advances
+        return inputs, writes
+
+    def __call__(self, arguments: Sequence[Value]) -> Any:
+        replay, needs_nodes = self.replay, self._results.needs_state_nodes
+        # If nothing else can see a value, its array or its identity, all three can stay.
+        in_place = not needs_nodes and _references(*self._in_place) == self._unshared
+        inputs, writes = self.inputs(arguments)
+        outputs, finish = replay.start(inputs, in_place)
+        nodes = [value.node for value in arguments]
+        if needs_nodes:
+            nodes += map(_node, self._read)
+        for at, (cell, device, identity) in self._rewritten[in_place]:
+            nodes.append(identity and StateValue(*identity))
+            writes.append(cell.write(Value(outputs[at], device, nodes[-1])))
+        result = self._results.make(outputs, nodes)
+        finish(writes)
+        return result
+
+
+def _draw(sources: Sequence[Source]) -> list[Any]:
+    return [source() for source in sources]
+
+
+def _draw_in_turn(sources: Sequence[Source]) -> list[Any]:
+    """Each source sees the writes of those before it, which are then undone until the commit."""
+    drawn, undo = [], []
+    try:
+        for source in sources:
+            drawn.append(source())
+            undo += [cell.write(cell.value) for _, cell, _, _ in drawn[-1][1]]
+            commit(drawn[-1][1])
+    finally:
+        commit(reversed(undo))
+    return drawn

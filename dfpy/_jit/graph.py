@@ -1,0 +1,158 @@
+"""A traced function as a list of device primitives. Views are no steps: they are part of an operand."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, final
+
+from dfpy._autodiff.anomaly import Site
+from dfpy._devices.interface import Array, Backend, Shape, StorageType
+
+
+@final
+@dataclass(frozen=True, eq=False)
+class Buffer:
+    """A contiguous array: an input, or the result of a step."""
+
+    shape: Shape
+    dtype: StorageType
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def whole(self, shape: Shape | None = None) -> View:
+        shape = self.shape if shape is None else shape
+        return View(self, shape, contiguous_strides(shape, self.dtype.itemsize), 0)
+
+
+class View(NamedTuple):
+    """Strides and offset are in bytes. An axis of size 1 has stride 0."""
+
+    buffer: Buffer
+    shape: Shape
+    strides: tuple[int, ...]
+    offset: int
+
+    @property
+    def dtype(self) -> StorageType:
+        return self.buffer.dtype
+
+    @property
+    def is_whole(self) -> bool:
+        """Every element of the buffer once, in order, though perhaps in another shape."""
+        return math.prod(self.shape) == self.buffer.size and self == self.buffer.whole(self.shape)
+
+    def of(self, device: Backend, array: Array) -> Array:
+        """This view of the array that stands for its buffer."""
+        if self.is_whole:
+            return array if array.shape == self.shape else device.reshape(array, self.shape)
+        return device.restride(array, self.shape, self.strides, self.offset)
+
+
+@final
+@dataclass(frozen=True, eq=False)
+class Constant:
+    """An array that depends on no input."""
+
+    array: Array
+
+    @property
+    def shape(self) -> Shape:
+        return self.array.shape
+
+    @property
+    def dtype(self) -> StorageType:
+        return self.array.dtype
+
+
+@final
+class Varying(float):
+    """A number that is worked out anew for each call, such as a learning rate."""
+
+    __slots__ = ()
+    __hash__ = object.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return self is other
+
+
+@final
+@dataclass(frozen=True, eq=False)
+class Step:
+    primitive: str
+    arguments: tuple[Any, ...]
+    keywords: dict[str, Any]
+    results: tuple[Buffer, ...]
+    site: Site
+
+    @property
+    def operands(self) -> list[View]:
+        return list(leaves(View, (self.arguments, tuple(self.keywords.values()))))
+
+    def with_operands(self, change: Callable[[Any], Any]) -> Step:
+        """`change` is given every view, constant and varying number."""
+        keywords = {name: substitute(each, change) for name, each in self.keywords.items()}
+        return replace(self, arguments=substitute(self.arguments, change), keywords=keywords)
+
+    def run(self, device: Backend, find: Callable[[Any], Any]) -> list[Array]:
+        """`find` gives a buffer's array, or a varying number's value."""
+
+        def given(operand: Any) -> Any:
+            if type(operand) is View:
+                return operand.of(device, find(operand.buffer))
+            return operand.array if type(operand) is Constant else find(operand)
+
+        step = self.with_operands(given)
+        return call_primitive(device, step.primitive, step.arguments, step.keywords)
+
+
+@dataclass
+class Graph:
+    device: Backend
+    inputs: list[Buffer | Varying] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
+    outputs: list[View | Constant] = field(default_factory=list)
+    # For a piece of state, the position of its new value in `outputs` and the old one's buffer.
+    successors: dict[int, Buffer] = field(default_factory=dict)
+    labels: dict[Buffer | Varying, str] = field(default_factory=dict)
+
+    @property
+    def kept(self) -> set[Buffer]:
+        return {view.buffer for view in leaves(View, self.outputs)}
+
+
+def call_primitive(
+    device: Backend, primitive: str, arguments: Iterable[Any], keywords: dict[str, Any]
+) -> list[Array]:
+    returned = getattr(device, primitive)(*arguments, **keywords)
+    if primitive == "plan_update":
+        returned, (function, *given) = returned
+        function(*given)
+    arrays = returned if isinstance(returned, list | tuple) else [returned]
+    return [device.contiguous(array) for array in arrays if array is not None]
+
+
+def contiguous_strides(shape: Shape, item_size: int) -> tuple[int, ...]:
+    return tuple(
+        0 if size == 1 else item_size * math.prod(shape[axis + 1 :])
+        for axis, size in enumerate(shape)
+    )
+
+
+def substitute(given: Any, change: Callable[[Any], Any]) -> Any:
+    if type(given) in (View, Constant, Varying):
+        return change(given)
+    if type(given) in (list, tuple):
+        return type(given)([substitute(each, change) for each in given])
+    return given
+
+
+def leaves(kind: type, given: Any) -> Iterator[Any]:
+    if type(given) is kind:
+        yield given
+    elif type(given) in (list, tuple):
+        for each in given:
+            yield from leaves(kind, each)

@@ -1,0 +1,104 @@
+"""Whether a trace still holds. The checks run at every call, so their loops are in C."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import is_dataclass
+from itertools import chain, repeat
+from operator import attrgetter, is_
+from types import SimpleNamespace
+from typing import Any, Final
+
+from dfpy._autodiff.nodes import Computed, Node, View
+from dfpy._autodiff.value import Value
+from dfpy._jit.trace import Trace
+from dfpy.nn._module import Module, _slot_names
+
+value_of: Final = attrgetter("value")
+_layout: Final = attrgetter("data.shape", "data.dtype", "device")
+_node: Final = attrgetter("node")
+_NONE: Final = repeat(None)
+
+
+class Guards:
+    def __init__(self, trace: Trace, arguments: Sequence[Value]) -> None:
+        self._cells = list(trace.read)
+        self._layouts = self._current_layouts()
+        self._settings, self._values = list(trace.settings), list(trace.settings.values())
+        found: dict[int, Iterable[object]] = {}
+        for module in trace.modules.values():
+            _collect(module, found)
+        # Each ends in a marker, so that an item cannot pass for its neighbour's.
+        self._holders = [*chain.from_iterable(zip(found.values(), repeat((object(),))))]
+        self._held = list(chain.from_iterable(self._holders))
+
+        own = {node for value in arguments for node in _lineage(value.node)}
+        self._needs_unrelated = bool(trace.data_leaves)
+        self._captured = {node for node in trace.data_leaves - own if not node.cell}
+
+    def broken(self) -> str:
+        """What has changed, if anything."""
+        if not all(map(is_, chain.from_iterable(self._holders), self._held)):
+            return "a module's mode, structure or attributes changed"
+        if self._current_layouts() != self._layouts:
+            return "a parameter or buffer was moved, converted, frozen or unfrozen"
+        if self._settings and list(map(value_of, self._settings)) != self._values:
+            return "a setting that it reads as a Python number, such as opt.lr, changed"
+        return ""
+
+    def allow(self, arguments: Sequence[Value]) -> bool:
+        """A gradient for plain data depends on how the data were made from each other."""
+        return not self._needs_unrelated or are_unrelated(arguments, self._captured)
+
+    def _current_layouts(self) -> tuple[list[Any], list[Any]]:
+        values = list(map(value_of, self._cells))
+        taints = map(getattr, map(_node, values), repeat("taint"), _NONE)
+        return list(map(_layout, values)), list(taints)
+
+
+def are_unrelated(arguments: Sequence[Value], others: set[Node]) -> bool:
+    nodes = {value.node for value in arguments if value.node is not None}
+    for node in nodes:
+        root = node.root or node
+        if node in others or (type(root) is Computed and root.sources is None):
+            return False
+        if any(each in nodes or each in others for each in _lineage(node)[1:]):
+            return False
+    return not any(
+        type(node) is Computed and (node.sources is None or not nodes.isdisjoint(node.sources))
+        for node in others
+    )
+
+
+def _lineage(node: Node | None) -> list[Node]:
+    """The node, and the plain data that it was made from."""
+    found = [] if node is None else [node]
+    while type(node) is View:
+        found.append(node := node.base)
+    return found + list(node.sources or ()) if type(node) is Computed else found
+
+
+class _Slots:
+    def __init__(self, owner: object, names: list[str]) -> None:
+        self._owner, self._names = owner, names
+
+    def __iter__(self) -> Iterator[object]:
+        return map(getattr, repeat(self._owner), self._names, _NONE)
+
+
+def _collect(item: Any, found: dict[int, Iterable[object]]) -> None:
+    """Live views of what a module holds. Its child modules are watched only if they were used."""
+    holders: list[Iterable[object]] = []
+    if isinstance(item, list | tuple | deque):
+        holders = [item]
+    elif isinstance(item, dict):
+        holders = [item.values()]
+    elif isinstance(item, Module | SimpleNamespace) or is_dataclass(type(item)):
+        kind: type = type(item)
+        holders = [getattr(item, "__dict__", {}).values()]
+        holders += [_Slots(item, _slot_names(kind))] * bool(_slot_names(kind))
+    if holders and id(item) not in found:
+        found[id(item)] = holders[0]
+        found.update({id(each): each for each in holders[1:]})
+        for child in chain.from_iterable(holders):
+            if not isinstance(child, Module):
+                _collect(child, found)

@@ -1,0 +1,63 @@
+"""Runs a graph. This way serves any device, with one call of a primitive for each step."""
+
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, Protocol, TypeAlias
+
+from dfpy._autodiff.cell import commit
+from dfpy._devices import CPU
+from dfpy._devices.interface import Array, Call
+from dfpy._errors import DfpyError
+from dfpy._jit.graph import Buffer, Constant, Graph, Step, Varying
+
+# Fills the outputs if that is still to do, and makes the writes: both, or neither.
+Finish: TypeAlias = Callable[[list[Call]], None]
+
+
+class Replay(Protocol):
+    overwritten: Collection[int]  # the outputs that can take the place of the state that they follow
+
+    def start(self, inputs: list[Any], in_place: bool) -> tuple[Sequence[Array], Finish]: ...
+
+
+def replay_of(graph: Graph) -> Replay:
+    if graph.device is CPU:
+        from dfpy._jit.native import NativeReplay
+
+        return NativeReplay(graph)
+    return StepwiseReplay(graph)
+
+
+class StepwiseReplay:
+    overwritten: Collection[int] = ()
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        last = {buffer: step for step in graph.steps for buffer in step.results}
+        last |= {view.buffer: step for step in graph.steps for view in step.operands}
+        self._dying: dict[Step, list[Buffer]] = {step: [] for step in graph.steps}
+        for buffer in last.keys() - graph.kept:
+            self._dying[last[buffer]].append(buffer)
+
+    def start(self, inputs: list[Any], in_place: bool) -> tuple[Sequence[Array], Finish]:
+        graph = self._graph
+        known: dict[Buffer | Varying, Any] = dict(zip(graph.inputs, inputs))
+        for step, dying in self._dying.items():
+            known.update(zip(step.results, run_step(graph, step, known.__getitem__)))
+            for buffer in dying:
+                del known[buffer]
+        return outputs_of(graph, known.__getitem__), commit
+
+
+def run_step(graph: Graph, step: Step, find: Callable[[Any], Any]) -> list[Array]:
+    try:
+        return step.run(graph.device, find)
+    except DfpyError as error:
+        error.add_note(f"The jitted function asked for this at\n{step.site}")
+        raise
+
+
+def outputs_of(graph: Graph, find: Callable[[Buffer], Array]) -> list[Array]:
+    return [
+        each.array if isinstance(each, Constant) else each.of(graph.device, find(each.buffer))
+        for each in graph.outputs
+    ]

@@ -1,0 +1,132 @@
+"""Makes each call's tensors and gradients, with the pasts that they would have had eagerly."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from dfpy._autodiff.nodes import (
+    Computed,
+    Detours,
+    Gradient,
+    Node,
+    Recorded,
+    StateValue,
+    Taint,
+    View,
+    tick,
+)
+from dfpy._autodiff.value import Value
+from dfpy._devices.interface import Array
+from dfpy._errors import JitError
+from dfpy._jit.trees import is_operand, rebuilt
+from dfpy._tensor.core import Core, wrap
+from dfpy._tensor.gradients import Gradients, _store
+
+# A call's nodes: the arguments', the state's before it, and the state's after it.
+Nodes: TypeAlias = Sequence[Node | None]
+_MakeNode: TypeAlias = Callable[[Nodes], Node | None]
+
+
+class _Recipe:
+    def __init__(self, make: Callable[[Sequence[Array], Nodes], Any]) -> None:
+        self.make = make
+
+
+class Results:
+    def __init__(
+        self, returned: object, arguments: int, nodes: Nodes, export: Callable[[Value], int]
+    ) -> None:
+        """`export` makes a value an output of the graph, and gives its position among them."""
+        self._places = {node: at for at, node in reversed(list(enumerate(nodes))) if node}
+        self._arguments, self._export = arguments, export
+        self.needs_state_nodes = False
+        self._template = rebuilt(returned, self._recipe, is_operand)
+        del self._places, self._export  # or they would keep the trace alive
+
+    def make(self, arrays: Sequence[Array], nodes: Nodes) -> Any:
+        if type(self._template) is _Recipe:
+            return self._template.make(arrays, nodes)
+        return rebuilt(
+            self._template, lambda each: each.make(arrays, nodes), _Recipe.__instancecheck__
+        )
+
+    def _recipe(self, result: Core[Any, Any, Any] | Gradients) -> _Recipe:
+        if isinstance(result, Gradients):
+            return self._gradients(result)
+        tape, device = result._tape, result._value.device
+        if tape is not None and not tape.spent:
+            raise JitError(
+                "A jitted function returned a tensor whose tape is still recording. Call "
+                "backward() inside the function, or return the tensor's .detach()."
+            )
+        at, node = self._export(result._value), self._node(result._value.node)
+        return _Recipe(lambda arrays, nodes: wrap(Value(arrays[at], device, node(nodes)), tape))
+
+    def _gradients(self, store: Gradients) -> _Recipe:
+        """Only the gradients that a caller has a tensor to ask for."""
+        entries = [
+            (self._known(node), self._export(value), value.device)
+            for node, value in store._values.items()
+            if node in self._places
+        ]
+        lost = [
+            self._known(node)
+            for node in self._places
+            if not node.taint and store._detours.may_start_at(node)
+        ]
+
+        def make(arrays: Sequence[Array], nodes: Nodes) -> Gradients:
+            values = {nodes[key]: Value(arrays[at], device) for key, at, device in entries}
+            detours = Detours([Computed([nodes[key] for key in lost])] * bool(lost))  # type: ignore[misc]
+            return _store(values, detours, tick())  # type: ignore[arg-type]
+
+        return _Recipe(make)
+
+    def _known(self, node: Node) -> int:
+        self.needs_state_nodes |= self._places[node] >= self._arguments
+        return self._places[node]
+
+    def _node(self, node: Node | None) -> _MakeNode:
+        if node is None:
+            return lambda nodes: None
+        if node in self._places:
+            at = self._known(node)
+            return lambda nodes: nodes[at]
+        if type(node) is View:
+            op, base = node.op, self._node(node.base)
+            return lambda nodes: View(op, base(nodes))  # type: ignore[arg-type]
+        if type(node) is Recorded:
+            return _recorded
+        if type(node) is Gradient:
+            return lambda nodes: Gradient(tick())
+        if type(node) is StateValue:  # an earlier value of some state
+            return lambda nodes: node
+        return self._computed(node) if type(node) is Computed else lambda nodes: Node()
+
+    def _computed(self, node: Computed) -> _MakeNode:
+        sources, taint = node.sources, node.taint
+        used = [
+            self._known(each)
+            for each in self._places
+            if not (each.root or each).taint and (sources is None or (each.root or each) in sources)
+        ]
+        roots = {each.root or each for each in self._places}
+        captured = [each for each in sources or () if each not in roots]
+
+        def make(nodes: Nodes) -> Node:
+            result = Computed([*captured, *[nodes[at] for at in used]])  # type: ignore[list-item]
+            result.taint = taint
+            if taint >= Taint.RECORDED:
+                result.newest_tape = tick()
+            if sources is None:
+                result.sources = None
+            return result
+
+        return make
+
+
+def _recorded(nodes: Nodes) -> Node:
+    node = Recorded()
+    node.tape = node.newest_tape = tick()
+    return node

@@ -1,0 +1,137 @@
+"""One run of a function that changes nothing, and notes all that it read and would have written."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any, Final, NamedTuple
+
+from dfpy._autodiff.anomaly import users_site
+from dfpy._autodiff.cell import Cell, commit
+from dfpy._autodiff.nodes import Node
+from dfpy._autodiff.tracing import Source, current_tracer, traced_by
+from dfpy._autodiff.value import Value
+from dfpy._devices.interface import Backend
+from dfpy._errors import JitError
+from dfpy._jit.hooks import replaced
+from dfpy._jit.traced import Recorder
+from dfpy.nn import Module
+
+_SLOT: Final = vars(Cell)["value"]
+
+
+class Input(NamedTuple):
+    """Where a call finds one of the graph's inputs."""
+
+    kind: str  # "argument", "cell" or "source"
+    position: int
+
+
+class Trace:
+    def __init__(self, hooks: ExitStack) -> None:
+        self.recorder = Recorder(hooks)
+        self.inputs: list[Input] = []
+        self.read: dict[Cell[Value], Value] = {}  # the state's values before the call
+        self.written: dict[Cell[Any], Any] = {}
+        self.settings: dict[Cell[Any], Any] = {}  # plain state that the function itself looked at
+        self.sources: list[Source] = []
+        self.drawn: list[tuple[Sequence[Any], Sequence[Any]]] = []  # what each gave this time
+        self.modules: dict[int, Module] = {}
+        # If a gradient is kept for plain data: every leaf of the tapes.
+        self.data_leaves: set[Node] = set()
+        self._is_in_source = False
+
+    def stand_in(self, kind: str, position: int, value: Value) -> Value:
+        self.inputs.append(Input(kind, position))
+        label = "state" if kind == "cell" else kind
+        data = self.recorder.add_input(value.device, value.data, f"{label} {position}")
+        return Value(data, value.device, value.node)
+
+    def each_call(self, device: Backend, source: Source) -> Sequence[Any]:
+        self._is_in_source = True
+        try:
+            given, writes = source()
+            commit(writes)
+        finally:
+            self._is_in_source = False
+        first = sum(len(numbers) for numbers, _ in self.drawn)
+        self.sources.append(source)
+        self.drawn.append((given, writes))
+        self.inputs += [Input("source", first + at) for at in range(len(given))]
+        return [self.recorder.add_input(device, each, "varying") for each in given]
+
+    def note_backward(self, leaves: Collection[Node], kept: Collection[Node]) -> None:
+        if any(not (node.root or node).cell for node in kept):
+            self.data_leaves.update(leaves)
+        values = (*self.read.values(), *self.written.values())
+        current = {value.node for value in values if type(value) is Value}
+        if any(node.cell and node.taint and node not in current for node in leaves):
+            raise JitError(
+                "The loss uses a parameter through a .ref or view that was taken outside the jitted "
+                f"function, and would not follow its updates. Take it inside.\n{users_site()}"
+            )
+
+    def get(self, cell: Cell[Any]) -> Any:
+        if cell in self.written:
+            return self.written[cell]
+        value = _SLOT.__get__(cell)
+        if type(value) is not Value:
+            if not self._is_in_source:
+                self.settings[cell] = value
+            return value
+        if cell not in self.read:
+            self.read[cell] = self.stand_in("cell", len(self.read), value)
+        return self.read[cell]
+
+    def set(self, cell: Cell[Any], value: Any) -> None:
+        if not _is_filled(cell):
+            raise JitError(
+                "A parameter, buffer or optimizer cannot be made inside a jitted function, which "
+                f"runs only once. Make it outside.\n{users_site()}"
+            )
+        if type(value) is Value:
+            self.get(cell)
+        elif not self._is_in_source:
+            writes = [cell.write(value)]
+            self.sources.append(lambda: ((), writes))
+            self.drawn.append(((), writes))
+        self.written[cell] = value
+
+
+@contextmanager
+def tracing() -> Iterator[Trace]:
+    with ExitStack() as hooks:
+        trace = Trace(hooks)
+        hooks.enter_context(replaced(Cell, {"value": property(_get, _set)}))
+        hooks.enter_context(replaced(Module, {"__getattribute__": _note_module}))
+        hooks.enter_context(traced_by(trace))
+        try:
+            yield trace
+        finally:
+            trace.recorder.close()
+
+
+def _is_filled(cell: Cell[Any]) -> bool:
+    try:
+        _SLOT.__get__(cell)
+    except AttributeError:
+        return False
+    return True
+
+
+def _get(cell: Cell[Any]) -> Any:
+    trace = current_tracer()
+    return trace.get(cell) if isinstance(trace, Trace) else _SLOT.__get__(cell)
+
+
+def _set(cell: Cell[Any], value: Any) -> None:
+    trace = current_tracer()
+    write: Callable[..., None] = trace.set if isinstance(trace, Trace) else _SLOT.__set__
+    write(cell, value)
+
+
+def _note_module(module: Module, name: str) -> Any:
+    trace = current_tracer()
+    if isinstance(trace, Trace):
+        trace.modules[id(module)] = module
+    return object.__getattribute__(module, name)

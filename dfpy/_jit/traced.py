@@ -1,0 +1,165 @@
+"""Stands for an array while a function is traced, and turns the primitives on it into steps."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from typing import Any, Final, Never, final
+
+from dfpy._autodiff.anomaly import users_site
+from dfpy._devices.interface import Array, Backend
+from dfpy._errors import JitError
+from dfpy._jit.graph import Buffer, Constant, Graph, Step, Varying, View, leaves
+from dfpy._jit.hooks import replaced
+
+_VIEWS: Final = frozenset({"reshape", "permute", "broadcast", "index"})
+_PRIMITIVES: Final = Backend.__abstractmethods__ - {"empty_cache"}
+
+
+@final
+class Traced:
+    """It has an array's layout. Whatever would read its numbers raises `JitError`."""
+
+    def __init__(self, recorder: Recorder, view: View, sample: Array, origin: int) -> None:
+        self.recorder, self.view = recorder, view
+        recorder._alive.add(self)
+        self.sample: Array | None = sample  # its numbers in this call, until the trace is over
+        self.origin = origin  # the address of the sample's buffer
+        self.shape, self.dtype, self.strides = sample.shape, sample.dtype, sample.strides
+        self.ndim, self.size, self.itemsize = sample.ndim, sample.size, sample.itemsize
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def refuse(self, *_: object, **__: object) -> Never:
+        if self.recorder.is_open:
+            raise JitError(
+                "The numbers of a traced tensor cannot be read, tested or moved to another device, "
+                "since a compiled step runs no Python. Return the tensor and read it outside, or "
+                f"choose with x.where(mask, other).\n{users_site()}"
+            )
+        raise JitError(
+            "This tensor was kept from inside a jitted function, so it has no numbers. "
+            "Return it from the function, or assign it to an nn.buffer."
+        )
+
+    __getattr__ = __getitem__ = __array__ = __index__ = __float__ = __bool__ = __reduce__ = refuse
+
+
+class Recorder:
+    """Runs each primitive on samples, which gives shapes and raises errors at the user's line."""
+
+    def __init__(self, hooks: ExitStack) -> None:
+        self.graph: Graph | None = None
+        self.is_open = True
+        self._hooks = hooks
+        self._alive: weakref.WeakSet[Traced] = weakref.WeakSet()
+
+    def close(self) -> None:
+        self.is_open = False
+        for each in self._alive:
+            each.sample = None
+
+    def graph_on(self, device: Backend) -> Graph:
+        if self.graph is None:
+            self.graph = Graph(device)
+            spies = {name: partial(_intercept, device, name) for name in _PRIMITIVES}
+            self._hooks.enter_context(replaced(device, spies))
+        if device is not self.graph.device:
+            raise JitError(
+                f"A jitted function computes on one device, and this one has tensors on "
+                f"{self.graph.device} and {device}. Move them before the call.\n{users_site()}"
+            )
+        return self.graph
+
+    def add_input(self, device: Backend, given: Any, label: str) -> Any:
+        graph = self.graph_on(device)
+        stand_in = Varying(given) if isinstance(given, float | int) else self._whole(device, given)
+        graph.inputs.append(stand_in if isinstance(stand_in, Varying) else stand_in.view.buffer)
+        graph.labels[graph.inputs[-1]] = label
+        return stand_in
+
+    def operand(self, given: Any) -> Any:
+        """What stands in the graph for a primitive's argument."""
+        if type(given) is Traced:
+            return given.view if given.recorder is self else given.refuse()
+        if type(given) in (list, tuple):
+            return type(given)(map(self.operand, given))
+        is_array = hasattr(given, "strides") and hasattr(given, "__dlpack__")
+        return Constant(given) if is_array else given
+
+    def record(self, device: Backend, name: str, arguments: Any, keywords: dict[str, Any]) -> Any:
+        if name in _VIEWS:
+            return self._view(device, name, *arguments)
+        if name == "to_host":
+            arguments[0].refuse()
+        if name == "plan_update":
+            return self._update(device, *arguments), (tuple,)
+        keywords_now = {key: _samples(each) for key, each in keywords.items()}
+        returned = _real(device, name)(*_samples(arguments), **keywords_now)
+        is_many = isinstance(returned, list | tuple)
+        results = self._add_step(
+            device, name, arguments, keywords, returned if is_many else [returned]
+        )
+        return results if is_many else results[0]
+
+    def _update(
+        self, device: Backend, program: Any, state: list[Any], others: Any, _: bool
+    ) -> list[Any]:
+        """The old numbers serve as the samples of the new."""
+        name, arguments = "plan_update", (program, state, others, False)
+        if len({each.dtype for each in state}) == 1:
+            name = "map"
+            arguments = (program, [*state, *others], state[0].shape, state[0].dtype)
+        return self._add_step(device, name, arguments, {}, _samples(state))
+
+    def _add_step(
+        self, device: Backend, name: str, arguments: Any, keywords: dict[str, Any], samples: Any
+    ) -> list[Any]:
+        results = [None if each is None else self._whole(device, each) for each in samples]
+        given = {key: self.operand(each) for key, each in keywords.items()}
+        buffers = tuple([each.view.buffer for each in results if each is not None])
+        step = Step(name, self.operand(tuple(arguments)), given, buffers, users_site())
+        self.graph_on(device).steps.append(step)
+        return results
+
+    def _whole(self, device: Backend, sample: Array) -> Traced:
+        sample = device.contiguous(sample)
+        view = Buffer(sample.shape, sample.dtype).whole()
+        return Traced(self, view, sample, device.address(sample))
+
+    def _view(self, device: Backend, name: str, base: Traced, *settings: Any) -> Any:
+        buffer = self.operand(base).buffer
+        sample = _real(device, name)(base.sample, *settings)
+        if not sample.size:
+            return sample
+        offset = device.address(sample) - base.origin
+        if not 0 <= offset < buffer.size * base.itemsize:  # this reshape had to copy
+            copy = self.record(device, "copy", (base, base.dtype), {})
+            return self._view(device, name, copy, *settings)
+        strides = [0 if size == 1 else step for size, step in zip(sample.shape, sample.strides)]
+        return Traced(self, View(buffer, sample.shape, tuple(strides), offset), sample, base.origin)
+
+
+def _intercept(device: Backend, name: str, /, *arguments: Any, **keywords: Any) -> Any:
+    """Work on constants alone is done now, once."""
+    traced: Traced | None = next(leaves(Traced, (arguments, [*keywords.values()])), None)
+    if traced is None:
+        return _real(device, name)(*arguments, **keywords)
+    if not traced.recorder.is_open:
+        traced.refuse()
+    return traced.recorder.record(device, name, arguments, keywords)
+
+
+def _real(device: Backend, name: str) -> Callable[..., Any]:
+    return partial(getattr(type(device), name), device)
+
+
+def _samples(given: Any) -> Any:
+    if type(given) in (list, tuple):
+        return type(given)(map(_samples, given))
+    if type(given) is Varying:
+        return float(given)
+    return given.sample if type(given) is Traced else given

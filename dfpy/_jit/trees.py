@@ -1,0 +1,87 @@
+"""Takes tensors out of nested arguments and results, and puts others in their places."""
+
+import copy
+from collections.abc import Callable, Hashable
+from dataclasses import fields, is_dataclass
+from typing import Any, Final, final
+
+import numpy as np
+
+from dfpy._errors import JitError
+from dfpy._tensor.core import Core
+from dfpy._tensor.gradients import Gradients
+from dfpy._tensor.state import State
+from dfpy.nn import Module
+
+_BY_VALUE: Final = (int, str, bytes, type(None), np.integer, np.bool_, frozenset, range)
+
+
+@final
+class _Itself:
+    """Equal only for the very same object, which it keeps alive."""
+
+    def __init__(self, given: object) -> None:
+        self.given = given
+
+    def __hash__(self) -> int:
+        return id(self.given)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Itself) and other.given is self.given
+
+    def __repr__(self) -> str:
+        return f"<{type(self.given).__name__} at {id(self.given):#x}>"
+
+
+def is_operand(given: object) -> bool:
+    """State is not: it is read from its cell, like state that the function finds by itself."""
+    return isinstance(given, Core | Gradients) and not isinstance(given, State)
+
+
+def describe(given: Any, operands: list[Any]) -> Hashable:
+    """All but the tensors and gradients, which are added to `operands`."""
+    if is_operand(given):
+        operands.append(given)
+        return ...
+    if isinstance(given, _BY_VALUE):
+        return type(given), given
+    if isinstance(given, float | complex | np.floating | slice):
+        return repr(given)  # -0.0 equals 0.0, and NaN nothing
+    if isinstance(given, np.ndarray):
+        raise JitError(
+            "A jitted function was given a NumPy array, whose numbers it would read only once. "
+            "Make the tensor outside, with Tensor2D.new(array) or the like, and pass that."
+        )
+    children = _children(given)
+    if children is None:
+        return _Itself(given)
+    return type(given), *[(key, describe(each, operands)) for key, each in children]
+
+
+def rebuilt(given: Any, change: Callable[[Any], Any], is_leaf: Callable[[object], bool]) -> Any:
+    """New containers, with `change` of each leaf, in the order in which `describe` meets them."""
+    if is_leaf(given):
+        return change(given)
+    children = _children(given)
+    if children is None:
+        return given
+    items = [(key, rebuilt(each, change, is_leaf)) for key, each in children]
+    if isinstance(given, tuple):
+        return tuple.__new__(type(given), [each for _, each in items])
+    result = copy.copy(given)
+    for key, each in items:
+        if isinstance(result, list | dict):
+            result[key] = each
+        else:
+            object.__setattr__(result, key, each)
+    return result
+
+
+def _children(given: Any) -> list[tuple[Any, Any]] | None:
+    if isinstance(given, list | tuple):
+        return list(enumerate(given))
+    if isinstance(given, dict):
+        return list(given.items())
+    if is_dataclass(given) and not isinstance(given, type | Module):
+        return [(each.name, getattr(given, each.name)) for each in fields(given)]
+    return None
