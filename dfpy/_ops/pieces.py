@@ -1,11 +1,13 @@
 """Cutting, joining and picking slices along an axis."""
 
+import math
 from collections.abc import Sequence
 from typing import final
 
 from dfpy._autodiff.op import Emit, Op
 from dfpy._autodiff.value import Operand, Value
-from dfpy._devices.interface import Array, Backend
+from dfpy._devices.interface import Array, Backend, Shape
+from dfpy._devices.interface.indexing import Lookup
 from dfpy._ops.views import Slice, reshape
 
 
@@ -25,19 +27,14 @@ class _Concat(Op):
 
 
 @final
-class _Take(Op):
-    """Reads slices at a vector of positions or, as its own adjoint, adds them into zeros."""
+class Gather(Op):
+    """Reads a table at indices. `back` is the gradient's lookup, if it leaves out more."""
 
-    name = "take"
-
-    def __init__(self, axis: int, size: int, *, is_adjoint: bool = False) -> None:
-        self.axis, self.size, self.is_adjoint = axis, size, is_adjoint
+    def __init__(self, lookup: Lookup, back: Lookup | None = None) -> None:
+        self.name, self.lookup, self.back = lookup.operation, lookup, back or lookup
 
     def forward(self, device: Backend, operands: Sequence[Array]) -> Array:
-        array, positions = operands
-        if self.is_adjoint:
-            return device.scatter_add(array, positions, self.axis, self.size)
-        return device.take(array, positions, self.axis)
+        return device.gather(operands[0], operands[1], self.lookup)
 
     def save(self, operands: Sequence[Operand], result: Value) -> Operand:
         return operands[1]
@@ -45,8 +42,26 @@ class _Take(Op):
     def backward(
         self, emit: Emit, upstream: Value, saved: Value, wanted: tuple[bool, ...]
     ) -> Sequence[Value | None]:
-        adjoint = _Take(self.axis, self.size, is_adjoint=not self.is_adjoint)
-        return emit(adjoint, upstream, saved), None
+        return emit(Scatter(self.back), upstream, saved), None
+
+
+@final
+class Scatter(Op):
+    """Adds into a table of zeros at indices."""
+
+    def __init__(self, lookup: Lookup) -> None:
+        self.name, self.lookup = lookup.operation, lookup
+
+    def forward(self, device: Backend, operands: Sequence[Array]) -> Array:
+        return device.scatter(operands[0], operands[1], self.lookup)
+
+    def save(self, operands: Sequence[Operand], result: Value) -> Operand:
+        return operands[1]
+
+    def backward(
+        self, emit: Emit, upstream: Value, saved: Value, wanted: tuple[bool, ...]
+    ) -> Sequence[Value | None]:
+        return emit(Gather(self.lookup), upstream, saved), None
 
 
 def concat(emit: Emit, values: Sequence[Value], axis: int, name: str = "concat") -> Value:
@@ -56,7 +71,16 @@ def concat(emit: Emit, values: Sequence[Value], axis: int, name: str = "concat")
 def stack(emit: Emit, values: Sequence[Value], axis: int) -> Value:
     shape = values[0].data.shape
     slab = (*shape[:axis], 1, *shape[axis:])
-    return concat(emit, [reshape(emit, value, slab) for value in values], axis, "stack")
+    return concat(emit, [reshape(emit, value, slab, "stack") for value in values], axis, "stack")
+
+
+def meld(emit: Emit, values: Sequence[Value]) -> Value:
+    return concat(emit, [reshape(emit, x, (x.data.size,), "meld") for x in values], 0, "meld")
+
+
+def unmeld(emit: Emit, vector: Value, shapes: Sequence[Shape]) -> list[Value]:
+    parts = split(emit, vector, [math.prod(shape) for shape in shapes], 0)
+    return [reshape(emit, part, shape) for part, shape in zip(parts, shapes)]
 
 
 def split(emit: Emit, x: Value, sizes: Sequence[int], axis: int) -> list[Value]:
@@ -68,7 +92,15 @@ def split(emit: Emit, x: Value, sizes: Sequence[int], axis: int) -> list[Value]:
     return pieces
 
 
-def take(emit: Emit, x: Value, indices: Value, axis: int) -> Value:
+def take(emit: Emit, x: Value, indices: Value, axis: int, padding: int | None = None) -> Value:
     shape = x.data.shape
-    taken = emit(_Take(axis, shape[axis]), x, reshape(emit, indices, (indices.data.size,)))
-    return reshape(emit, taken, (*shape[:axis], *indices.data.shape, *shape[axis + 1 :]))
+    picked = (*shape[:axis], *indices.data.shape, *shape[axis + 1 :])
+    return emit(Gather(Lookup("take", shape, picked, axis, padding=padding)), x, indices)
+
+
+def embed(emit: Emit, table: Value, ids: Value, frozen_row: int | None) -> Value:
+    """A table has no end to count from, so a negative id is a mistake."""
+    shape = table.data.shape
+    lookup = Lookup("Embedding", shape, (*ids.data.shape, shape[1]), 0, wraps=False)
+    back = None if frozen_row is None else lookup._replace(padding=frozen_row)
+    return emit(Gather(lookup, back), table, ids)

@@ -1,4 +1,4 @@
-"""Views, and their adjoints. Each is built from the shape of its operand, which is all it needs."""
+"""Views and other linear maps, with their adjoints. Each needs at most its operand's shape."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -25,10 +25,8 @@ class _Linear(Op):
 
 @final
 class Reshape(_Linear):
-    name = "reshape"
-
-    def __init__(self, before: Shape, after: Shape) -> None:
-        self.before, self.after = before, after
+    def __init__(self, before: Shape, after: Shape, name: str = "reshape") -> None:
+        self.before, self.after, self.name = before, after, name
 
     def forward(self, device: Backend, operands: Sequence[Array]) -> Array:
         return device.reshape(operands[0], self.after)
@@ -49,6 +47,20 @@ class Permute(_Linear):
 
     def adjoint(self, emit: Emit, upstream: Value) -> Value:
         return emit(Permute(tuple(map(self.axes.index, range(len(self.axes))))), upstream)
+
+
+@final
+class Flip(_Linear):
+    name = "flip"
+
+    def __init__(self, rank: int, axes: tuple[int, ...]) -> None:
+        self.index = tuple([slice(None, None, -1 if n in axes else 1) for n in range(rank)])
+
+    def forward(self, device: Backend, operands: Sequence[Array]) -> Array:
+        return device.index(operands[0], self.index)
+
+    def adjoint(self, emit: Emit, upstream: Value) -> Value:
+        return emit(self, upstream)
 
 
 @final
@@ -82,6 +94,40 @@ class Sum(_Linear):
 
     def adjoint(self, emit: Emit, upstream: Value) -> Value:
         return spread(emit, upstream, self.before, self.axes)
+
+
+@final
+class Roll(_Linear):
+    name = "roll"
+    is_view = False
+
+    def __init__(self, shift: int, axis: int) -> None:
+        self.shift, self.axis = shift, axis
+
+    def forward(self, device: Backend, operands: Sequence[Array]) -> Array:
+        x, before = operands[0], (slice(None),) * self.axis
+        cut = -self.shift % (x.shape[self.axis] or 1)
+        parts = [device.index(x, (*before, part)) for part in (slice(cut, None), slice(cut))]
+        return device.concat(parts, self.axis)
+
+    def adjoint(self, emit: Emit, upstream: Value) -> Value:
+        return emit(Roll(-self.shift, self.axis), upstream)
+
+
+@final
+class Triangle(_Linear):
+    is_view = False
+
+    def __init__(self, name: str, diagonal: int) -> None:
+        self.name, self.diagonal = name, diagonal
+
+    def forward(self, device: Backend, operands: Sequence[Array]) -> Array:
+        rows, columns = operands[0].shape[-2:]
+        diagonal = min(max(self.diagonal, -rows), columns)
+        return device.triangle(operands[0], diagonal, lower=self.name == "tril")
+
+    def adjoint(self, emit: Emit, upstream: Value) -> Value:
+        return emit(self, upstream)
 
 
 @final
@@ -130,8 +176,9 @@ class Transfer(_Linear):
         return emit(Transfer(self.destination, self.source), upstream)
 
 
-def reshape(emit: Emit, x: Value, shape: Shape) -> Value:
-    return x if x.data.shape == shape else emit(Reshape(x.data.shape, shape), x)
+def reshape(emit: Emit, x: Value, shape: Shape, name: str = "reshape") -> Value:
+    """A composite passes its own `name`, for the error if `x` may not enter the tape."""
+    return x if x.data.shape == shape else emit(Reshape(x.data.shape, shape, name), x)
 
 
 def cast(emit: Emit, x: Value, dtype: StorageType) -> Value:

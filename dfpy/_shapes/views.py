@@ -80,10 +80,12 @@ def transposition(shape: Sequence[Dim]) -> tuple[int, ...]:
     return (1, 0)
 
 
-def broadcast(shape: tuple[D, ...], size: D, axis: int) -> tuple[D, ...]:
+def broadcast(
+    shape: tuple[D, ...], size: D, axis: int, operation: str = "broadcast"
+) -> tuple[D, ...]:
     result = (*shape[:axis], size, *shape[axis:])
-    check_sizes("broadcast", result)
-    check_rank("broadcast", result)
+    check_sizes(operation, result)
+    check_rank(operation, result)
     return result
 
 
@@ -97,6 +99,35 @@ def broadcast_like(shape: tuple[D, ...], target: tuple[D, ...]) -> tuple[D, ...]
             "1 or match the target's trailing axes; broadcast(size, axis=...) adds any other axis."
         )
     return target
+
+
+def squeeze(shape: tuple[D, ...], axes: Sequence[int]) -> tuple[D, ...]:
+    for axis in axes:
+        if differ(shape[axis], 1):
+            raise ShapeError(
+                f"squeeze: axis {axis} of {show(shape)} has size {shape[axis]}, not 1. "
+                "Name an axis of size 1, or drop this one by indexing or a reduction."
+            )
+    return tuple([size for axis, size in enumerate(shape) if axis not in axes])
+
+
+def expand(shape: tuple[D, ...], sizes: tuple[D, ...]) -> tuple[D, ...]:
+    added = len(sizes) - len(shape)
+    pairs = list(zip(shape, sizes[max(added, 0) :]))
+    if added < 0 or any(have != 1 and want != -1 and differ(have, want) for have, want in pairs):
+        raise ShapeError(
+            f"expand: cannot stretch {show(shape)} to {show(sizes)}. Only an axis of size 1 "
+            "stretches: give each other axis its own size, or -1."
+        )
+    result = sizes[:added] + tuple(
+        [
+            have if want == -1 or (isinstance(have, int) and have != 1) else want
+            for have, want in pairs
+        ]
+    )
+    check_sizes("expand", result)
+    check_rank("expand", result)
+    return result
 
 
 def index(shape: Dims, items: Sequence[IndexItem]) -> Dims:

@@ -1,6 +1,7 @@
 """Reads users' data into a NumPy array that converts to an element type without surprise."""
 
 import numbers
+import sys
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ def read_numbers(operation: str, data: Any, dtype: StorageType) -> Array:
     array = _as_array(operation, data)
     if array.dtype.kind == "O":
         array = _from_objects(operation, array)
+    if array.dtype.kind == "V" and np.can_cast(array.dtype, np.float32):  # bfloat16, as JAX has it
+        array = array.astype(np.float32)
     if array.dtype.kind not in "biuf":
         raise _not_numbers(operation, array.flat[0].item() if array.size else array.dtype)
     if dtype.kind == "i" and not np.can_cast(array.dtype, dtype):
@@ -36,16 +39,25 @@ def _as_array(operation: str, data: Any) -> Array:
         if type(data) is not np.ndarray and np.ma.is_masked(data):
             raise DTypeError(f"{operation}: the array has masked elements. Use data.filled(value).")
         return np.asarray(data)
-    if hasattr(data, "__dlpack__") and not hasattr(data, "__array__"):
-        return np.from_dlpack(data)
     try:
+        if isinstance(data, getattr(sys.modules.get("torch"), "Tensor", ())):
+            return _from_torch(data)
+        if hasattr(data, "__dlpack__") and not hasattr(data, "__array__"):
+            return np.from_dlpack(data)
         return np.asarray(data)
-    except (ValueError, TypeError, RuntimeError) as error:
+    except (ValueError, TypeError, RuntimeError, BufferError) as error:
         if "inhomogeneous" in str(error):
             raise ragged(operation) from None
         raise DTypeError(
             f"{operation}: cannot read this {type(data).__name__}, so convert it first: {error}"
         ) from error
+
+
+def _from_torch(tensor: Any) -> Array:
+    """Its `__array__` refuses one that needs a gradient, or has a float type that NumPy lacks."""
+    is_narrow = tensor.is_floating_point() and tensor.element_size() < 4
+    array: Array = (tensor.detach().float() if is_narrow else tensor).numpy(force=True)
+    return array
 
 
 def _from_objects(operation: str, array: Array) -> Array:

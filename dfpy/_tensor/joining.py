@@ -50,6 +50,4 @@ def stack(
         tape = on._tape
     if tape is None:
         return wrap(pieces.stack(off_tape, values, axis))
-    for value in values:
-        tape.admit("stack", value.node)
     return wrap(pieces.stack(tape.record, values, axis), tape)

@@ -1,22 +1,21 @@
-"""Methods that cut a tensor, or pick from it, along an axis."""
+"""Methods that cut a tensor, move or drop its parts, or make a matrix of two vectors."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self, cast
 
-from dfpy import _refusals
 from dfpy._autodiff.op import Emit
-from dfpy._autodiff.value import Value
-from dfpy._dtypes import I64
 from dfpy._ops import pieces
+from dfpy._ops.matmul import matmul
+from dfpy._ops.views import Roll, Triangle, reshape
 from dfpy._shapes import pieces as rules
 from dfpy._shapes.axes import one_axis, read_sizes, whole_number
-from dfpy._tensor.conversion import read_numbers
 from dfpy._tensor.core import Core
 from dfpy._tensor.types import E, H, NoneTape, S
 
 if TYPE_CHECKING:
+    from dfpy._tensor.ranks import Tensor2D
     from dfpy._tensor.tensor import Tensor
 
 
@@ -43,24 +42,35 @@ class Pieces(Core[S, H, E]):
         axis, count = one_axis("chunk", shape, axis), whole_number("chunk", "the count", count)
         return self._cut("chunk", emit, [rules.chunk_size(shape, count, axis)] * count, axis)
 
-    def take(
-        self, indices: Tensor[Any, NoneTape, I64] | Sequence[int], axis: int = 0
-    ) -> Tensor[Any, H, E]:
-        """The slices along `axis` at `indices`, whose axes take its place.
+    def roll(self, shift: int, axis: int) -> Self:
+        """Move each element `shift` places along `axis`. Those that pass the end start again."""
+        emit = self._own("roll")
+        axis = one_axis("roll", self._value.data.shape, axis)
+        op = Roll(whole_number("roll", "the shift", shift), axis)
+        return cast("Self", self._pass_on("roll", emit(op, self._value)))
 
-        A negative index counts from the end. Gradients add up where an index repeats.
-        """
-        emit, x = self._own("take"), self._value
-        if isinstance(indices, list | tuple | range):
-            array = read_numbers("take", indices, I64._numpy)
-            if array.size and array.dtype.kind not in "iu":
-                raise _refusals.needs_dtype("take", "I64", str(array.dtype))
-            positions = Value(x.device.from_host(array, I64._numpy), x.device)
-        else:
-            positions = self._untaped("take", indices, I64)
-        axis = one_axis("take", x.data.shape, axis)
-        rules.take("take", x.data.shape, positions.data.shape, axis)
-        return self._pass_on("take", pieces.take(emit, x, positions, axis))
+    def tril(self, k: int = 0) -> Self:
+        """Each matrix with zeros above diagonal `k`: 0 is the main one, and 1 is just above it."""
+        return self._triangle("tril", k)
+
+    def triu(self, k: int = 0) -> Self:
+        """Each matrix with zeros below diagonal `k`: 0 is the main one, and 1 is just above it."""
+        return self._triangle("triu", k)
+
+    def outer(self, other: Tensor[Any, NoneTape, E]) -> Tensor2D[Any, Any, H, E]:
+        """The matrix of products `self[i] * other[j]` of two vectors."""
+        emit = self._own("outer")
+        x, y = self._floats("outer"), self._untaped("outer", other)
+        rules.outer(x.data.shape, y.data.shape)
+        column = reshape(emit, x, (x.data.size, 1), "outer")
+        row = reshape(emit, y, (1, y.data.size), "outer")
+        return self._pass_on("outer", matmul(emit, column, row))
+
+    def _triangle(self, operation: str, k: int) -> Self:
+        emit = self._own(operation)
+        rules.check_matrices(operation, self._value.data.shape)
+        op = Triangle(operation, whole_number(operation, "k", k))
+        return cast("Self", self._pass_on(operation, emit(op, self._value)))
 
     def _cut(
         self, operation: str, emit: Emit, sizes: Sequence[int], axis: int

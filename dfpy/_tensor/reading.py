@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar, Self, cast, overload
+from typing import TYPE_CHECKING, Any, Final, Self, cast, overload
 
 import numpy as np
 
@@ -15,12 +15,20 @@ from dfpy._shapes import rules
 from dfpy._tensor.core import Core, wrap
 from dfpy._tensor.types import E, H, S, Tape
 
+# A repr shows a small tensor whole. Of any other it shows, by rank, so many at each end of an axis.
+_SHOWN_WHOLE: Final = 100
+_EDGE_ITEMS: Final = (3, 3, 3, 2, 1)
+
 
 class Reading(Core[S, H, E]):
     __slots__ = ()
 
-    # Python would otherwise iterate by indexing, and move the tape with the first row.
-    __iter__: ClassVar[None] = None
+    if TYPE_CHECKING:  # for the plugin to refuse; it gives no iterator, so it is no Iterable
+
+        def __iter__(self) -> None: ...
+
+    else:  # Python would otherwise iterate by indexing, and move the tape with the first row
+        __iter__ = None
 
     def numpy(self) -> np.ndarray[tuple[Any, ...], np.dtype[Any]]:
         """The numbers as a read-only array. On the CPU, nothing is copied."""
@@ -87,7 +95,13 @@ class Reading(Core[S, H, E]):
         if tape is not None:
             state = "spent" if tape.spent else "moved" if self._moved_by else "owned"
             details.append(f"tape={state}")
-        numbers = np.array2string(self._host(), separator=", ", prefix=opening)
+        numbers = np.array2string(
+            self._host(),
+            separator=", ",
+            prefix=opening,
+            threshold=_SHOWN_WHOLE,
+            edgeitems=_EDGE_ITEMS[data.ndim],
+        )
         return f"{opening}{numbers}, {', '.join(details)})"
 
     def __copy__(self) -> Self:

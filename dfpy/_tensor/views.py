@@ -15,7 +15,7 @@ from dfpy._errors import OperandError
 from dfpy._ops import views
 from dfpy._shapes import rules
 from dfpy._shapes import views as view_rules
-from dfpy._shapes.axes import one_axis, read_sizes, whole_number
+from dfpy._shapes.axes import one_axis, read_sizes, some_axes, whole_number
 from dfpy._tensor.core import Core, tensor_argument
 from dfpy._tensor.types import E2, A, B, C, D, E, H, S, SizeOf, Tape
 
@@ -77,6 +77,44 @@ class Views(Core[S, H, E]):
         emit = self._own("flatten")
         shape = view_rules.flatten(self._value.data.shape, start_axis, end_axis)
         return self._pass_on("flatten", views.reshape(emit, self._value, shape))
+
+    def squeeze(self, axis: int | tuple[int, ...]) -> Tensor[Any, H, E]:
+        """Drop an axis of size 1, or several."""
+        emit, shape = self._own("squeeze"), self._value.data.shape
+        axes = axis if isinstance(axis, tuple) else (axis,)
+        result = view_rules.squeeze(shape, some_axes("squeeze", shape, axes))
+        return self._pass_on("squeeze", views.reshape(emit, self._value, result))
+
+    def unsqueeze(self, axis: int) -> Tensor[Any, H, E]:
+        """Add an axis of size 1, which is `axis` of the result."""
+        emit, shape = self._own("unsqueeze"), self._value.data.shape
+        position = one_axis("unsqueeze", shape, axis, new=True)
+        result = view_rules.broadcast(shape, 1, position, "unsqueeze")
+        return self._pass_on("unsqueeze", views.reshape(emit, self._value, result))
+
+    @overload
+    def expand(self, a: SizeOf[A], /) -> Tensor1D[A, H, E]: ...
+    @overload
+    def expand(self, a: SizeOf[A], b: SizeOf[B], /) -> Tensor2D[A, B, H, E]: ...
+    @overload
+    def expand(self, a: SizeOf[A], b: SizeOf[B], c: SizeOf[C], /) -> Tensor3D[A, B, C, H, E]: ...
+    @overload
+    def expand(
+        self, a: SizeOf[A], b: SizeOf[B], c: SizeOf[C], d: SizeOf[D], /
+    ) -> Tensor4D[A, B, C, D, H, E]: ...
+    @overload
+    def expand(self, *sizes: int) -> Tensor[Any, H, E]: ...
+    def expand(self, *sizes: int) -> Tensor[Any, H, E]:
+        """Stretch axes of size 1 to `sizes`. -1 keeps a size, and extra sizes add leading axes."""
+        emit, shape = self._own("expand"), self._value.data.shape
+        op = views.Broadcast(shape, view_rules.expand(shape, read_sizes("expand", sizes)))
+        return self._pass_on("expand", emit(op, self._value))
+
+    def flip(self, axis: int | tuple[int, ...] | None = None) -> Self:
+        """Reverse the order along one axis, several, or all."""
+        emit, shape = self._own("flip"), self._value.data.shape
+        op = views.Flip(len(shape), some_axes("flip", shape, axis))
+        return cast("Self", self._pass_on("flip", emit(op, self._value)))
 
     def permute(self, *axes: int) -> Tensor[Any, H, E]:
         """Reorder the axes: axis `i` of the result is `axes[i]` of this tensor."""
@@ -141,6 +179,7 @@ def _read_index(item: object) -> int | slice | EllipsisType | None:
     if isinstance(item, bool) or not isinstance(item, SupportsIndex) or rank:
         raise OperandError(
             f"index: cannot index with {type(item).__name__}. "
-            "Use integers, slices, ... and None, or x.where(mask, other) for a mask."
+            "Use integers, slices, ... and None; x.take(indices, axis=...) for positions; "
+            "or x.where(mask, other) for a mask."
         )
     return whole_number("index", "a position", item)

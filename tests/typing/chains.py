@@ -136,6 +136,43 @@ class Writer:
         )
         return f"x.take({indices}, axis={self.axis()})"
 
+    def step_scatter_add(self):
+        axis = self.axis()
+        indices = self.zeros((self.length(axis),), "I64")
+        return f"x.scatter_add({indices}, {self.small()}, axis={axis})"
+
+    def step_tuples(self):
+        depth = self.small()
+        reading = f"x.take_at({self.zeros((self.small(), depth), 'I64')})"
+        tuples = self.zeros((*self.shape[: self.small(0)], depth), "I64")
+        return self.rng.choice([reading, f"x.scatter_add_at({tuples}{', 2' * depth})"])
+
+    def step_take_along_axis(self):
+        return f"x.take_along_axis({self.zeros((*self.shape[:-1], 2), 'I64')}, {self.axis()})"
+
+    def step_squeezing(self):
+        axis = self.axis()
+        squeezed = f"x.sum({axis}, keepdims=True).squeeze({axis})"
+        return self.rng.choice([squeezed, f"x.unsqueeze({self.axis(1)})"])
+
+    def step_expand(self):
+        sizes = [
+            self.small() if n == 1 else self.rng.choice([-1, self.size(n)]) for n in self.shape
+        ]
+        return f"x.expand(2, {', '.join(map(str, sizes))})"
+
+    def step_rearranging(self):
+        return self.rng.choice([f"x.flip({self.axis()})", f"x.roll(2, {self.axis()})", "x.tril(1)"])
+
+    def step_melding(self):
+        shapes = f"[({self.size(math.prod(self.shape))},), x.shape]"
+        return self.rng.choice(["df.meld(x, x)", f"df.unmeld(df.meld(x, x), {shapes})[1]"])
+
+    def step_ranges(self):
+        bounds = f"{self.small(-3)}, {self.small(-3)}, {self.rng.choice([-2, -1, 0, 1, 0.75])}"
+        classes = f"df.zeros_like(x).astype(df.I64).one_hot({self.small()})"
+        return self.rng.choice([f"df.meld(x).outer(df.arange({bounds}, dtype=df.F32))", classes])
+
     def step_linear(self):
         hidden = self.rng.randint(1, 12)
         first = f"nn.Linear({self.size(self.length(-1))}, {hidden})"
@@ -200,5 +237,7 @@ NAME_KEEPING_STEPS = [
         "pooling",
         "embedding",
         "joining",
+        "squeezing",
+        "rearranging",
     )
 ]

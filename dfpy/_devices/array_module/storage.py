@@ -37,9 +37,14 @@ class ArrayStorage(Backend):
         return result
 
     @quiet
+    def arange(self, start: float, step: float, count: int, dtype: StorageType) -> Array:
+        result = self.empty((count,), dtype)
+        result[...] = start + step * self._xp.arange(count, dtype=np.int64)
+        return result
+
     def copy(self, array: Array, dtype: StorageType) -> Array:
         result = self.empty(array.shape, dtype)
-        result[...] = array
+        self._write(result, array)
         return result
 
     def reshape(self, array: Array, shape: Shape) -> Array:
@@ -56,15 +61,22 @@ class ArrayStorage(Backend):
         # Without an ellipsis, an index on every axis would give a scalar.
         return array[index if ... in index else (*index, ...)]
 
-    @quiet
     def place(self, arrays: Sequence[Array], indices: Sequence[Index], shape: Shape) -> Array:
         result = self.full(shape, 0, arrays[0].dtype)
         for array, index in zip(arrays, indices):
-            result[index] += array
+            self._add(self.index(result, index), array)
         return result
 
     def contiguous(self, array: Array) -> Array:
         return array if array.flags.c_contiguous else self.copy(array, array.dtype)
+
+    @quiet
+    def _write(self, target: Array, source: Array) -> None:
+        target[...] = source
+
+    @quiet
+    def _add(self, target: Array, source: Array) -> None:
+        target += source
 
     def _array(self, values: Any, dtype: StorageType) -> Array:
         array: Array = self._xp.asarray(values, dtype)

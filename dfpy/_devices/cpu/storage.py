@@ -1,16 +1,25 @@
 """The CPU's memory and threads, and its views of arrays."""
 
 import itertools
+import math
+from typing import Final
 
 import numpy as np
 
 from dfpy._devices.array_module import ArrayModuleDevice
 from dfpy._devices.cpu.buffers import BufferPool
 from dfpy._devices.cpu.locking import compiler_lock
-from dfpy._devices.cpu.plans import (
-    Planner,
-)
+from dfpy._devices.cpu.plans import ELEMENT_GRAIN, SMALL, Planner, is_for_kernel
 from dfpy._devices.interface import Array, Shape, StorageType
+from dfpy._expressions.nodes import inputs
+from dfpy._expressions.program import Program
+
+# By item size, the type as which kernels move elements. Only the bits matter.
+CARRIERS: Final = {1: "uint8", 2: "uint16", 4: "float32", 8: "float64"}
+MOVE_GRAIN: Final = 4 * ELEMENT_GRAIN
+_IDENTITY: Final = Program(*inputs(1))
+# As dtype.char, from and to. Float64 to float16 is left out, since `map` would round it twice.
+_MAPPED_CASTS: Final = {"ef", "ed", "fe", "fd", "df"}
 
 
 class CpuStorage(ArrayModuleDevice):
@@ -37,11 +46,25 @@ class CpuStorage(ArrayModuleDevice):
         self.buffers.release()
 
     def from_host(self, array: Array, dtype: StorageType) -> Array:
-        if array.dtype != dtype:
-            return self.copy(array, dtype)
+        # Not by a kernel: a user's array may be unaligned, or of any type and byte order.
         result = self.empty(array.shape, dtype)
-        result[...] = array
+        if array.dtype == dtype:
+            result[...] = array
+        else:
+            super()._write(result, array)
         return result
+
+    def full(self, shape: Shape, value: float, dtype: StorageType) -> Array:
+        if math.prod(shape) <= SMALL:
+            return super().full(shape, value, dtype)
+        result = self.empty(shape, dtype)
+        self._move(result, super().full((), value, dtype), False)
+        return result
+
+    def copy(self, array: Array, dtype: StorageType) -> Array:
+        if array.size > SMALL and array.dtype.char + dtype.char in _MAPPED_CASTS:
+            return self.map(_IDENTITY, [array], array.shape, dtype)[0]
+        return super().copy(array, dtype)
 
     def reshape(self, array: Array, shape: Shape) -> Array:
         try:
@@ -57,3 +80,24 @@ class CpuStorage(ArrayModuleDevice):
         for size, stride in zip(array.shape, array.strides):
             strides.append(0 if size == 1 else stride)
         return np.ndarray(shape, array.dtype, array, 0, strides)
+
+    def _write(self, target: Array, source: Array) -> None:
+        if target.size > SMALL and _are_alike(target, source):
+            self._move(target, source, False)
+        else:
+            super()._write(target, source)
+
+    def _add(self, target: Array, source: Array) -> None:
+        if is_for_kernel(target) and _are_alike(target, source):
+            self._move(target, source, True)
+        else:
+            super()._add(target, source)
+
+    def _move(self, target: Array, source: Array, adds: bool) -> None:
+        planner = self._planner or self._start()
+        kernel = planner.kernel("strided.run", CARRIERS[target.itemsize])
+        planner.launch(kernel, planner.tasks(target.size // MOVE_GRAIN), target, source, adds)
+
+
+def _are_alike(target: Array, source: Array) -> bool:
+    return target.dtype == source.dtype and target.shape == source.shape

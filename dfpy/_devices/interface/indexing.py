@@ -2,8 +2,26 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from dfpy._devices.interface.arrays import Array, StorageType
+from dfpy._devices.interface.arrays import Array, Shape, StorageType
+
+
+class Lookup(NamedTuple):
+    """How an array of indices picks from a table.
+
+    The indices' axes take the place of the `depth` axes from `axis` on. If `depth` is above 1,
+    their last axis holds a coordinate for each. Elementwise indices have the picked shape instead.
+    """
+
+    operation: str
+    table: Shape
+    picked: Shape
+    axis: int
+    depth: int = 1
+    is_elementwise: bool = False
+    wraps: bool = True  # a negative index counts from the end
+    padding: int | None = None  # an index that stands for zeros, in range or not
 
 
 class Indexing(ABC):
@@ -11,12 +29,17 @@ class Indexing(ABC):
     def concat(self, arrays: Sequence[Array], axis: int) -> Array: ...
 
     @abstractmethod
-    def take(self, array: Array, positions: Array, axis: int) -> Array:
-        """The slices at a vector of positions. One out of range raises `OutOfRangeError`."""
+    def gather(self, table: Array, indices: Array, lookup: Lookup) -> Array:
+        """What the indices pick. One out of range raises `OutOfRangeError`."""
 
     @abstractmethod
-    def scatter_add(self, slices: Array, positions: Array, axis: int, size: int) -> Array:
-        """The adjoint of `take` from an axis of `size`."""
+    def scatter(self, picked: Array, indices: Array, lookup: Lookup) -> Array:
+        """The adjoint of `gather`: a table of zeros, with `picked` added in row-major order."""
 
     @abstractmethod
-    def one_hot(self, labels: Array, classes: int, dtype: StorageType) -> Array: ...
+    def one_hot(self, labels: Array, classes: int, dtype: StorageType) -> Array:
+        """A new last axis, with 1 at each label. One out of range raises `OutOfRangeError`."""
+
+    @abstractmethod
+    def triangle(self, array: Array, diagonal: int, *, lower: bool) -> Array:
+        """Each matrix with zeros on one side of `diagonal`, which is within or next to it."""

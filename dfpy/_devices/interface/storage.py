@@ -19,6 +19,10 @@ class Storage(ABC):
     def full(self, shape: Shape, value: float, dtype: StorageType) -> Array: ...
 
     @abstractmethod
+    def arange(self, start: float, step: float, count: int, dtype: StorageType) -> Array:
+        """`start + i * step`, worked out in 64 bits: as integers if both are."""
+
+    @abstractmethod
     def copy(self, array: Array, dtype: StorageType) -> Array:
         """A contiguous copy, converted to `dtype`."""
 

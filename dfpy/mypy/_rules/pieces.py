@@ -1,10 +1,9 @@
-"""Cutting, joining and picking along an axis."""
+"""Cutting and joining tensors, and moving or dropping their parts."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
-from mypy.errorcodes import ARG_TYPE
-from mypy.messages import format_type_bare
+from mypy.errorcodes import ARG_TYPE, ATTR_DEFINED
 from mypy.nodes import (
     ARG_POS,
     CallExpr,
@@ -14,8 +13,8 @@ from mypy.nodes import (
     ListExpr,
     NameExpr,
     StarExpr,
+    TupleExpr,
 )
-from mypy.subtypes import is_subtype
 from mypy.types import (
     NoneType,
     TupleType,
@@ -27,29 +26,70 @@ from mypy.types import (
 from dfpy import _refusals
 from dfpy._shapes import pieces
 from dfpy._shapes.axes import one_axis
-from dfpy._shapes.sizes import UNKNOWN, Dim, Dims
-from dfpy._shapes.views import check_position
+from dfpy._shapes.sizes import UNKNOWN, Dim, Dims, product
 from dfpy.mypy._call import Call, Refused
 from dfpy.mypy._hooks import function, method
 from dfpy.mypy._internals import type_of
 from dfpy.mypy._operands import alternatives, item_type
-from dfpy.mypy._sizes import DYN, size_of_expression
+from dfpy.mypy._sizes import DYN, size_of_expression, size_of_type
 from dfpy.mypy._tensors import StaticTensor, as_tensor, fixed_items, fullname_of
 
 JOINING = "dfpy._tensor.joining"
-_SEQUENCES = ("builtins.list", "builtins.tuple", "builtins.range", "typing.Sequence")
+MELDING = "dfpy._tensor.melding"
 _MOST_PIECES = 64  # a longer tuple is typed without its length
+
+
+def _operands(call: Call) -> tuple[StaticTensor, list[StaticTensor]]:
+    name = call.operation
+    if any(fullname_of(given) == "builtins.list" or fixed_items(given) for given in call.types(0)):
+        raise Refused(
+            f"{name}: expected tensors, got a sequence. "
+            f"Pass each as its own argument: df.{name}(a, b) or df.{name}(*tensors).",
+            ARG_TYPE,
+        )
+    return call.tensor(0), [call.require_tensor(other) for other in call.types(1)]
+
+
+@function(MELDING, "meld")
+def meld(call: Call) -> Type:
+    first, rest = _operands(call)
+    call.expect_rank(first, 1)
+    for other in rest:
+        call.check_untaped(first, other)
+    if not (call.is_counted(0) and call.is_counted(1)):
+        return call.fallback
+    counts = [UNKNOWN if x.dims is None else product(x.dims) for x in (first, *rest)]
+    return call.result(first, (sum(counts),))
+
+
+@function(MELDING, "unmeld")
+def unmeld(call: Call) -> Type:
+    vector, shapes = call.tensor(0), _shapes(call)
+    call.fallback = _repeated(call, vector, None, None if shapes is None else len(shapes))
+    pieces.check_vector(call.operation, _vector_dims(vector))
+    if shapes is None:
+        return call.fallback
+    pieces.check_unmeld(_vector_dims(vector), [(UNKNOWN,) if s is None else s for s in shapes])
+    return _tuple_of(call, shapes, vector)
+
+
+def _shapes(call: Call) -> list[Dims | None] | None:
+    """The argument `shapes`. `None` stands for a length that is not known."""
+    written = call.expression("shapes")
+    if written is None or call.is_unpacked("shapes"):
+        return None
+    if isinstance(written, ListExpr | TupleExpr):
+        if any(isinstance(item, StarExpr) for item in written.items):
+            return None
+        return [call._sizes_in(item) for item in written.items]
+    if (shapes := fixed_items(call.types("shapes")[0])) is None:
+        return None
+    return [None if s is None else tuple(map(size_of_type, s)) for s in map(fixed_items, shapes)]
 
 
 @function(JOINING, "concat")
 def concat(call: Call) -> Type:
-    if any(fullname_of(given) == "builtins.list" or fixed_items(given) for given in call.types(0)):
-        raise Refused(
-            "concat: expected tensors, got a sequence. "
-            "Pass each as its own argument: df.concat(a, b) or df.concat(*tensors).",
-            ARG_TYPE,
-        )
-    first, rest = call.tensor(0), [call.require_tensor(other) for other in call.types(1)]
+    first, rest = _operands(call)
     shapes = [tensor.dims for tensor in (first, *rest) if tensor.dims is not None]
     call.expect_rank(first, len(shapes[0]) if shapes else None)
     for other in rest:
@@ -185,35 +225,43 @@ def _tuple_of(call: Call, shapes: Sequence[Dims | None], x: StaticTensor) -> Typ
     return TupleType([call.result(x, dims) for dims in shapes], fallback)
 
 
-@method("take")
-def take(call: Call) -> Type:
-    x, given = call.receiver, call.types("indices")
-    call.expect_rank(x, None)
-    if not given:
-        return call.fallback
-    positions = call.size_tuple("indices")
-    is_sequence = positions is not None or fullname_of(given[0]) in _SEQUENCES
-    if is_sequence:
-        _check_integers(call, given[0])
-    listed = (UNKNOWN if positions is None else len(positions),)
-    indices = listed if is_sequence else call.tensor("indices").dims
-    if x.dims is not None and indices is not None:
-        call.expect_rank(x, len(x.dims) + len(indices) - 1)
-    if not is_sequence:
-        call.check_untaped(x, call.tensor("indices"), "I64")
-    if x.dims is None or indices is None:
-        return call.fallback
-    axis = call.size("axis", 0)
-    if not isinstance(axis, int):
-        return call.fallback
-    axis = one_axis(call.operation, x.dims, axis)
-    for position in positions or ():
-        check_position(call.operation, x.dims, axis, position)
-    return call.result(x, pieces.take(call.operation, x.dims, indices, axis))
+@method("roll")
+def roll(call: Call) -> Type:
+    x, axis = call.receiver, call.size("axis")
+    call.fallback = x.type
+    if x.dims is not None and isinstance(axis, int):
+        one_axis(call.operation, x.dims, axis)
+    return x.type
 
 
-def _check_integers(call: Call, sequence: Type) -> None:
-    integers = call.api.named_generic_type("typing.Sequence", [call.instance("builtins.int")])
-    if not is_subtype(sequence, integers):
-        got = format_type_bare(sequence, call.api.options)
-        raise _refusals.needs_dtype(call.operation, "I64", got)
+@method("tril", "triu")
+def triangle(call: Call) -> Type:
+    x = call.receiver
+    call.fallback = x.type
+    if x.dims is not None:
+        pieces.check_matrices(call.operation, x.dims)
+    return x.type
+
+
+@method("outer")
+def outer(call: Call) -> Type:
+    x = call.receiver
+    call.expect_rank(x, 2)
+    y = call.tensor("other")
+    call.check_floats(x)
+    call.check_untaped(x, y)
+    return call.result(x, pieces.outer(_vector_dims(x), _vector_dims(y)))
+
+
+def _vector_dims(x: StaticTensor) -> Dims:
+    """The sizes of what should be a vector."""
+    return (UNKNOWN,) if x.dims is None else x.dims
+
+
+@method("__iter__")
+def iterate(call: Call) -> Type:
+    raise Refused(
+        "A tensor is not iterable. Cut it with x.split(1) or x.chunk(n), whose pieces keep the "
+        "tape, or read its numbers with x.tolist().",
+        ATTR_DEFINED,
+    )

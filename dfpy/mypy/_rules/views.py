@@ -9,8 +9,8 @@ from mypy.types import NoneType, TupleType, Type, UnpackType, flatten_nested_uni
 
 from dfpy._errors import ShapeError
 from dfpy._shapes import rules, views
-from dfpy._shapes.axes import check_rank, check_sizes, one_axis
-from dfpy._shapes.sizes import UNKNOWN, Dim, Symbolic
+from dfpy._shapes.axes import check_rank, check_sizes, one_axis, some_axes
+from dfpy._shapes.sizes import UNKNOWN, Dim, Dims, Symbolic
 from dfpy.mypy._call import Call, Refused
 from dfpy.mypy._codes import SHAPE
 from dfpy.mypy._hooks import method
@@ -63,7 +63,45 @@ def permute(call: Call) -> Type:
     return call.result(x, tuple(x.dims[axis] for axis in views.permutation(x.dims, order)))
 
 
-@method("broadcast")
+@method("squeeze")
+def squeeze(call: Call) -> Type:
+    x, axes = call.receiver, _axes(call)
+    call.expect_rank(x, None if x.dims is None or axes is None else len(x.dims) - len(axes))
+    if x.dims is None or axes is None or not all(isinstance(axis, int) for axis in axes):
+        return call.fallback
+    return call.result(x, views.squeeze(x.dims, some_axes(call.operation, x.dims, axes)))
+
+
+@method("flip")
+def flip(call: Call) -> Type:
+    x, known = call.receiver, [axis for axis in _axes(call) or () if isinstance(axis, int)]
+    call.fallback = x.type
+    if x.dims is not None:
+        some_axes(call.operation, x.dims, tuple(known))
+    return x.type
+
+
+def _axes(call: Call) -> Dims | None:
+    """The argument `axis`, which is one or a tuple; `None` if it is not known how many."""
+    given = call.types("axis")
+    if given and not is_any(given[0]) and call.is_whole_number(given[0]):
+        return (call.size("axis"),)
+    return call.size_tuple("axis")
+
+
+@method("expand", takes_anything=True)
+def expand(call: Call) -> Type:
+    call.check_whole_numbers()
+    x, sizes = call.receiver, call.positional_sizes()
+    call.expect_rank(x, None if sizes is None else len(sizes))
+    if sizes is None:
+        return call.fallback
+    return call.result(
+        x, views.expand((UNKNOWN,) * len(sizes) if x.dims is None else x.dims, sizes)
+    )
+
+
+@method("broadcast", "unsqueeze")
 def broadcast(call: Call) -> Type:
     x, axis = call.receiver, call.size("axis")
     call.expect_rank(x, None if x.dims is None else len(x.dims) + 1)
@@ -73,7 +111,7 @@ def broadcast(call: Call) -> Type:
         check_rank(call.operation, (UNKNOWN, *x.dims))
         return call.fallback
     position = one_axis(call.operation, x.dims, axis, new=True)
-    return call.result(x, views.broadcast(x.dims, call.size("size"), position))
+    return call.result(x, views.broadcast(x.dims, call.size("size", 1), position, call.operation))
 
 
 @method("broadcast_like")

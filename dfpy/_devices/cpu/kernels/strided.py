@@ -1,0 +1,128 @@
+"""Copies, fills and adds between arrays of any strides."""
+
+from __future__ import annotations
+
+from typing import Any, Final
+
+from llvmlite import ir
+from numba import types
+
+from dfpy._devices.cpu.codegen.lanes import I32, I64
+from dfpy._devices.cpu.kernels.compiler import FloatArray, Floats, Words, helper
+from dfpy._devices.cpu.kernels.intrinsics import instruction, item_size, shift
+from dfpy._devices.cpu.kernels.sharing import share
+from dfpy._devices.cpu.kernels.walks import (
+    RECORD,
+    add_axis,
+    add_run,
+    begin,
+    copy_run,
+    count_tiles,
+    fill_run,
+    find_tile,
+    row_major_tile,
+)
+
+_BLOCK: Final = 8  # the side of what is transposed in registers
+_SIDE: Final = 64  # and of a tile of such blocks
+_STRIP: Final = 256  # so many short rows are walked column by column
+
+
+def run(
+    task: int, tasks: int, scratch: Words, target: FloatArray, source: FloatArray, adds: int
+) -> None:
+    """`target` is not empty, and `source` has its shape or no axes."""
+    item, rank = item_size(target.data), begin(scratch)
+    for axis in range(target.rank):
+        step = source.strides[axis] // item if source.rank else 0
+        rank = add_axis(scratch, rank, target.shape[axis], target.strides[axis] // item, step, 0)
+    down, across = shift(scratch, RECORD * (rank - 2)), shift(scratch, RECORD * (rank - 1))
+
+    height, width = row_major_tile(across[0])
+    for axis in range(rank - 1):
+        if scratch[RECORD * axis + 2] == 1 and abs(across[2]) > 1:  # a transposition
+            _swap(shift(scratch, RECORD * axis), down)
+            height = width = _SIDE
+            break
+    if across[0] < _BLOCK <= down[0]:
+        _swap(down, across)
+        height, width = _BLOCK, _STRIP
+
+    start, stop = share(count_tiles(scratch, rank, height, width), task, tasks, 1)
+    for number in range(start, stop):
+        rows, columns, to, origin, _ = find_tile(scratch, rank, height, width, number)
+        into, out_of = shift(target.data, to), shift(source.data, origin)
+        whole_rows = whole_columns = 0
+        if not adds and across[1] == 1 and down[2] == 1:
+            whole_rows, whole_columns = rows & -_BLOCK, columns & -_BLOCK
+            _transpose(into, down[1], out_of, across[2], whole_rows, whole_columns)
+        for row in range(rows):
+            done = whole_columns if row < whole_rows else 0
+            if done < columns:
+                run_to = shift(into, row * down[1] + done * across[1])
+                run_from = shift(out_of, row * down[2] + done * across[2])
+                if adds:
+                    add_run(run_to, across[1], run_from, across[2], columns - done)
+                else:
+                    copy_run(run_to, across[1], run_from, across[2], columns - done)
+
+
+def triangle(
+    task: int,
+    tasks: int,
+    scratch: Words,
+    target: FloatArray,
+    source: FloatArray,
+    size: int,
+    diagonal: int,
+    lower: int,
+) -> None:
+    """Both arrays are contiguous, and have `size` elements."""
+    rows, columns = source.shape[source.rank - 2], source.shape[source.rank - 1]
+    start, stop = share(size // columns, task, tasks, 1)
+    for row in range(start, stop):
+        edge = min(max(row % rows + diagonal + lower, 0), columns)
+        kept, count, dropped = (0, edge, edge) if lower else (edge, columns - edge, 0)
+        into, out_of = shift(target.data, row * columns), shift(source.data, row * columns)
+        copy_run(shift(into, kept), 1, shift(out_of, kept), 1, count)
+        fill_run(shift(into, dropped), 1, 0, columns - count)
+
+
+@helper
+def _swap(first: Words, second: Words) -> None:
+    for word in range(RECORD):
+        first[word], second[word] = second[word], first[word]
+
+
+@helper
+def _transpose(
+    target: Floats, step: int, source: Floats, source_step: int, rows: int, columns: int
+) -> None:
+    for row in range(0, rows, _BLOCK):
+        for column in range(0, columns, _BLOCK):
+            block = shift(source, column * source_step + row)
+            _transpose_block(shift(target, row * step + column), step, block, source_step)
+
+
+def _emit_block(builder: Any, target: Any, step: Any, source: Any, source_step: Any) -> None:
+    """Swap the off-diagonal quarters of the block, then those of each quarter, and so on."""
+    vector, lanes = ir.VectorType(source.type.pointee, _BLOCK), range(_BLOCK)
+    order = ir.VectorType(I32, _BLOCK)
+
+    def line(pointer: Any, stride: Any, number: int) -> Any:
+        start = builder.gep(pointer, [builder.mul(stride, I64(number))])
+        return builder.bitcast(start, vector.as_pointer())
+
+    lines = [builder.load(line(source, source_step, number), align=1) for number in lanes]
+    for bit in (4, 2, 1):
+        low = order([_BLOCK + lane - bit if lane & bit else lane for lane in lanes])
+        high = order([_BLOCK + lane if lane & bit else lane + bit for lane in lanes])
+        lines = [
+            builder.shuffle_vector(lines[n & ~bit], lines[n | bit], high if n & bit else low)
+            for n in lanes
+        ]
+    for number in lanes:
+        builder.store(lines[number], line(target, step, number), align=1)
+
+
+_transpose_block = instruction(types.void, _emit_block)
