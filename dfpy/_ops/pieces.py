@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from typing import final
+from functools import lru_cache
+from typing import cast, final
 
 from dfpy._autodiff.op import Emit, Op
 from dfpy._autodiff.value import Operand, Value
 from dfpy._devices.interface import Array, Backend, Shape
 from dfpy._devices.interface.indexing import Lookup
 from dfpy._ops.views import Slice, reshape
+from dfpy._shapes import pieces as rules
 
 
 @final
@@ -93,14 +95,22 @@ def split(emit: Emit, x: Value, sizes: Sequence[int], axis: int) -> list[Value]:
 
 
 def take(emit: Emit, x: Value, indices: Value, axis: int, padding: int | None = None) -> Value:
-    shape = x.data.shape
-    picked = (*shape[:axis], *indices.data.shape, *shape[axis + 1 :])
-    return emit(Gather(Lookup("take", shape, picked, axis, padding=padding)), x, indices)
+    return emit(_taking(x.data.shape, indices.data.shape, axis, padding), x, indices)
 
 
 def embed(emit: Emit, table: Value, ids: Value, frozen_row: int | None) -> Value:
+    return emit(_embedding(table.data.shape, ids.data.shape, frozen_row), table, ids)
+
+
+@lru_cache(1024)
+def _taking(table: Shape, indices: Shape, axis: int, padding: int | None) -> Gather:
+    picked = (*table[:axis], *indices, *table[axis + 1 :])
+    return Gather(Lookup("take", table, picked, axis, padding=padding))
+
+
+@lru_cache(1024)
+def _embedding(table: Shape, ids: Shape, frozen_row: int | None) -> Gather:
     """A table has no end to count from, so a negative id is a mistake."""
-    shape = table.data.shape
-    lookup = Lookup("Embedding", shape, (*ids.data.shape, shape[1]), 0, wraps=False)
-    back = None if frozen_row is None else lookup._replace(padding=frozen_row)
-    return emit(Gather(lookup, back), table, ids)
+    picked = cast("Shape", rules.take("Embedding", table, ids, 0))
+    lookup = Lookup("Embedding", table, picked, 0, wraps=False)
+    return Gather(lookup, lookup._replace(padding=frozen_row))

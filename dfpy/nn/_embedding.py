@@ -7,7 +7,6 @@ from typing import Any, Generic, overload
 from dfpy._devices.interface import Device
 from dfpy._dtypes import F32, I64
 from dfpy._ops.pieces import embed
-from dfpy._shapes import pieces
 from dfpy._shapes.axes import check_sizes, read_sizes, whole_number
 from dfpy._shapes.views import check_position
 from dfpy._tensor.core import tensor_argument
@@ -46,9 +45,10 @@ class Embedding(Module, Generic[In, Out, E]):
             check_position("Embedding's padding_idx", shape, 0, padding_idx)
             padding_idx %= shape[0]
         self.padding_idx = padding_idx
-        rows: Any = Tensor2D.randn(*shape, rng=rng, dtype=dtype, device=device)
+        rows = Tensor2D.randn(num_embeddings, embedding_dim, rng=rng, dtype=dtype, device=device)
         if padding_idx is not None:
-            rows = rows.take(arange(shape[0], device=device), padding_index=padding_idx)
+            is_kept = arange(shape[0], device=device).ne(padding_idx)
+            rows = rows.where(is_kept.broadcast(shape[1], axis=1), 0)
         self.weight = parameter(rows)
 
     @overload
@@ -63,7 +63,6 @@ class Embedding(Module, Generic[In, Out, E]):
         ids = tensor_argument("Embedding", x)
         emit = ids._own("Embedding")
         positions, table = self.weight._matching("Embedding", ids._value, I64), self.weight._value
-        pieces.take("Embedding", table.data.shape, positions.data.shape, 0)
         return ids._pass_on("Embedding", embed(emit, table, positions, self.padding_idx))
 
     def __repr__(self) -> str:

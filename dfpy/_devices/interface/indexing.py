@@ -43,3 +43,13 @@ class Indexing(ABC):
     @abstractmethod
     def triangle(self, array: Array, diagonal: int, *, lower: bool) -> Array:
         """Each matrix with zeros on one side of `diagonal`, which is within or next to it."""
+
+    def take(self, array: Array, positions: Array, axis: int) -> Array:
+        """`gather` of the slices at a vector of positions."""
+        picked = (*array.shape[:axis], len(positions), *array.shape[axis + 1 :])
+        return self.gather(array, positions, Lookup("take", array.shape, picked, axis))
+
+    def scatter_add(self, slices: Array, positions: Array, axis: int, size: int) -> Array:
+        """The adjoint of `take` from an axis of `size`."""
+        table = (*slices.shape[:axis], size, *slices.shape[axis + 1 :])
+        return self.scatter(slices, positions, Lookup("scatter_add", table, slices.shape, axis))

@@ -89,7 +89,7 @@ RECORDS = [
         fixed=lambda shape: {"pairs": coordinates((3, 29), shape[:2])},
         refusals=[
             # As a flat position, this one would be inside.
-            outside("x.take_at(df.Tensor1D.new([0, 211], dtype=df.I64))", "axis 1"),
+            outside("x.take_at(df.Tensor1D.new([0, 211], dtype=df.I64).to(x.device))", "axis 1"),
             *misfits(("x.take_at(df.concat(pairs, pairs, axis=2))", "at most one for each")),
         ],
     ),

@@ -112,8 +112,10 @@ RECORDS = [
         "x[1]",
         None,
         *FILLED[1:],
-        refusals=misfits(("x[0, 0, 0]", "too many"), ("x[::0]", "step 0"))
-        + [Refusal("x[-182]", df.OutOfRangeError, "from -181 to 180")],
+        refusals=[
+            *misfits(("x[0, 0, 0]", "too many"), ("x[::0]", "step 0")),
+            Refusal("x[-182]", df.OutOfRangeError, "from -181 to 180"),
+        ],
     ),
     view("index", "x[::-2, None, ..., -1]", None, *FILLED[2:]),
     view("index", "x[..., 1:4]", None, *SHAPES[1:]),
@@ -229,7 +231,7 @@ RECORDS = [
     ),
     moving(
         "arange",
-        "df.arange(x.shape[0], dtype=x.dtype)",
+        "df.arange(x.shape[0], dtype=x.dtype, device=x.device)",
         lambda x: np.arange(len(x)),
         *SHAPES[1:],
         is_constant=True,

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from typing import Final, TypeAlias
 
-from dfpy._devices.cpu.kernels.compiler import FloatArray, IntArray, Words, helper
+import numpy as np
+
+from dfpy._devices.cpu.kernels.compiler import FloatArray, Floats, IntArray, Words, helper
 from dfpy._devices.cpu.kernels.intrinsics import item_size, shift
 from dfpy._devices.cpu.kernels.sharing import share
 from dfpy._devices.cpu.kernels.walks import (
@@ -12,9 +14,9 @@ from dfpy._devices.cpu.kernels.walks import (
     add_axis,
     add_run,
     begin,
+    clear_run,
     copy_run,
     count_tiles,
-    fill_run,
     find_tile,
     row_major_tile,
 )
@@ -57,7 +59,9 @@ def run(
         for position in range(1, table.rank):
             row_size *= table.shape[position]
         low, high = first * row_size, last * row_size
-        fill_run(shift(table.data, low), 1, 0, high - low)
+        # Not memset, which is slower on large tables: one zero is repeated.
+        clear_run(shift(table.data, low), 1, 1)
+        copy_run(shift(table.data, low), 1, shift(table.data, low), 0, high - low)
 
     table_start, index_start, picked_start = table.data, indices.data, picked.data
     rank, after = begin(scratch), axis + picked.rank - table.rank + depth
@@ -83,6 +87,8 @@ def run(
     apart = indices.strides[indices.rank - 1] // 8 if depth > 1 else 0
     step = strides[0] // item
     rule = (sizes[0], step, wraps, has_padding, padding, depth, apart, sizes, strides, item)
+    is_shared = scatters and axis == 0 and tasks > 1  # so some of the indices are another task's
+    limit, skipped = 0 if depth > 1 or is_shared else sizes[0], padding if has_padding else -1
 
     down, across = shift(scratch, RECORD * (rank - 2)), shift(scratch, RECORD * (rank - 1))
     table_step, index_step, picked_step = across[1], across[2], across[3]
@@ -94,31 +100,102 @@ def run(
         rows, count, in_table, in_indices, in_picked = find_tile(
             scratch, rank, height, width, number
         )
-        for row in range(rows):
+        first_row = 0
+        if not scatters and (table_step, index_step, picked_step, down[1]) == (1, 0, 1, 0):
+            entries, index = shift(table_start, in_table), shift(index_start, in_indices)
+            values = shift(picked_start, in_picked)
+            first_row = _plain_rows(entries, step, index, values, down, rows, count, limit, skipped)
+        for row in range(first_row, rows):
             entries = shift(table_start, in_table + row * down[1])
             index = shift(index_start, in_indices + row * down[2])
             values = shift(picked_start, in_picked + row * down[3])
-            if index_step == 0:  # one index for the whole run
-                offset = _offset(index, rule, failed.data)
+            # One index may serve the whole run. Otherwise each element is a run of its own.
+            length, done = count if index_step == 0 else 1, 0
+            while True:
+                if index_step and limit:
+                    done = _plain_elements(
+                        scatters, entries, step, index, values, across, done, count, limit, skipped
+                    )
+                if done == count:
+                    break
+                offset = _offset(shift(index, done * index_step), rule, failed.data)
+                entry, value = shift(entries, done * table_step), shift(values, done * picked_step)
                 if scatters:
                     if low <= offset < high:
-                        add_run(shift(entries, offset), table_step, values, picked_step, count)
+                        add_run(shift(entry, offset), table_step, value, picked_step, length)
                 elif offset == _NOWHERE:
-                    fill_run(values, picked_step, 0, count)
+                    clear_run(value, picked_step, length)
+                elif length == 1:
+                    value[0] = entry[offset]
                 else:
-                    copy_run(values, picked_step, shift(entries, offset), table_step, count)
-            elif scatters:
-                for i in range(count):
-                    offset = _offset(shift(index, i * index_step), rule, failed.data)
-                    if low <= offset < high:
-                        entries[offset + i * table_step] += values[i * picked_step]
-            else:
-                for i in range(count):
-                    offset = _offset(shift(index, i * index_step), rule, failed.data)
-                    if offset == _NOWHERE:
-                        values[i * picked_step] = 0
-                    else:
-                        values[i * picked_step] = entries[offset + i * table_step]
+                    copy_run(value, picked_step, shift(entry, offset), table_step, length)
+                done += length
+
+
+@helper
+def _plain_rows(
+    entries: Floats,
+    step: int,
+    index: Words,
+    values: Floats,
+    down: Words,
+    rows: int,
+    length: int,
+    limit: int,
+    skipped: int,
+) -> int:
+    """Gathers contiguous rows, as far as `_plain_elements` would go."""
+    index_step, picked_step = down[2], down[3]
+    for row in range(rows):
+        position = index[row * index_step]
+        if not _is_below(position, limit) or position == skipped:
+            return row
+        source, target = shift(entries, position * step), shift(values, row * picked_step)
+        for i in range(length):
+            target[i] = source[i]
+    return rows
+
+
+@helper
+def _plain_elements(
+    scatters: int,
+    entries: Floats,
+    step: int,
+    index: Words,
+    values: Floats,
+    run: Words,
+    start: int,
+    stop: int,
+    limit: int,
+    skipped: int,
+) -> int:
+    """A tight loop, up to the first index that is negative, `skipped` or not below `limit`."""
+    table_step, index_step, picked_step = run[1], run[2], run[3]
+    if (table_step, step, index_step, picked_step, skipped) == (0, 1, 1, 1, -1):  # the last axis
+        if scatters:
+            while start < stop and _is_below(index[start], limit):
+                entries[index[start]] += values[start]
+                start += 1
+        else:
+            while start < stop and _is_below(index[start], limit):
+                values[start] = entries[index[start]]
+                start += 1
+        return start
+    for i in range(start, stop):
+        position = index[i * index_step]
+        if not _is_below(position, limit) or position == skipped:
+            return i
+        if scatters:
+            entries[position * step + i * table_step] += values[i * picked_step]
+        else:
+            values[i * picked_step] = entries[position * step + i * table_step]
+    return stop
+
+
+@helper
+def _is_below(position: int, limit: int) -> bool:
+    """And not negative, in one comparison."""
+    return bool(np.uint64(position) < np.uint64(limit))
 
 
 @helper

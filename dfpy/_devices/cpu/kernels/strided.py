@@ -16,9 +16,9 @@ from dfpy._devices.cpu.kernels.walks import (
     add_axis,
     add_run,
     begin,
+    clear_run,
     copy_run,
     count_tiles,
-    fill_run,
     find_tile,
     row_major_tile,
 )
@@ -85,7 +85,7 @@ def triangle(
         kept, count, dropped = (0, edge, edge) if lower else (edge, columns - edge, 0)
         into, out_of = shift(target.data, row * columns), shift(source.data, row * columns)
         copy_run(shift(into, kept), 1, shift(out_of, kept), 1, count)
-        fill_run(shift(into, dropped), 1, 0, columns - count)
+        clear_run(shift(into, dropped), 1, columns - count)
 
 
 @helper

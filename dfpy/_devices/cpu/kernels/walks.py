@@ -7,12 +7,17 @@ from __future__ import annotations
 
 from typing import Final
 
+import numpy as np
+
 from dfpy._devices.cpu.kernels.compiler import Floats, Words, helper
-from dfpy._devices.cpu.kernels.intrinsics import shift
+from dfpy._devices.cpu.kernels.intrinsics import c_function, item_size, shift
 from dfpy._devices.cpu.kernels.sharing import ceil_div
 
 RECORD: Final = 4
-_TILE: Final = 4096
+_TILE: Final = 1 << 14
+
+_memcpy = c_function("memcpy")
+_memset = c_function("memset")
 
 
 @helper
@@ -74,22 +79,25 @@ def find_tile(
 
 
 @helper
-def fill_run(target: Floats, step: int, value: float, count: int) -> None:
+def clear_run(target: Floats, step: int, count: int) -> None:
     if step == 1:
-        for i in range(count):
-            target[i] = value
+        _memset(target, np.int32(0), count * item_size(target))
     else:
         for i in range(count):
-            target[i * step] = value
+            target[i * step] = 0
 
 
 @helper
 def copy_run(target: Floats, step: int, source: Floats, source_step: int, count: int) -> None:
-    if source_step == 0:
-        fill_run(target, step, source[0], count)
-    elif step == 1 and source_step == 1:
+    if step == 1 and source_step == 0:
+        value = source[0]
         for i in range(count):
-            target[i] = source[i]
+            target[i] = value
+    elif step == 1 and source_step == 1:
+        _memcpy(target, source, count * item_size(target))
+    elif step == 1 and source_step == -1:
+        for i in range(count):
+            target[i] = source[-i]
     else:
         for i in range(count):
             target[i * step] = source[i * source_step]
