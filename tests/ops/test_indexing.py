@@ -12,6 +12,11 @@ from tests.helpers import PLAIN, output_of, tensor
 from tests.typing.checking import Mypy
 
 
+@pytest.fixture(autouse=True)
+def _kernels():
+    CPU._start()  # until then, NumPy does all but the largest moves
+
+
 def ids(data, device="cpu"):
     return tensor(data, df.I64, device)
 

@@ -55,14 +55,14 @@ class CpuStorage(ArrayModuleDevice):
         return result
 
     def full(self, shape: Shape, value: float, dtype: StorageType) -> Array:
-        if math.prod(shape) <= SMALL:
+        if not self._moves_by_kernel(math.prod(shape)):
             return super().full(shape, value, dtype)
         result = self.empty(shape, dtype)
         self._move(result, super().full((), value, dtype), False)
         return result
 
     def copy(self, array: Array, dtype: StorageType) -> Array:
-        if array.size > SMALL and array.dtype.char + dtype.char in _MAPPED_CASTS:
+        if array.dtype.char + dtype.char in _MAPPED_CASTS and self._moves_by_kernel(array.size):
             return self.map(_IDENTITY, [array], array.shape, dtype)[0]
         return super().copy(array, dtype)
 
@@ -82,7 +82,7 @@ class CpuStorage(ArrayModuleDevice):
         return np.ndarray(shape, array.dtype, array, 0, strides)
 
     def _write(self, target: Array, source: Array) -> None:
-        if target.size > SMALL and _are_alike(target, source):
+        if self._moves_by_kernel(target.size) and _are_alike(target, source):
             self._move(target, source, False)
         else:
             super()._write(target, source)
@@ -92,6 +92,10 @@ class CpuStorage(ArrayModuleDevice):
             self._move(target, source, True)
         else:
             super()._add(target, source)
+
+    def _moves_by_kernel(self, size: int) -> bool:
+        """NumPy gives the same bits, so only a large move is reason to load LLVM."""
+        return size > (SMALL if self._planner else MOVE_GRAIN)
 
     def _move(self, target: Array, source: Array, adds: bool) -> None:
         planner = self._planner or self._start()

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from mypy.errorcodes import ARG_TYPE, ATTR_DEFINED
+from mypy.errorcodes import ARG_TYPE
 from mypy.nodes import (
     ARG_POS,
     CallExpr,
@@ -256,12 +256,3 @@ def outer(call: Call) -> Type:
 def _vector_dims(x: StaticTensor) -> Dims:
     """The sizes of what should be a vector."""
     return (UNKNOWN,) if x.dims is None else x.dims
-
-
-@method("__iter__")
-def iterate(call: Call) -> Type:
-    raise Refused(
-        "A tensor is not iterable. Cut it with x.split(1) or x.chunk(n), whose pieces keep the "
-        "tape, or read its numbers with x.tolist().",
-        ATTR_DEFINED,
-    )

@@ -1,6 +1,6 @@
 """Views."""
 
-from mypy.errorcodes import INDEX
+from mypy.errorcodes import ATTR_DEFINED, INDEX
 from mypy.messages import format_type_bare
 from mypy.nodes import EllipsisExpr, Expression, SliceExpr, StarExpr, TupleExpr
 from mypy.plugin import AttributeContext
@@ -139,6 +139,15 @@ def index(call: Call) -> Type:
     dropped = sum(isinstance(item, int | Symbolic) for item in items)
     call.expect_rank(x, len(x.dims) - dropped + items.count(None))
     return call.result(x, views.index(x.dims, items))
+
+
+@method("__iter__")
+def iterate(call: Call) -> Type:
+    raise Refused(
+        "A tensor is not iterable. Cut it with x.split(1) or x.chunk(n), whose pieces keep the "
+        "tape, or read its numbers with x.tolist().",
+        ATTR_DEFINED,
+    )
 
 
 def _check_index(call: Call, given: Type, *, in_tuple: bool = False) -> None:
