@@ -1,46 +1,51 @@
-"""Convolution and pooling."""
+"""Convolution, pooling and resampling."""
 
 from collections.abc import Sequence
-from typing import Final, final
+from typing import Final, NamedTuple, final
 
 from dfpy._autodiff.op import Emit, Op
 from dfpy._autodiff.value import Operand, Value
 from dfpy._devices.interface import Array, Backend, Shape
-from dfpy._ops.pieces import take
-from dfpy._ops.pointwise import ADD
-from dfpy._ops.views import reshape, spread
+from dfpy._dtypes import computing_type
+from dfpy._ops.reductions import total
+from dfpy._ops.views import cast, reshape
+from dfpy._shapes.resampling import Resampling
 from dfpy._shapes.windows import Window
 
 _ROLES: Final = ("images", "weight", "outputs")
 
 
+class _Form(NamedTuple):
+    """What a convolution and its adjoints share."""
+
+    name: str
+    window: Window
+    groups: int
+    images_shape: Shape
+
+
 @final
 class _Convolution(Op):
-    """One of images, weight and outputs from the other two, which come in that order.
+    """One of images, weight and outputs from the other two, in that order, plus an optional bias.
 
     The three are derivatives of one trilinear form, so each one's gradients are the other two.
     """
 
-    name = "conv2d"
-
-    def __init__(self, gives: str, window: Window, groups: int, images_shape: Shape) -> None:
-        self.gives, self.window, self.groups, self.images_shape = (
-            gives,
-            window,
-            groups,
-            images_shape,
-        )
+    def __init__(self, gives: str, form: _Form) -> None:
+        self.name, self.gives, self.form = form.name, gives, form
 
     def forward(self, device: Backend, operands: Sequence[Array]) -> Array:
-        first, second = operands
+        first, second = operands[:2]
+        bias = operands[2] if len(operands) == 3 else None
+        _, window, groups, shape = self.form
         if self.gives == "outputs":
-            return device.convolve(first, second, self.window, self.groups)
+            return device.convolve(first, second, bias, window, groups)
         if self.gives == "weight":
-            return device.convolve_to_weight(first, second, self.window, self.groups)
-        return device.convolve_to_images(second, first, self.window, self.groups, self.images_shape)
+            return device.convolve_to_weight(first, second, window, groups)
+        return device.convolve_to_images(second, first, bias, window, groups, shape)
 
     def save(self, operands: Sequence[Operand], result: Value) -> Sequence[Operand]:
-        return operands
+        return operands[:2]
 
     def backward(
         self, emit: Emit, upstream: Value, saved: Sequence[Value], wanted: tuple[bool, ...]
@@ -49,29 +54,110 @@ class _Convolution(Op):
         known = {self.gives: upstream, **dict(zip(taken, saved))}
 
         def gradient(of: str) -> Value:
-            op = _Convolution(of, self.window, self.groups, self.images_shape)
+            if of == "bias":
+                return _channel_totals(emit, upstream)
+            op = _Convolution(of, self.form)
             return emit(op, *[known[role] for role in _ROLES if role != of])
 
-        return [gradient(role) if is_wanted else None for role, is_wanted in zip(taken, wanted)]
+        roles = [*taken, "bias"]
+        return [gradient(role) if is_wanted else None for role, is_wanted in zip(roles, wanted)]
+
+
+@final
+class _Pick(Op):
+    """Reads the winners of pooling or, as its own adjoint, adds them into zeros."""
+
+    def __init__(self, name: str, images_shape: Shape, *, is_adjoint: bool = False) -> None:
+        self.name, self.images_shape, self.is_adjoint = name, images_shape, is_adjoint
+
+    def forward(self, device: Backend, operands: Sequence[Array]) -> Array:
+        array, winners = operands
+        if self.is_adjoint:
+            return device.place_pixels(array, winners, self.images_shape)
+        return device.pick_pixels(array, winners)
+
+    def save(self, operands: Sequence[Operand], result: Value) -> Operand:
+        return operands[1]
+
+    def backward(
+        self, emit: Emit, upstream: Value, saved: Value, wanted: tuple[bool, ...]
+    ) -> Sequence[Value | None]:
+        adjoint = _Pick(self.name, self.images_shape, is_adjoint=not self.is_adjoint)
+        return emit(adjoint, upstream, saved), None
+
+
+@final
+class _Resample(Op):
+    def __init__(self, name: str, axis: int, resampling: Resampling) -> None:
+        self.name, self.axis, self.resampling = name, axis, resampling
+
+    def forward(self, device: Backend, operands: Sequence[Array]) -> Array:
+        return device.resample(operands[0], self.axis, self.resampling)
+
+    def backward(
+        self, emit: Emit, upstream: Value, saved: None, wanted: tuple[bool, ...]
+    ) -> Sequence[Value]:
+        adjoint = self.resampling._replace(is_adjoint=not self.resampling.is_adjoint)
+        return (emit(_Resample(self.name, self.axis, adjoint), upstream),)
 
 
 def convolve(
-    emit: Emit, x: Value, weight: Value, bias: Value | None, window: Window, groups: int
+    emit: Emit, name: str, window: Window, groups: int, x: Value, weight: Value, *bias: Value
 ) -> Value:
-    images = _as_batch(emit, x)
-    result = emit(_Convolution("outputs", window, groups, images.data.shape), images, weight)
-    if bias is not None:
-        result = emit(ADD, result, spread(emit, bias, result.data.shape, (0, 2, 3)))
+    if len(window.kernel) == 1:
+        lines = [reshape(emit, v, (*v.data.shape[:-1], 1, v.data.shape[-1])) for v in (x, weight)]
+        result = convolve(emit, name, window.over_one_line(), groups, *lines, *bias)
+        return reshape(emit, result, (*result.data.shape[:-2], result.data.shape[-1]))
+    images = reshape(emit, x, _batched(x.data.shape))
+    op = _Convolution("outputs", _Form(name, window, groups, images.data.shape))
+    result = emit(op, images, weight, *bias)
     return reshape(emit, result, result.data.shape[-x.data.ndim :])
 
 
-def max_pool(emit: Emit, x: Value, window: Window) -> Value:
+def convolve_transposed(
+    emit: Emit, window: Window, groups: int, shape: Shape, x: Value, weight: Value, *bias: Value
+) -> Value:
+    """`shape` is the result's."""
+    op = _Convolution("images", _Form("conv_transpose2d", window, groups, _batched(shape)))
+    return reshape(emit, emit(op, weight, reshape(emit, x, _batched(x.data.shape)), *bias), shape)
+
+
+def winners(x: Value, window: Window, sign: int) -> Value:
+    """Where in its plane each window's first largest `sign * x` is. The result is a batch."""
+    images = x.device.reshape(x.data, _batched(x.data.shape))
+    return Value(x.device.pool_winners(images, window, sign), x.device)
+
+
+def extreme_pool(emit: Emit, name: str, x: Value, window: Window, sign: int) -> Value:
     """The first winner in each window takes all of its gradient."""
-    images = _as_batch(emit, x)
-    winners = Value(x.device.pool_winners(images.data, window), x.device)
-    result = take(emit, reshape(emit, x, (x.data.size,)), winners, 0)
+    images = reshape(emit, x, _batched(x.data.shape))
+    result = emit(_Pick(name, images.data.shape), images, winners(images, window, sign))
     return reshape(emit, result, result.data.shape[-x.data.ndim :])
 
 
-def _as_batch(emit: Emit, x: Value) -> Value:
-    return reshape(emit, x, (1, *x.data.shape)[-4:])
+def average_pool(emit: Emit, name: str, x: Value, window: Window) -> Value:
+    down, across = (
+        Resampling("average", axis.size, axis.windows, (axis.kernel, axis.stride, axis.before))
+        for axis in window.axes(x.data.shape)
+    )
+    return resample(emit, name, x, down, across)
+
+
+def resample(emit: Emit, name: str, x: Value, down: Resampling, across: Resampling) -> Value:
+    passes = [(x.data.ndim - 2, down), (x.data.ndim - 1, across)]
+    if down.after > down.before:  # the pass along the lines is the slower, so it gets fewer
+        passes.reverse()
+    result = cast(emit, x, computing_type(x.data.dtype))
+    for axis, resampling in passes:
+        result = emit(_Resample(name, axis, resampling), result)
+    return cast(emit, result, x.data.dtype)
+
+
+def _channel_totals(emit: Emit, images: Value) -> Value:
+    """In two sums, since devices are fastest over adjacent axes."""
+    wide = cast(emit, images, computing_type(images.data.dtype))
+    return cast(emit, total(emit, total(emit, wide, (2, 3)), (0,)), images.data.dtype)
+
+
+def _batched(shape: Shape) -> Shape:
+    return (1, *shape)[-4:]

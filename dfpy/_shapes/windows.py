@@ -1,14 +1,17 @@
-"""Shape rules of convolution and pooling, over the last two axes of (N, C, H, W) or (C, H, W)."""
+"""Shape rules of convolution and pooling, over the axes after the channels."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Final, Literal, NamedTuple, TypeAlias
 
 from dfpy._errors import ShapeError
 from dfpy._shapes.axes import check_sizes, whole_number
 from dfpy._shapes.sizes import UNKNOWN, Dim, Dims, Symbolic, differ, show
 
 Pair: TypeAlias = int | tuple[int, int]
-Padding: TypeAlias = Pair | tuple[int, int, int, int] | Literal["valid", "full", "same"]
+Padding1D: TypeAlias = Pair | Literal["valid", "full", "same"]
+Padding: TypeAlias = Padding1D | tuple[int, int, int, int]
+
+_LARGEST: Final = 2**31  # of any setting, so that no kernel's arithmetic overflows
 
 
 class Axis(NamedTuple):
@@ -31,7 +34,7 @@ class Axis(NamedTuple):
 
 
 class Window(NamedTuple):
-    """Checked settings, for the height and then the width. Only the plugin's hold symbols."""
+    """Checked settings, for each axis in turn. Only the plugin's hold symbols."""
 
     kernel: tuple[Any, ...]
     stride: tuple[Any, ...]
@@ -40,6 +43,25 @@ class Window(NamedTuple):
 
     def axes(self, shape: Sequence[int]) -> Iterator[Axis]:
         return (self._axis(number, size) for number, size in enumerate(shape[-2:]))
+
+    def grid(self, shape: Sequence[int]) -> tuple[int, ...]:
+        return tuple(axis.windows for axis in self.axes(shape))
+
+    def over_one_line(self) -> "Window":
+        """A window of one axis, for images that are one pixel high."""
+        padding = self.padding if isinstance(self.padding, str) else (0, 0, *self.padding)
+        return Window((1, *self.kernel), (1, *self.stride), (1, *self.dilation), padding)
+
+    def transposed(self, shape: Sequence[int], output_padding: Sequence[Any]) -> "Window":
+        """The window whose adjoint gives images of `shape`. Its padding may be negative."""
+        down, across = self.axes(shape)
+        below, right = down.after - output_padding[0], across.after - output_padding[1]
+        return self._replace(padding=(down.before, below, across.before, right))
+
+    def _is_known(self, number: int) -> bool:
+        padding = () if isinstance(self.padding, str) else self.padding[2 * number : 2 * number + 2]
+        settings = self.kernel[number], self.stride[number], self.dilation[number], *padding
+        return all(isinstance(setting, int) for setting in settings)
 
     def _axis(self, number: int, size: int) -> Axis:
         bare = Axis(size, self.kernel[number], self.stride[number], self.dilation[number], 0, 0)
@@ -55,52 +77,91 @@ class Window(NamedTuple):
         stride = self.stride[number]
         if self.padding == "same" and isinstance(stride, int) and not isinstance(size, int):
             return size // stride
-        padding = () if isinstance(self.padding, str) else self.padding[2 * number : 2 * number + 2]
-        settings = self.kernel[number], stride, self.dilation[number], *padding
-        if not all(isinstance(setting, int) for setting in settings):
+        if not self._is_known(number):
             return size if self.padding == "same" and stride == 1 else UNKNOWN
         if isinstance(size, Symbolic):
             # A multiple of the stride has as many windows as strides, if a size of 0 would have 0.
             return size // stride if self._axis(number, 0).windows == 0 else UNKNOWN
         axis = self._axis(number, size)
         if axis.windows < 1:
+            side = ("height", "width")[number] if len(self.kernel) == 2 else "length"
             raise ShapeError(
                 f"{operation}: the kernel spans {axis.span} pixels, and the padded image's "
-                f"{('height', 'width')[number]} is {size + axis.before + axis.after}. "
+                f"{side} is {size + axis.before + axis.after}. "
                 "Use a smaller kernel, more padding or a larger image."
             )
         return axis.windows
 
+    def transposed_size(self, operation: str, number: int, size: Dim, extra: Dim) -> Dim:
+        stride: Dim = self.stride[number]
+        if self.padding == "same":
+            return size * stride
+        if not self._is_known(number) or not isinstance(extra, int):
+            return UNKNOWN
+        axis = self._axis(number, 0)
+        result = size * stride + (axis.span - axis.stride - axis.before - axis.after + extra)
+        if isinstance(result, int) and result < 1:
+            raise ShapeError(
+                f"{operation}: the padding takes {axis.before + axis.after} pixels from the "
+                f"result's {('height', 'width')[number]}, and leaves none. Use less padding."
+            )
+        return result
+
 
 def read_window(
-    operation: str, kernel: object, stride: object, padding: object, dilation: object = 1
+    operation: str,
+    kernel: object,
+    stride: object,
+    padding: object,
+    dilation: object = 1,
+    axes: int = 2,
 ) -> Window:
     named = {"kernel_size": kernel, "stride": stride, "dilation": dilation}
-    kernels, strides, dilations = (_numbers(operation, n, v, least=1) for n, v in named.items())
+    kernels, strides, dilations = (
+        read_numbers(operation, name, given, 1, (axes,)) for name, given in named.items()
+    )
     if not isinstance(padding, str):
-        sides = _numbers(operation, "padding", padding, least=0, counts=(2, 4))
-        sides = sides if len(sides) == 4 else (sides[0], sides[0], sides[1], sides[1])
+        sides = read_numbers(operation, "padding", padding, 0, (axes, 2 * axes))
+        sides = tuple(side for side in sides for _ in range(2 * axes // len(sides)))
         return Window(kernels, strides, dilations, sides)
     if padding not in ("valid", "full", "same"):
         raise ShapeError(
             f'{operation}: there is no padding {padding!r}. Use numbers, "valid", "full" or "same".'
         )
-    return Window(kernels, strides, dilations, (0,) * 4 if padding == "valid" else padding)
+    return Window(kernels, strides, dilations, (0, 0) * axes if padding == "valid" else padding)
 
 
-def _numbers(
+def read_numbers(
     operation: str, name: str, given: object, least: int, counts: tuple[int, ...] = (2,)
 ) -> Dims:
-    items = given if isinstance(given, tuple | list) else (given, given)
+    items = given if isinstance(given, tuple | list) else (given,) * counts[0]
     numbers = tuple(
         n if isinstance(n, Symbolic) else whole_number(operation, name, n) for n in items
     )
-    if len(numbers) not in counts or any(isinstance(n, int) and n < least for n in numbers):
+    known = [n for n in numbers if isinstance(n, int)]
+    if len(numbers) not in counts or any(n < least for n in known):
+        several = " or ".join(str(count) for count in counts if count > 1)
         raise ShapeError(
-            f"{operation}: {name} is {given}. Pass a number of {least} or more, or "
-            f"{' or '.join(map(str, counts))} of them."
+            f"{operation}: {name} is {given}. Pass a number of {least} or more"
+            + (f", or {several} of them." if several else ".")
         )
+    if any(n >= _LARGEST for n in known):
+        raise ShapeError(f"{operation}: {name} is {given}. Pass numbers below {_LARGEST}.")
     return numbers
+
+
+def read_output_padding(operation: str, given: object, window: Window) -> Dims:
+    extras = read_numbers(operation, "output_padding", given, 0)
+    for extra, *steps in zip(extras, window.stride, window.dilation):
+        if not isinstance(extra, int):
+            continue
+        is_known = all(isinstance(step, int) for step in steps)
+        if (is_known and extra >= max(steps)) or (extra and window.padding == "same"):
+            raise ShapeError(
+                f"{operation}: output_padding is {given}. Make it smaller than the stride or the "
+                'dilation, and 0 with padding="same".'
+            )
+    return extras
 
 
 def check_groups(operation: str, groups: Dim, *channels: Dim) -> None:
@@ -112,50 +173,91 @@ def check_groups(operation: str, groups: Dim, *channels: Dim) -> None:
         )
 
 
-def convolution(operation: str, shape: Dims, takes: Dim, gives: Dim, window: Window) -> Dims:
-    """`takes` and `gives` are numbers of channels."""
-    if len(shape) not in (3, 4) or differ(shape[-3], takes):
+def convolution(
+    operation: str,
+    shape: Dims,
+    takes: Dim,
+    gives: Dim,
+    window: Window,
+    output_padding: Dims | None = None,
+) -> Dims:
+    """`takes` and `gives` are numbers of channels. With `output_padding`, it is transposed."""
+    axes = len(window.kernel)
+    if len(shape) - axes not in (1, 2) or differ(shape[-axes - 1], takes):
+        sides, layout = ("H, W", "Images are NCHW") if axes == 2 else ("L", "Sequences are NCL")
         raise ShapeError(
-            f"{operation} takes (N, {takes}, H, W) or ({takes}, H, W), got {show(shape)}. "
-            "Images are NCHW: match the channels, or move them there with permute."
+            f"{operation} takes (N, {takes}, {sides}) or ({takes}, {sides}), got {show(shape)}. "
+            f"{layout}: match the channels, or move them there with permute."
         )
-    result = (*shape[:-3], gives, *_image_sizes(operation, shape, window))
+    if output_padding is None:
+        sizes = _output_sizes(operation, shape, window)
+    else:
+        check_images(operation, shape)
+        sizes = tuple(
+            window.transposed_size(operation, number, shape[number - 2], extra)
+            for number, extra in enumerate(output_padding)
+        )
+    result = (*shape[: -axes - 1], gives, *sizes)
     check_sizes(operation, result)
     return result
 
 
-def convolution_weight(weight: Dims, bias: Dims | None, groups: Dim) -> None:
-    if len(weight) != 4:
+def convolution_channels(
+    operation: str, weight: Dims, bias: Dims | None, groups: Dim, axes: int, is_transposed: bool
+) -> tuple[Dim, Dim]:
+    """How many channels a weight takes, and how many it gives."""
+    if len(weight) != 2 + axes:
+        first, second = ("in", "out") if is_transposed else ("out", "in")
         raise ShapeError(
-            f"conv2d: the weight has shape {show(weight)}. It must be "
-            "(out_channels, in_channels / groups, height, width)."
+            f"{operation}: the weight has shape {show(weight)}. It must be ({first}_channels, "
+            f"{second}_channels / groups, {'height, width' if axes == 2 else 'length'})."
         )
-    check_groups("conv2d", groups, weight[0])
-    if bias is not None and (len(bias) != 1 or differ(bias[0], weight[0])):
+    check_groups(operation, groups, weight[0])
+    whole, shared = weight[0], weight[1] * groups
+    takes, gives = (whole, shared) if is_transposed else (shared, whole)
+    if bias is not None and (len(bias) != 1 or differ(bias[0], gives)):
         raise ShapeError(
-            f"conv2d: the bias has shape {show(bias)}. It must be ({weight[0]},), "
+            f"{operation}: the bias has shape {show(bias)}. It must be ({gives},), "
             "one number for each output channel."
         )
+    return takes, gives
 
 
-def pooling(operation: str, shape: Dims, window: Window) -> Dims:
+def check_images(operation: str, shape: Dims) -> None:
     if len(shape) not in (3, 4):
         raise ShapeError(
             f"{operation} takes (N, C, H, W) or (C, H, W), got {show(shape)}. "
             "Add the missing axes with reshape."
         )
+    if 0 in shape[-2:]:
+        raise ShapeError(
+            f"{operation}: the images in {show(shape)} have no pixels. "
+            "Use a height and a width of 1 or more."
+        )
+
+
+def pooling(operation: str, shape: Dims, window: Window) -> Dims:
+    check_images(operation, shape)
     sides = () if isinstance(window.padding, str) else window.padding
     kernels = [kernel for kernel in window.kernel for _ in range(2)]
-    if 0 in shape[-2:] or any(
+    if any(
         isinstance(side, int) and isinstance(kernel, int) and side >= kernel
         for side, kernel in zip(sides, kernels)
     ):
         raise ShapeError(
             f"{operation}: a window on {show(shape)} would hold nothing but padding. "
-            "Use padding smaller than the kernel, on an image that is not empty."
+            "Use padding smaller than the kernel."
         )
-    return (*shape[:-2], *_image_sizes(operation, shape, window))
+    result = (*shape[:-2], *_output_sizes(operation, shape, window))
+    check_sizes(operation, result)
+    return result
 
 
-def _image_sizes(operation: str, shape: Dims, window: Window) -> Dims:
-    return tuple(window.output_size(operation, n, size) for n, size in enumerate(shape[-2:]))
+def global_pooling(operation: str, shape: Dims) -> Dims:
+    check_images(operation, shape)
+    return shape[:-2]
+
+
+def _output_sizes(operation: str, shape: Dims, window: Window) -> Dims:
+    sizes = shape[-len(window.kernel) :]
+    return tuple(window.output_size(operation, number, size) for number, size in enumerate(sizes))

@@ -2,45 +2,35 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast, overload
 
+from dfpy._autodiff.op import as_constant
 from dfpy._ops import windows
+from dfpy._ops.reductions import mean
+from dfpy._ops.views import reshape
 from dfpy._shapes import windows as rules
-from dfpy._shapes.axes import whole_number
-from dfpy._shapes.windows import Padding, Pair
-from dfpy._tensor.core import Core
-from dfpy._tensor.types import E, H, NoneTape, S
+from dfpy._shapes.resampling import Mode, Scale, read_upsampling
+from dfpy._shapes.windows import Padding, Pair, Window
+from dfpy._tensor.convolution import Convolutions
+from dfpy._tensor.core import wrap
+from dfpy._tensor.types import E2, H2, A, B, Dyn, E, H, NoneTape, S
 
 if TYPE_CHECKING:
+    from dfpy._dtypes import I64
+    from dfpy._tensor.ranks import Tensor1D, Tensor2D
     from dfpy._tensor.tensor import Tensor
 
 
-class Windows(Core[S, H, E]):
+class Windows(Convolutions[S, H, E]):
     __slots__ = ()
 
-    def conv2d(
-        self,
-        weight: Tensor[Any, NoneTape, E],
-        bias: Tensor[Any, NoneTape, E] | None = None,
-        *,
-        stride: Pair = 1,
-        padding: Padding = 0,
-        dilation: Pair = 1,
-        groups: int = 1,
+    def avg_pool2d(
+        self, kernel_size: Pair, stride: Pair | None = None, padding: Padding = 0
     ) -> Tensor[Any, H, E]:
-        """The cross-correlation with `weight`, of shape (out, in / groups, height, width).
-
-        `padding` is one number, (height, width), (top, bottom, left, right), `"valid"` (none),
-        `"full"` (the kernel's span less 1), or `"same"` (ceil(size / stride) outputs).
-        """
-        emit, x = self._own("conv2d"), self._floats("conv2d")
-        filters = self._untaped("conv2d", weight)
-        offsets = None if bias is None else self._untaped("conv2d", bias)
-        groups, shape = whole_number("conv2d", "groups", groups), filters.data.shape
-        rules.convolution_weight(shape, offsets and offsets.data.shape, groups)
-        window = rules.read_window("conv2d", shape[2:], stride, padding, dilation)
-        rules.convolution("conv2d", x.data.shape, shape[1] * groups, shape[0], window)
-        return self._pass_on("conv2d", windows.convolve(emit, x, filters, offsets, window, groups))
+        """The mean of each window, in which the padding counts as zeros."""
+        name = "avg_pool2d"
+        emit, window = self._own(name), self._pooling(name, kernel_size, stride, padding)
+        return self._pass_on(name, windows.average_pool(emit, name, self._value, window))
 
     def max_pool2d(
         self, kernel_size: Pair, stride: Pair | None = None, padding: Padding = 0
@@ -49,8 +39,92 @@ class Windows(Core[S, H, E]):
 
         The padding never wins, and the first winner takes all of a window's gradient.
         """
-        emit, x = self._own("max_pool2d"), self._floats("max_pool2d")
-        stride = kernel_size if stride is None else stride
-        window = rules.read_window("max_pool2d", kernel_size, stride, padding)
-        rules.pooling("max_pool2d", x.data.shape, window)
-        return self._pass_on("max_pool2d", windows.max_pool(emit, x, window))
+        return self._extreme_pool("max_pool2d", 1, kernel_size, stride, padding)
+
+    def min_pool2d(
+        self, kernel_size: Pair, stride: Pair | None = None, padding: Padding = 0
+    ) -> Tensor[Any, H, E]:
+        """The smallest element of each window, by the rules of `max_pool2d`."""
+        return self._extreme_pool("min_pool2d", -1, kernel_size, stride, padding)
+
+    def max_pool2d_indices(
+        self, kernel_size: Pair, stride: Pair | None = None, padding: Padding = 0
+    ) -> Tensor[Any, NoneTape, I64]:
+        """Where each winner of `max_pool2d` is in its own plane, as `row * width + column`."""
+        window = self._pooling("max_pool2d_indices", kernel_size, stride, padding)
+        found = windows.winners(self._value, window, 1)
+        return wrap(reshape(as_constant, found, found.data.shape[-self._value.data.ndim :]))
+
+    @overload
+    def global_avg_pool2d(self: Windows[tuple[A, Dyn, Dyn], H2, E2]) -> Tensor1D[A, H2, E2]: ...
+    @overload
+    def global_avg_pool2d(
+        self: Windows[tuple[A, B, Dyn, Dyn], H2, E2],
+    ) -> Tensor2D[A, B, H2, E2]: ...
+    @overload
+    def global_avg_pool2d(self) -> Tensor[Any, H, E]: ...
+    def global_avg_pool2d(self) -> Tensor[Any, Any, Any]:
+        """The mean of each plane. The last two axes are dropped."""
+        name = "global_avg_pool2d"
+        emit, x = self._own(name), self._floats(name)
+        rank = len(rules.global_pooling(name, x.data.shape))
+        return self._pass_on(name, mean(emit, x, (rank, rank + 1)))
+
+    @overload
+    def global_max_pool2d(self: Windows[tuple[A, Dyn, Dyn], H2, E2]) -> Tensor1D[A, H2, E2]: ...
+    @overload
+    def global_max_pool2d(
+        self: Windows[tuple[A, B, Dyn, Dyn], H2, E2],
+    ) -> Tensor2D[A, B, H2, E2]: ...
+    @overload
+    def global_max_pool2d(self) -> Tensor[Any, H, E]: ...
+    def global_max_pool2d(self) -> Tensor[Any, Any, Any]:
+        """The largest element of each plane. The first winner takes all of the gradient."""
+        return self._global_extreme("global_max_pool2d", 1)
+
+    @overload
+    def global_min_pool2d(self: Windows[tuple[A, Dyn, Dyn], H2, E2]) -> Tensor1D[A, H2, E2]: ...
+    @overload
+    def global_min_pool2d(
+        self: Windows[tuple[A, B, Dyn, Dyn], H2, E2],
+    ) -> Tensor2D[A, B, H2, E2]: ...
+    @overload
+    def global_min_pool2d(self) -> Tensor[Any, H, E]: ...
+    def global_min_pool2d(self) -> Tensor[Any, Any, Any]:
+        """The smallest element of each plane. The first winner takes all of the gradient."""
+        return self._global_extreme("global_min_pool2d", -1)
+
+    def upsample(
+        self,
+        *,
+        size: Pair | None = None,
+        scale_factor: Scale | None = None,
+        mode: Mode = "nearest",
+        align_corners: bool = False,
+    ) -> Tensor[Any, H, E]:
+        """Resize the last two axes to `size`, or by `scale_factor`, as PyTorch's `interpolate`."""
+        name = "upsample"
+        emit, x = self._own(name), self._floats(name)
+        upsampling = read_upsampling(name, size, scale_factor, mode, align_corners)
+        shape = cast("tuple[int, ...]", upsampling.shape(name, x.data.shape))
+        down, across = (upsampling.along(n, x.data.shape[n - 2], shape[n - 2]) for n in range(2))
+        return self._pass_on(name, windows.resample(emit, name, x, down, across))
+
+    def _pooling(self, name: str, kernel: Pair, stride: Pair | None, padding: Padding) -> Window:
+        shape = self._floats(name).data.shape
+        window = rules.read_window(name, kernel, kernel if stride is None else stride, padding)
+        rules.pooling(name, shape, window)
+        return window
+
+    def _extreme_pool(
+        self, name: str, sign: int, kernel: Pair, stride: Pair | None, padding: Padding
+    ) -> Tensor[Any, H, E]:
+        emit, window = self._own(name), self._pooling(name, kernel, stride, padding)
+        return self._pass_on(name, windows.extreme_pool(emit, name, self._value, window, sign))
+
+    def _global_extreme(self, name: str, sign: int) -> Tensor[Any, H, E]:
+        emit, x = self._own(name), self._floats(name)
+        rules.global_pooling(name, x.data.shape)
+        whole = rules.read_window(name, x.data.shape[-2:], 1, 0)
+        result = windows.extreme_pool(emit, name, x, whole, sign)
+        return self._pass_on(name, reshape(emit, result, x.data.shape[:-2]))

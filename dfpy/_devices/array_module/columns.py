@@ -1,54 +1,46 @@
-"""Convolution and pooling from a device's other primitives.
-
-Convolution lays out every window as a column, and is then a matrix product.
-"""
+"""Convolution from a device's other primitives: with every window as a column, a product."""
 
 import itertools
 import math
 from collections.abc import Iterator
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from dfpy._devices.interface import Array, Backend, Shape
-from dfpy._dtypes import I64, computing_type
+from dfpy._dtypes import computing_type
 from dfpy._shapes.windows import Window
 
 Region = tuple[Any, slice, slice]
 
 
-def _taps(window: Window, shape: Shape) -> Iterator[tuple[int, Region, Region]]:
+def taps(window: Window, shape: Shape) -> Iterator[tuple[int, Region, Region]]:
     """For each place in the kernel: its number, the pixels that it meets, and their windows."""
     per_axis = []
     for axis in window.axes(shape):
-        taps = []
+        places = []
         for place in range(axis.kernel):
             offset = place * axis.dilation - axis.before
             first = max(0, -(offset // axis.stride))
             count = max(0, min(axis.windows, -((offset - axis.size) // axis.stride)) - first)
             start = first * axis.stride + offset
-            taps.append(
+            places.append(
                 (
                     slice(start, start + count * axis.stride, axis.stride),
                     slice(first, first + count),
                 )
             )
-        per_axis.append(taps)
+        per_axis.append(places)
     for number, (rows, columns) in enumerate(itertools.product(*per_axis)):
         yield number, (..., rows[0], columns[0]), (..., rows[1], columns[1])
 
 
-def _grid(window: Window, shape: Shape) -> Shape:
-    return tuple(axis.windows for axis in window.axes(shape))
-
-
 def _columns(device: Backend, images: Array, window: Window, groups: int) -> Array:
     """(batch, groups, channels of a group times places in the kernel, windows)."""
-    (batch, channels, *_), grid = images.shape, _grid(window, images.shape)
+    (batch, channels, *_), grid = images.shape, window.grid(images.shape)
     places = math.prod(window.kernel)
     columns = device.full((batch, channels, places, *grid), 0, images.dtype)
-    for number, pixels, windows in _taps(window, images.shape):
+    for number, pixels, windows in taps(window, images.shape):
         columns[:, :, number][windows] = images[pixels]
     return columns.reshape(batch, groups, channels // groups * places, math.prod(grid))
 
@@ -66,7 +58,7 @@ def _by_group(device: Backend, outputs: Array, groups: int) -> Array:
 def convolve(device: Backend, images: Array, weight: Array, window: Window, groups: int) -> Array:
     filters = _filters(device, weight, groups, len(images))
     outputs = device.matmul(filters, _columns(device, images, window, groups))
-    return outputs.reshape(len(images), len(weight), *_grid(window, images.shape))
+    return outputs.reshape(len(images), len(weight), *window.grid(images.shape))
 
 
 @np.errstate(all="ignore")
@@ -77,7 +69,7 @@ def convolve_to_images(
     columns = device.matmul(filters, _by_group(device, outputs, groups), (True, False))
     columns = columns.reshape(*shape[:2], math.prod(window.kernel), *outputs.shape[2:])
     images = device.full(shape, 0, computing_type(outputs.dtype))
-    for number, pixels, windows in _taps(window, shape):
+    for number, pixels, windows in taps(window, shape):
         images[pixels] += columns[:, :, number][windows]
     return images if images.dtype == outputs.dtype else device.copy(images, outputs.dtype)
 
@@ -89,18 +81,3 @@ def convolve_to_weight(
     shares = device.matmul(_by_group(device, outputs, groups), columns, (False, True))
     shape = (outputs.shape[1], images.shape[1] // groups, *window.kernel)
     return device.reshape(device.reduce("sum", shares, (0,)), shape)
-
-
-def pool_winners(device: Backend, xp: ModuleType, images: Array, window: Window) -> Array:
-    batch, channels, height, width = images.shape
-    shape = (batch, channels, *_grid(window, images.shape))
-    best, winners = device.full(shape, 0, images.dtype), device.full(shape, -1, I64._numpy)
-    positions = xp.arange(height * width).reshape(height, width)
-    for _, pixels, windows in _taps(window, images.shape):
-        value, so_far = images[pixels], best[windows]
-        # The first NaN wins too. The padding never does, even over -inf.
-        wins = (winners[windows] < 0) | (~(value <= so_far) & (so_far == so_far))
-        xp.copyto(so_far, value, where=wins)
-        xp.copyto(winners[windows], positions[pixels], where=wins)
-    winners += (xp.arange(batch * channels) * (height * width)).reshape(batch, channels, 1, 1)
-    return winners

@@ -1,24 +1,77 @@
-"""Convolution and pooling."""
+"""Convolution, pooling and resampling."""
+
+import math
 
 from dfpy._devices.array_module import columns
-from dfpy._devices.array_module.storage import ArrayStorage
+from dfpy._devices.array_module.storage import ArrayStorage, quiet
+from dfpy._devices.array_module.taps import resampling_taps
 from dfpy._devices.interface import Array, Shape
+from dfpy._dtypes import I64
+from dfpy._shapes.resampling import Resampling
 from dfpy._shapes.windows import Window
 
 
 class ArrayWindows(ArrayStorage):
-    def convolve(self, images: Array, weight: Array, window: Window, groups: int) -> Array:
-        return columns.convolve(self, images, weight, window, groups)
+    def convolve(
+        self, images: Array, weight: Array, bias: Array | None, window: Window, groups: int
+    ) -> Array:
+        return _add_bias(columns.convolve(self, images, weight, window, groups), bias)
 
     def convolve_to_images(
-        self, outputs: Array, weight: Array, window: Window, groups: int, shape: Shape
+        self,
+        outputs: Array,
+        weight: Array,
+        bias: Array | None,
+        window: Window,
+        groups: int,
+        shape: Shape,
     ) -> Array:
-        return columns.convolve_to_images(self, outputs, weight, window, groups, shape)
+        images = columns.convolve_to_images(self, outputs, weight, window, groups, shape)
+        return _add_bias(images, bias)
 
     def convolve_to_weight(
         self, images: Array, outputs: Array, window: Window, groups: int
     ) -> Array:
         return columns.convolve_to_weight(self, images, outputs, window, groups)
 
-    def pool_winners(self, images: Array, window: Window) -> Array:
-        return columns.pool_winners(self, self._xp, images, window)
+    @quiet
+    def pool_winners(self, images: Array, window: Window, sign: int) -> Array:
+        xp, (height, width) = self._xp, images.shape[2:]
+        shape = (*images.shape[:2], *window.grid(images.shape))
+        best, winners = self.full(shape, 0, images.dtype), self.full(shape, -1, I64._numpy)
+        positions = xp.arange(height * width).reshape(height, width)
+        for _, pixels, windows in columns.taps(window, images.shape):
+            value, so_far = sign * images[pixels], best[windows]
+            # The padding never wins, even over -inf.
+            wins = (winners[windows] < 0) | (~(value <= so_far) & (so_far == so_far))
+            xp.copyto(so_far, value, where=wins)
+            xp.copyto(winners[windows], positions[pixels], where=wins)
+        return winners
+
+    def pick_pixels(self, images: Array, winners: Array) -> Array:
+        positions = self._among_all(winners, images.shape)
+        return self.take(self.reshape(images, (images.size,)), positions, 0).reshape(winners.shape)
+
+    def place_pixels(self, pixels: Array, winners: Array, shape: Shape) -> Array:
+        values, positions = self.reshape(pixels, (pixels.size,)), self._among_all(winners, shape)
+        return self.scatter_add(values, positions, 0, math.prod(shape)).reshape(shape)
+
+    def _among_all(self, winners: Array, shape: Shape) -> Array:
+        batch, channels, height, width = shape
+        planes = self._xp.arange(batch * channels).reshape(batch, channels, 1, 1)
+        positions: Array = winners + planes * (height * width)
+        return positions.reshape(winners.size)
+
+    @quiet
+    def resample(self, array: Array, axis: int, resampling: Resampling) -> Array:
+        targets, sources, weights = resampling_taps(resampling)
+        terms = self.take(array, self.from_host(sources, I64._numpy), axis)
+        terms *= self.from_host(weights, array.dtype).reshape(-1, *[1] * (array.ndim - axis - 1))
+        return self.scatter_add(terms, self.from_host(targets, I64._numpy), axis, resampling.gives)
+
+
+@quiet
+def _add_bias(fresh: Array, bias: Array | None) -> Array:
+    if bias is not None:
+        fresh += bias[:, None, None]
+    return fresh

@@ -17,7 +17,7 @@ from dfpy._dtypes import F16, F32
 
 # Up to this many multiplications NumPy takes microseconds, and nothing is compiled.
 SMALL_PRODUCT: Final = 512
-_PRODUCT_GRAIN: Final = 1 << 19
+PRODUCT_GRAIN: Final = 1 << 19
 
 
 class CpuProducts(CpuStorage):
@@ -60,7 +60,7 @@ def _product_plan(
     planner: Planner, left: Shape, right: Shape, transposed: tuple[bool, bool], dtype: StorageType
 ) -> Plan:
     rows, columns = left[transposed[0] - 2], right[-1 - transposed[1]]
-    tasks = planner.tasks(math.prod(left) * columns // _PRODUCT_GRAIN)
+    tasks = planner.tasks(math.prod(left) * columns // PRODUCT_GRAIN)
     allocate = planner.allocator((*left[:-2], rows, columns), dtype)
     return Plan(allocate, (planner.kernel("matmul.multiply", dtype.name), tasks, *transposed))
 

@@ -1,144 +1,136 @@
-"""Convolution and pooling, as methods and as layers."""
+"""Pooling and upsampling, as methods and as layers."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+from mypy.nodes import FloatExpr
 from mypy.types import (
-    LiteralType,
     NoneType,
-    TupleType,
     Type,
-    flatten_nested_unions,
-    get_proper_type,
 )
 
 from dfpy._shapes import views, windows
-from dfpy._shapes.sizes import UNKNOWN, Dim, Dims
+from dfpy._shapes.resampling import Upsampling, read_upsampling
+from dfpy._shapes.sizes import UNKNOWN
 from dfpy.mypy._call import Call
 from dfpy.mypy._hooks import function, method
+from dfpy.mypy._rules import convolution  # noqa: F401 (importing registers its rules)
 from dfpy.mypy._rules.layers import new_layer
-from dfpy.mypy._sizes import DYN, literal_of, size_of_type, type_of_size
+from dfpy.mypy._rules.settings import (
+    Setting,
+    float_images,
+    is_none,
+    read_setting,
+    setting_type,
+    settings_of,
+)
+from dfpy.mypy._sizes import DYN
 from dfpy.mypy._tensors import StaticTensor
 
 IMAGES = "dfpy.nn._images"
-CONV2D, MAX_POOL2D = f"{IMAGES}.Conv2D", f"{IMAGES}.MaxPool2D"
-
-Setting = Dim | Dims | str  # a kernel size, stride, padding or dilation
-
-
-def _setting(call: Call, parameter: str, default: Setting) -> Setting:
-    given = call.types(parameter)
-    if not given or isinstance(get_proper_type(given[0]), NoneType):
-        return default
-    word = call.literal(parameter)
-    return word if isinstance(word, str) else call.size_tuple(parameter) or call.size(parameter)
-
-
-def _as_type(call: Call, setting: Setting) -> Type:
-    if isinstance(setting, str):
-        return LiteralType(setting, call.instance("builtins.str"))
-    if isinstance(setting, tuple):
-        sizes = [type_of_size(call.api, size) for size in setting]
-        return TupleType(sizes, call.api.named_generic_type("builtins.tuple", [DYN]))
-    return type_of_size(call.api, setting)
-
-
-def _from_types(arguments: Sequence[Type]) -> list[Setting]:
-    def read(given: Type) -> Setting:
-        proper, word = get_proper_type(given), literal_of(given)
-        if isinstance(proper, TupleType):
-            return tuple(map(size_of_type, proper.items))
-        return word if isinstance(word, str) else size_of_type(given)
-
-    return list(map(read, arguments))
-
-
-def _convolution_settings(call: Call) -> list[Setting]:
-    return [
-        _setting(call, "stride", 1),
-        _setting(call, "padding", 0),
-        _setting(call, "dilation", 1),
-    ]
+UPSAMPLE = f"{IMAGES}.Upsample"
+POOLS = ("AvgPool2D", "MaxPool2D", "MinPool2D")
 
 
 def _pooling_settings(call: Call) -> list[Setting]:
-    kernel = _setting(call, "kernel_size", UNKNOWN)
-    return [kernel, _setting(call, "stride", kernel), _setting(call, "padding", 0)]
+    kernel = read_setting(call, "kernel_size", UNKNOWN)
+    return [kernel, read_setting(call, "stride", kernel), read_setting(call, "padding", 0)]
 
 
-def _images(call: Call, x: StaticTensor) -> StaticTensor:
-    call.expect_rank(x, x.rank)
-    call.check_floats(x)
-    return x
+def _read_window(call: Call, settings: Sequence[Setting]) -> windows.Window:
+    kernel, stride, padding = settings
+    return windows.read_window(call.operation, kernel, stride, padding)
 
 
-@method("conv2d")
-def conv2d(call: Call) -> Type:
-    x, weight, groups = _images(call, call.receiver), call.tensor("weight"), call.size("groups", 1)
-    biases = [
-        t
-        for t in flatten_nested_unions(call.types("bias"))
-        if not isinstance(get_proper_type(t), NoneType)
-    ]
-    bias = call.require_tensor(biases[0]) if biases else None
-    for operand in filter(None, (weight, bias)):
-        call.check_untaped(x, operand)
-    filters = (UNKNOWN,) * 4 if weight.dims is None else weight.dims
-    windows.convolution_weight(filters, bias.dims if bias else None, groups)
-    window = windows.read_window("conv2d", filters[2:], *_convolution_settings(call))
-    if x.dims is None:
-        return call.fallback
-    return call.result(
-        x, windows.convolution("conv2d", x.dims, filters[1] * groups, filters[0], window)
-    )
+@method("avg_pool2d", "max_pool2d", "min_pool2d")
+def pool(call: Call) -> Type:
+    return _pooled(call, float_images(call, call.receiver), _pooling_settings(call))
 
 
-@function(IMAGES, "Conv2D")
-def new_convolution(call: Call) -> Type:
-    channels = call.size("in_channels"), call.size("out_channels")
-    settings = [_setting(call, "kernel_size", UNKNOWN), *_convolution_settings(call)]
-    new_layer(call, CONV2D, (UNKNOWN,) * 2, *[DYN] * len(settings), call.dtype())
-    windows.read_window(call.operation, *settings)
-    windows.check_groups(call.operation, call.size("groups", 1), *channels)
-    return new_layer(call, CONV2D, channels, *(_as_type(call, s) for s in settings), call.dtype())
+@method("max_pool2d_indices")
+def pool_indices(call: Call) -> Type:
+    indices = replace(call.receiver, tape=call.no_tape, dtype=call.instance("dfpy._dtypes.I64"))
+    call.expect_rank(indices, indices.rank)
+    call.check_floats(call.receiver)
+    return _pooled(call, indices, _pooling_settings(call))
 
 
-@function(CONV2D, "__call__", operation="Conv2D")
-def convolution_layer(call: Call) -> Type:
-    x = _images(call, call.tensor("x"))
-    takes, gives, *settings, dtype = call.layer_arguments(CONV2D)
-    call.check_same_dtype(x.dtype, dtype)
-    if x.dims is None:
-        return call.fallback
-    channels = size_of_type(takes), size_of_type(gives)
-    name = f"Conv2D{channels}"
-    window = windows.read_window(name, *_from_types(settings))
-    return call.result(x, windows.convolution(name, x.dims, *channels, window))
-
-
-@method("max_pool2d")
-def max_pool2d(call: Call) -> Type:
-    return _pooled(call, call.receiver, _pooling_settings(call))
-
-
-@function(IMAGES, "MaxPool2D")
+@function(IMAGES, *POOLS)
 def new_pool(call: Call) -> Type:
-    settings = _pooling_settings(call)
-    new_layer(call, MAX_POOL2D, (), *[DYN] * len(settings))
-    windows.read_window(call.operation, *settings)
-    return new_layer(call, MAX_POOL2D, (), *(_as_type(call, setting) for setting in settings))
+    layer, settings = f"{IMAGES}.{call.operation}", _pooling_settings(call)
+    new_layer(call, layer, (), *[DYN] * len(settings))
+    _read_window(call, settings)
+    return new_layer(call, layer, (), *(setting_type(call, setting) for setting in settings))
 
 
-@function(MAX_POOL2D, "__call__", operation="MaxPool2D")
+@function(f"{IMAGES}._Pool2D", "__call__", operation="pooling")
 def pool_layer(call: Call) -> Type:
-    return _pooled(call, call.tensor("x"), _from_types(call.layer_arguments(MAX_POOL2D)))
+    settings = settings_of(call.layer_arguments(f"{IMAGES}._Pool2D"))
+    return _pooled(call, float_images(call, call.tensor("x")), settings)
 
 
-def _pooled(call: Call, x: StaticTensor, settings: Sequence[Setting]) -> Type:
-    _images(call, x)
-    window = windows.read_window(call.operation, *settings)
+def _pooled(call: Call, like: StaticTensor, settings: Sequence[Setting]) -> Type:
+    window = _read_window(call, settings)
+    if like.dims is None:
+        return call.fallback
+    return call.result(like, windows.pooling(call.operation, like.dims, window))
+
+
+@method("global_avg_pool2d", "global_max_pool2d", "global_min_pool2d")
+@function(f"{IMAGES}._GlobalPool2D", "__call__", operation="global pooling")
+def global_pool(call: Call) -> Type:
+    x = float_images(call, call.tensor("x") if call.types("x") else call.receiver, dropped_axes=2)
     if x.dims is None:
         return call.fallback
-    return call.result(x, windows.pooling(call.operation, x.dims, window))
+    return call.result(x, windows.global_pooling(call.operation, x.dims))
+
+
+def _upsampling(call: Call) -> tuple[list[Setting | None], Upsampling]:
+    """The size and the scale factor as a type can hold them, and all the settings, checked."""
+    size, factor = (
+        None if all(map(is_none, call.types(name))) else read_setting(call, name, UNKNOWN)
+        for name in ("size", "scale_factor")
+    )
+    written = call.expression("scale_factor")
+    exact = written.value if isinstance(written, FloatExpr) else factor
+    if isinstance(exact, float) and exact.is_integer():
+        factor = int(exact)
+    mode, aligns = call.literal("mode", "nearest") or UNKNOWN, call.literal("align_corners")
+    return [size, factor], _read_upsampling(call, size, exact, mode, aligns)
+
+
+def _read_upsampling(
+    call: Call, size: object, factor: object, mode: object = UNKNOWN, aligns: object = False
+) -> Upsampling:
+    if size is not None and factor is not None and UNKNOWN in (size, factor):
+        size, factor = UNKNOWN, None  # either may turn out to be None
+    return read_upsampling(call.operation, size, factor, mode, aligns)
+
+
+@method("upsample")
+def upsample(call: Call) -> Type:
+    x = float_images(call, call.receiver)
+    return _upsampled(call, x, _upsampling(call)[1])
+
+
+@function(IMAGES, "Upsample")
+def new_upsample(call: Call) -> Type:
+    new_layer(call, UPSAMPLE, (), DYN, DYN)
+    types = [NoneType() if s is None else setting_type(call, s) for s in _upsampling(call)[0]]
+    return new_layer(call, UPSAMPLE, (), *types)
+
+
+@function(UPSAMPLE, "__call__", operation="Upsample")
+def upsample_layer(call: Call) -> Type:
+    x, types = float_images(call, call.tensor("x")), call.layer_arguments(UPSAMPLE)
+    size, factor = (None if is_none(t) else s for t, s in zip(types, settings_of(types)))
+    return _upsampled(call, x, _read_upsampling(call, size, factor))
+
+
+def _upsampled(call: Call, x: StaticTensor, upsampling: Upsampling) -> Type:
+    if x.dims is None:
+        return call.fallback
+    return call.result(x, upsampling.shape(call.operation, x.dims))
 
 
 @function(f"{IMAGES}.Flatten", "__call__", operation="Flatten")

@@ -16,15 +16,15 @@ TILE_ROWS: Final = 6
 _TILE_VECTORS: Final = host().vector_registers // 8
 
 
-def _lane_count(pointer: Any) -> int:
+def lanes_of(pointer: Any) -> int:
     return host().vector_bytes // (4 if pointer.type.pointee == ir.FloatType() else 8)
 
 
-def _load(builder: Any, pointer: Any, offset: Any, count: int) -> Any:
+def load_vector(builder: Any, pointer: Any, offset: Any, count: int) -> Any:
     return builder.load(vector_at(builder, pointer, count, offset), align=1)
 
 
-def _store(builder: Any, value: Any, pointer: Any, offset: Any) -> None:
+def store_vector(builder: Any, value: Any, pointer: Any, offset: Any) -> None:
     builder.store(value, vector_at(builder, pointer, value.type.count, offset), align=1)
 
 
@@ -34,10 +34,17 @@ def _prefetch(builder: Any, pointer: Any) -> None:
     call(builder, "llvm.prefetch.p0", ir.VoidType(), [place, I32(0), I32(3), I32(1)])
 
 
+def _offset(builder: Any, number: Any, step: Any) -> Any:
+    if step.type == I64:
+        return builder.mul(number, step)
+    return builder.load(builder.gep(step, [number]))
+
+
 def _tile_product(rows: int, vectors: int) -> Callable[..., None]:
     """out = left @ panel + addend, for a tile of `rows` by `vectors` registers.
 
-    Rows from `valid_rows` on repeat the last valid one. Steps are in elements.
+    Rows from `valid_rows` on repeat the last valid one. Steps are in elements, and a table of
+    offsets may stand in place of either of `left`'s.
     """
 
     def emit(
@@ -53,7 +60,7 @@ def _tile_product(rows: int, vectors: int) -> Callable[..., None]:
         addend: Any,
         addend_step: Any,
     ) -> None:
-        lanes = _lane_count(left)
+        lanes = lanes_of(left)
         zero = ir.VectorType(left.type.pointee, lanes)(None)
         last = builder.sub(valid_rows, I64(1))
         numbers = [
@@ -62,7 +69,7 @@ def _tile_product(rows: int, vectors: int) -> Callable[..., None]:
         ]
 
         def row_pointers(pointer: Any, step: Any) -> list[Any]:
-            return [builder.gep(pointer, [builder.mul(number, step)]) for number in numbers]
+            return [builder.gep(pointer, [_offset(builder, number, step)]) for number in numbers]
 
         left_rows, out_rows = row_pointers(left, left_row_step), row_pointers(out, out_step)
         columns = [I64(v * lanes) for v in range(vectors)]
@@ -78,8 +85,8 @@ def _tile_product(rows: int, vectors: int) -> Callable[..., None]:
 
         def accumulate(k: Any) -> None:
             panel_row = builder.gep(panel, [builder.mul(k, I64(_TILE_VECTORS * lanes))])
-            right = [Lanes(builder, _load(builder, panel_row, c, lanes)) for c in columns]
-            offset = builder.mul(k, left_depth_step)
+            right = [Lanes(builder, load_vector(builder, panel_row, c, lanes)) for c in columns]
+            offset = _offset(builder, k, left_depth_step)
             for left_row, row_sums in zip(left_rows, sums, strict=True):
                 element = builder.load(builder.gep(left_row, [offset]))
                 factor = Lanes(builder, splat(builder, element, lanes))
@@ -94,14 +101,14 @@ def _tile_product(rows: int, vectors: int) -> Callable[..., None]:
         # Every load comes before any store: the addend may be `out`, and rows may repeat.
         results = [
             [
-                builder.fadd(builder.load(total), _load(builder, row, column, lanes))
+                builder.fadd(builder.load(total), load_vector(builder, row, column, lanes))
                 for column, total in zip(columns, row_sums, strict=True)
             ]
             for row, row_sums in zip(row_pointers(addend, addend_step), sums, strict=True)
         ]
         for out_row, row_results in zip(out_rows, results, strict=True):
             for column, result in zip(columns, row_results, strict=True):
-                _store(builder, result, out_row, column)
+                store_vector(builder, result, out_row, column)
 
     return emit
 
@@ -123,16 +130,20 @@ def _multiply_tile(builder: Any, is_narrow: Any, valid_rows: Any, *arguments: An
 
 
 def _copy_panel_row(builder: Any, source: Any, target: Any) -> None:
-    width = _TILE_VECTORS * _lane_count(source)
-    _store(builder, _load(builder, source, I64(0), width), target, I64(0))
+    width = _TILE_VECTORS * lanes_of(source)
+    store_vector(builder, load_vector(builder, source, I64(0), width), target, I64(0))
+
+
+def _copy_vector(builder: Any, source: Any, target: Any) -> None:
+    store_vector(builder, load_vector(builder, source, I64(0), lanes_of(source)), target, I64(0))
 
 
 def _transpose_square(
     builder: Any, source: Any, source_step: Any, target: Any, target_step: Any
 ) -> None:
     """Transpose a square of `lane_count` elements a side, by swapping ever smaller blocks."""
-    n = _lane_count(source)
-    rows = [_load(builder, source, builder.mul(I64(r), source_step), n) for r in range(n)]
+    n = lanes_of(source)
+    rows = [load_vector(builder, source, builder.mul(I64(r), source_step), n) for r in range(n)]
     block = n // 2
     while block:
         low = [n + i - block if i & block else i for i in range(n)]
@@ -143,12 +154,13 @@ def _transpose_square(
                 rows[r], rows[r + block] = (shuffle(builder, *pair, o) for o in (low, high))
         block //= 2
     for r, row in enumerate(rows):
-        _store(builder, row, target, builder.mul(I64(r), target_step))
+        store_vector(builder, row, target, builder.mul(I64(r), target_step))
 
 
-lane_count = instruction(WORD, lambda builder, pointer: I64(_lane_count(pointer)))
-panel_width = instruction(WORD, lambda builder, pointer: I64(_TILE_VECTORS * _lane_count(pointer)))
+lane_count = instruction(WORD, lambda builder, pointer: I64(lanes_of(pointer)))
+panel_width = instruction(WORD, lambda builder, pointer: I64(_TILE_VECTORS * lanes_of(pointer)))
 multiply_tile = instruction(types.void, _multiply_tile)
 copy_panel_row = instruction(types.void, _copy_panel_row)
+copy_vector = instruction(types.void, _copy_vector)
 transpose_square = instruction(types.void, _transpose_square)
 prefetch = instruction(types.void, _prefetch)

@@ -1,0 +1,71 @@
+"""Finding the elements of arrays of any strides. Offsets and steps are in elements."""
+
+from __future__ import annotations
+
+from dfpy._devices.cpu.kernels.compiler import FloatArray, Floats, Strided, Words, helper
+from dfpy._devices.cpu.kernels.intrinsics import item_size, shift
+from dfpy._devices.cpu.kernels.tiles import copy_vector, lane_count
+
+
+@helper
+def step(array: FloatArray, axis: int) -> int:
+    size: int = item_size(array.data)
+    return array.strides[axis] // size
+
+
+@helper
+def at(array: FloatArray, axis: int, position: int) -> FloatArray:
+    """The array from a position along `axis` on. It keeps the shape of the whole."""
+    data = shift(array.data, position * step(array, axis))
+    return Strided(data, array.rank, array.shape, array.strides)
+
+
+@helper
+def count_of(array: FloatArray, axis: int) -> int:
+    """The number of elements along the three axes from `axis` on."""
+    return array.shape[axis] * array.shape[axis + 1] * array.shape[axis + 2]
+
+
+@helper
+def list_offsets(array: FloatArray, axis: int, first: int, count: int, table: Words) -> None:
+    """Where `count` of the elements that `count_of` counts lie, from the `first` on."""
+    if count == 0:
+        return
+    height, width = array.shape[axis + 1], array.shape[axis + 2]
+    plane_step, line_step, pixel_step = (
+        step(array, axis),
+        step(array, axis + 1),
+        step(array, axis + 2),
+    )
+    x, y = first % width, first // width % height
+    plane = first // width // height * plane_step
+    for number in range(count):
+        table[number] = plane + y * line_step + x * pixel_step
+        x += 1
+        if x == width:
+            x, y = 0, y + 1
+            if y == height:
+                y, plane = 0, plane + plane_step
+
+
+@helper
+def copy_lines(
+    source: Floats,
+    source_steps: tuple[int, int],
+    target: Floats,
+    target_steps: tuple[int, int],
+    lines: int,
+    width: int,
+) -> None:
+    """The steps are from line to line, and along a line."""
+    lanes = lane_count(source)
+    is_by_vectors = source_steps[1] == target_steps[1] == 1 and width >= lanes
+    for y in range(lines):
+        line, copy = shift(source, y * source_steps[0]), shift(target, y * target_steps[0])
+        if is_by_vectors:
+            for x in range(0, width - lanes, lanes):
+                copy_vector(shift(line, x), shift(copy, x))
+            copy_vector(shift(line, width - lanes), shift(copy, width - lanes))
+        else:
+            for x in range(width):
+                copy[x * target_steps[1]] = line[x * source_steps[1]]

@@ -1,0 +1,94 @@
+"""Shape rules of upsampling, and how it and average pooling map one axis to another."""
+
+import math
+from numbers import Real
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from dfpy._errors import ShapeError
+from dfpy._shapes.axes import check_sizes
+from dfpy._shapes.sizes import UNKNOWN, Dim, Dims, Symbolic, show
+from dfpy._shapes.windows import check_images, read_numbers
+
+Mode: TypeAlias = Literal["nearest", "bilinear"]
+Scale: TypeAlias = float | tuple[float, float]
+
+
+class Resampling(NamedTuple):
+    """A linear map from `before` pixels along an axis to `after`, or its adjoint.
+
+    An average's settings are its kernel, stride and leading padding. The others' are `a`, `b` and
+    `c`, which put pixel `i` of the result at `(i + c) * a / b - c`.
+    """
+
+    mode: Mode | Literal["average"]
+    before: int
+    after: int
+    settings: tuple[Any, Any, Any]
+    is_adjoint: bool = False
+
+    @property
+    def gives(self) -> int:
+        return self.before if self.is_adjoint else self.after
+
+
+class Upsampling(NamedTuple):
+    """Checked settings, with either sizes or factors. Only the plugin's hold symbols."""
+
+    sizes: Dims | None
+    factors: tuple[Any, ...] | None
+    mode: Any
+    align_corners: bool
+
+    def shape(self, operation: str, shape: Dims) -> Dims:
+        check_images(operation, shape)
+        sizes = self.sizes or tuple(map(_scaled, shape[-2:], self.factors or ()))
+        if 0 in sizes:
+            raise ShapeError(
+                f"{operation}: scale_factor {self.factors} leaves no pixel of {show(shape)}. "
+                "Use a larger one."
+            )
+        check_sizes(operation, (*shape[:-2], *sizes))
+        return (*shape[:-2], *sizes)
+
+    def along(self, number: int, before: int, after: int) -> Resampling:
+        if self.align_corners:
+            return Resampling(self.mode, before, after, (before - 1, max(1, after - 1), 0))
+        is_scaled = self.factors is not None and before != after
+        spans = (1, self.factors[number]) if self.factors and is_scaled else (before, after)
+        return Resampling(self.mode, before, after, (*spans, 0 if self.mode == "nearest" else 0.5))
+
+
+def read_upsampling(
+    operation: str, size: object, scale_factor: object, mode: object, align_corners: object
+) -> Upsampling:
+    if (size is None) == (scale_factor is None):
+        raise ShapeError(f"{operation}: pass either size or scale_factor, and not both.")
+    if mode is not UNKNOWN and not (isinstance(mode, str) and mode in ("nearest", "bilinear")):
+        raise ShapeError(f'{operation}: there is no mode {mode!r}. Use "nearest" or "bilinear".')
+    if align_corners and mode == "nearest":
+        raise ShapeError(
+            f'{operation}: align_corners has no meaning for "nearest". '
+            'Drop it, or pass mode="bilinear".'
+        )
+    if size is not None:
+        return Upsampling(read_numbers(operation, "size", size, 1), None, mode, bool(align_corners))
+    factors = scale_factor if isinstance(scale_factor, tuple | list) else (scale_factor,) * 2
+    if len(factors) != 2 or not all(map(_is_factor, factors)):
+        raise ShapeError(
+            f"{operation}: scale_factor is {scale_factor!r}. Pass a positive number, or 2 of them."
+        )
+    plain = tuple(f if isinstance(f, Symbolic) else float(f) for f in factors)
+    return Upsampling(None, plain, mode, bool(align_corners))
+
+
+def _is_factor(given: Any) -> bool:
+    is_number = isinstance(given, Real) and not isinstance(given, bool)
+    return isinstance(given, Symbolic) or (is_number and 0 < given < 2**63)
+
+
+def _scaled(size: Dim, factor: float | Symbolic) -> Dim:
+    if isinstance(factor, Symbolic):
+        return size * factor
+    if factor.is_integer():
+        return size * int(factor)
+    return math.floor(size * factor) if isinstance(size, int) else UNKNOWN
