@@ -23,7 +23,7 @@ class Resampling(NamedTuple):
     mode: Mode | Literal["average"]
     before: int
     after: int
-    settings: tuple[Any, Any, Any]
+    settings: tuple[float, ...]
     is_adjoint: bool = False
 
     @property

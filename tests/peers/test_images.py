@@ -53,8 +53,8 @@ def test_outputs_and_gradients(name, arguments, options, rng):
     x, their_x = tensor(array, df.F64), torch.tensor(array, requires_grad=True)
     y, their_y = ours(x.trace()), theirs(their_x)
     np.testing.assert_allclose(y.numpy(), their_y.detach(), atol=1e-12)
-    grads = y.sin().sum().backward()
-    their_y.sin().sum().backward()
+    grads = y.tanh().sum().backward()
+    their_y.tanh().sum().backward()
     np.testing.assert_allclose(grads[x].numpy(), their_x.grad, atol=1e-12)
     for key, parameter in theirs.named_parameters() if has_weights else ():
         np.testing.assert_allclose(grads[getattr(ours, key)].numpy(), parameter.grad, atol=1e-11)

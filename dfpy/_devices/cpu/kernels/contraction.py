@@ -19,6 +19,7 @@ from dfpy._devices.cpu.kernels.tiles import (
     lane_count,
     multiply_tile,
     panel_width,
+    prefetch,
     transpose_square,
 )
 
@@ -93,6 +94,10 @@ def _multiply_block(
     list_offsets(left, 1, top, rows, left_rows)
     list_offsets(out, 2, top, rows, out_rows)
 
+    # Neighbours along the last axis of the sum often share a cache line, and so one prefetch.
+    hop = ceil_div(columns, width) * (max(1, min(left.shape[6], 8)) if abs(step(left, 6)) < 4 else 1)
+    column_step = step(out, 5)
+
     blocks = max(1, ceil_div(end - begin, _BLOCK_DEPTH))
     for block in range(blocks):
         start, stop = share(end - begin, block, blocks, 1)
@@ -104,7 +109,16 @@ def _multiply_block(
             height = min(_STRIP_ROWS, rows - strip)
             totals = shift(sums, strip * pitch if blocks > 1 else 0)
             for j in range(0, columns, width):
+                lead = j // width * hop // ceil_div(columns, width)
                 for i in range(0, height, TILE_ROWS):
+                    if strip + i + _STRIP_ROWS < rows:
+                        ahead = shift(left.data, left_rows[strip + i + _STRIP_ROWS])
+                        for k in range(lead, depth, hop):
+                            prefetch(shift(ahead, left_depths[k]))
+                    if block == blocks - 1 and i % (2 * TILE_ROWS):
+                        target = shift(out.data, out_rows[strip + i])
+                        for column in range(j, min(columns, j + width)):
+                            prefetch(shift(target, column * column_step))
                     tile = shift(totals, i * pitch + j)
                     multiply_tile(
                         2 * (columns - j) <= width,
@@ -120,7 +134,7 @@ def _multiply_block(
                         pitch if block else 0,
                     )
             if block == blocks - 1:
-                _unpack(totals, shift(out_rows, strip), height, step(out, 5), columns, out.data)
+                _unpack(totals, shift(out_rows, strip), height, column_step, columns, out.data)
 
 
 @helper

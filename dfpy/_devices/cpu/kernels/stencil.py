@@ -20,13 +20,26 @@ _RUN: Final = 2048  # a multiple of RUN_VECTORS vectors
 _TAPS: Final = 256
 
 
+class _Layout(NamedTuple):
+    """How each image of windows is cut into blocks whose runs fit in `_RUN`."""
+
+    height: int
+    width: int
+    steps: tuple[int, int]
+    block_lines: int
+    block_width: int
+    down: int
+    across: int
+    unit: int  # that runs are handled in
+
+
 class _Block(NamedTuple):
     image: int
     top: int
     left: int
     lines: int
     width: int
-    extent: int  # of its run, rounded up to whole steps
+    extent: int  # of its run, rounded up to whole units
 
 
 def convolve(
@@ -39,17 +52,19 @@ def convolve(
     bias: FloatArray,
 ) -> None:
     """The rows are pixels, and the sum is in one part."""
-    columns, depth, blocks = out.shape[5], count_of(left, 4), _block_count(left, 1)
+    columns, depth, layout = out.shape[5], count_of(left, 4), _layout(left, 1)
+    blocks = left.shape[1] * layout.down * layout.across
     totals, weights = scratch, shift(scratch, _RUN)
     offsets = words(shift(weights, _TAPS))
     listed = -1
     first, last = share(left.shape[0] * blocks, task, tasks, 1)
     for piece in range(first, last):
-        group, block = piece // blocks, _block(left, 1, piece % blocks)
+        group, block = piece // blocks, _block(layout, piece % blocks)
         run = _corner(at(left, 0, group), 1, block)
         for column in range(columns):
+            offset = bias.data[group * columns + column] if bias.rank else 0
             for i in range(block.extent):
-                totals[i] = bias.data[group * columns + column] if bias.rank else 0
+                totals[i] = offset
             for k in range(0, depth, _TAPS):
                 taps, key = min(_TAPS, depth - k), (group * columns + column) * depth + k
                 if key != listed:
@@ -58,10 +73,10 @@ def convolve(
                     for tap in range(taps):
                         weights[tap] = kernel.data[offsets[tap]]
                     list_offsets(left, 4, k, taps, offsets)
-                for i in range(0, block.extent, RUN_VECTORS * lane_count(scratch)):
+                for i in range(0, block.extent, layout.unit):
                     add_weighted_runs(taps, weights, shift(run, i), offsets, shift(totals, i))
             target = _corner(at(at(out, 1, group), 5, column), 2, block)
-            copy_lines(totals, _steps(left, 1), target, _steps(out, 2), block.lines, block.width)
+            copy_lines(totals, layout.steps, target, _steps(out, 2), block.lines, block.width)
 
 
 def correlate(
@@ -75,7 +90,8 @@ def correlate(
 ) -> None:
     """The sum is over pixels, `out` is contiguous along the rows, and there is no bias."""
     parts, groups, columns = out.shape[0], out.shape[1], out.shape[5]
-    rows, steps = count_of(left, 1), _steps(left, 4)
+    rows, layout = count_of(left, 1), _layout(left, 4)
+    blocks, steps = left.shape[4] * layout.down * layout.across, layout.steps
     factors, mask = scratch, shift(scratch, _RUN)
     offsets = words(shift(mask, _RUN))
     masked = (0, 0)
@@ -83,14 +99,14 @@ def correlate(
     for piece in range(first, last):
         part, group, column = piece // columns // groups, piece // columns % groups, piece % columns
         totals = at(at(at(out, 0, part), 1, group), 5, column).data
-        begin, end = share(_block_count(left, 4), part, parts, 1)
+        begin, end = share(blocks, part, parts, 1)
         for row in range(0, rows, _TAPS):
             taps = min(_TAPS, rows - row)
             list_offsets(left, 1, row, taps, offsets)
             for tap in range(taps):
                 totals[row + tap] = 0
             for number in range(begin, end):
-                block = _block(left, 4, number)
+                block = _block(layout, number)
                 if masked != (block.lines, block.width):
                     masked = block.lines, block.width
                     _mark(mask, steps, block)
@@ -109,29 +125,26 @@ def _steps(array: FloatArray, axis: int) -> tuple[int, int]:
 
 
 @helper
-def _block_size(array: FloatArray, axis: int) -> tuple[int, int]:
-    line_step, pixel_step = _steps(array, axis)
-    width = min(array.shape[axis + 2], (_RUN - 1) // max(1, pixel_step) + 1)
-    return (_RUN - 1 - (width - 1) * pixel_step) // max(1, line_step) + 1, width
-
-
-@helper
-def _block_count(array: FloatArray, axis: int) -> int:
-    lines, width = _block_size(array, axis)
-    down, across = ceil_div(array.shape[axis + 1], lines), ceil_div(array.shape[axis + 2], width)
-    return array.shape[axis] * down * across
-
-
-@helper
-def _block(array: FloatArray, axis: int, number: int) -> _Block:
-    lines, width = _block_size(array, axis)
-    down, across = ceil_div(array.shape[axis + 1], lines), ceil_div(array.shape[axis + 2], width)
-    top, left = number // across % down * lines, number % across * width
-    lines, width = min(lines, array.shape[axis + 1] - top), min(width, array.shape[axis + 2] - left)
-    line_step, pixel_step = _steps(array, axis)
+def _layout(array: FloatArray, axis: int) -> _Layout:
+    height, width, steps = array.shape[axis + 1], array.shape[axis + 2], _steps(array, axis)
+    pixels = min(width, (_RUN - 1) // max(1, steps[1]) + 1)
+    lines = (_RUN - 1 - (pixels - 1) * steps[1]) // max(1, steps[0]) + 1
+    down, across = ceil_div(height, lines), ceil_div(width, pixels)
     unit = RUN_VECTORS * lane_count(array.data)
-    extent = ceil_div((lines - 1) * line_step + (width - 1) * pixel_step + 1, unit) * unit
-    return _Block(number // across // down, top, left, lines, width, extent)
+    return _Layout(height, width, steps, lines, pixels, down, across, unit)
+
+
+@helper
+def _block(layout: _Layout, number: int) -> _Block:
+    image, top, left = number, 0, 0
+    if layout.down * layout.across > 1:  # on a small image, dividing would take much of the time
+        image = number // (layout.down * layout.across)
+        top = number // layout.across % layout.down * layout.block_lines
+        left = number % layout.across * layout.block_width
+    lines = min(layout.block_lines, layout.height - top)
+    width = min(layout.block_width, layout.width - left)
+    last = (lines - 1) * layout.steps[0] + (width - 1) * layout.steps[1]
+    return _Block(image, top, left, lines, width, ceil_div(last + 1, layout.unit) * layout.unit)
 
 
 @helper
