@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from dfpy._autodiff.value import Value
 from dfpy._ops import windows
-from dfpy._shapes import windows as rules
+from dfpy._shapes import convolution as rules
 from dfpy._shapes.axes import whole_number
-from dfpy._shapes.windows import Padding, Padding1D, Pair, Window
+from dfpy._shapes.windows import Padding, Padding1D, Pair, Window, read_window
 from dfpy._tensor.core import Core
 from dfpy._tensor.types import E, H, NoneTape, S
 
@@ -109,4 +109,4 @@ class Convolutions(Core[S, H, E]):
         groups, shape = whole_number(name, "groups", groups), operands[0].data.shape
         offsets = None if bias is None else operands[1].data.shape
         channels = rules.convolution_channels(name, shape, offsets, groups, axes, is_transposed)
-        return operands, groups, channels, rules.read_window(name, shape[2:], *settings, axes)
+        return operands, groups, channels, read_window(name, shape[2:], *settings, axes)

@@ -7,9 +7,9 @@ from typing import Any, ClassVar, Generic, cast, overload
 
 from dfpy._devices.interface import Device
 from dfpy._dtypes import F32
-from dfpy._shapes import windows
+from dfpy._shapes import convolution as rules
 from dfpy._shapes.axes import check_sizes, read_sizes
-from dfpy._shapes.windows import Padding, Padding1D, Pair
+from dfpy._shapes.windows import Padding, Padding1D, Pair, read_window
 from dfpy._tensor.core import tensor_argument
 from dfpy._tensor.ranks import Tensor1D, Tensor2D, Tensor3D, Tensor4D
 from dfpy._tensor.types import H2, A, Dyn, E, In, NoneTape, Out, Seed, SizeOf
@@ -39,11 +39,11 @@ class _Convolution(Module, Generic[Out, E]):
         name, settings = type(self).__name__, self._settings
         inputs, outputs, groups = read_sizes(name, sizes)
         check_sizes(name, (inputs, outputs))
-        windows.check_groups(name, groups, inputs, outputs)
+        rules.check_groups(name, groups, inputs, outputs)
         steps = settings["stride"], settings["padding"], settings["dilation"]
-        window = windows.read_window(name, kernel_size, *steps, self._axes)
+        window = read_window(name, kernel_size, *steps, self._axes)
         if self._is_transposed:
-            windows.read_output_padding(name, settings["output_padding"], window)
+            rules.read_output_padding(name, settings["output_padding"], window)
         settings["groups"], self._sizes = groups, (inputs, outputs, window.kernel)
         whole, shared = (inputs, outputs) if self._is_transposed else (outputs, inputs)
         filter_shape = (shared // groups, *window.kernel)

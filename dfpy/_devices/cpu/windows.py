@@ -45,11 +45,11 @@ class CpuWindows(CpuConvolution):
         planner.launch(kernel, tasks, is_adjoint, images, self.contiguous(winners), pixels)
 
     def resample(self, array: Array, axis: int, resampling: Resampling) -> Array:
-        if not is_for_kernel(array):
-            return super().resample(array, axis, resampling)
-        planner = self._planner or self._start()
         before, after = array.shape[:axis], array.shape[axis + 1 :]
         out = self.empty((*before, resampling.gives, *after), array.dtype)
+        if not is_for_kernel(array) and not is_for_kernel(out):
+            return super().resample(array, axis, resampling)
+        planner = self._planner or self._start()
         slabs = math.prod(before), -1, math.prod(after)
         planner.launch(
             planner.kernel("planes.resample", array.dtype.name),

@@ -9,8 +9,9 @@ from mypy.types import (
     flatten_nested_unions,
 )
 
-from dfpy._shapes import windows
+from dfpy._shapes import convolution as rules
 from dfpy._shapes.sizes import UNKNOWN, Dims
+from dfpy._shapes.windows import Window, read_window
 from dfpy.mypy._call import Call
 from dfpy.mypy._hooks import function, method
 from dfpy.mypy._rules.layers import new_layer
@@ -41,11 +42,11 @@ class _Kind(NamedTuple):
             defaults["output_padding"] = 0
         return [read_setting(call, name, default) for name, default in defaults.items()]
 
-    def read(self, name: str, settings: Sequence[Setting]) -> tuple[windows.Window, Dims | None]:
+    def read(self, name: str, settings: Sequence[Setting]) -> tuple[Window, Dims | None]:
         """The window and the output padding, from the kernel's size and then the others."""
         kernel, stride, padding, dilation, *extra = settings
-        window = windows.read_window(name, kernel, stride, padding, dilation, self.axes)
-        return window, windows.read_output_padding(name, extra[0], window) if extra else None
+        window = read_window(name, kernel, stride, padding, dilation, self.axes)
+        return window, rules.read_output_padding(name, extra[0], window) if extra else None
 
 
 _CONVOLUTIONS = (
@@ -66,13 +67,13 @@ def convolve(kind: _Kind, call: Call) -> Type:
     for operand in filter(None, (weight, bias)):
         call.check_untaped(x, operand)
     filters = (UNKNOWN,) * (2 + kind.axes) if weight.dims is None else weight.dims
-    channels = windows.convolution_channels(
+    channels = rules.convolution_channels(
         kind.method, filters, bias.dims if bias else None, groups, kind.axes, kind.is_transposed
     )
     read = kind.read(kind.method, [filters[2:], *kind.settings(call)])
     if x.dims is None:
         return call.fallback
-    return call.result(x, windows.convolution(kind.method, x.dims, *channels, *read))
+    return call.result(x, rules.convolution(kind.method, x.dims, *channels, *read))
 
 
 def new_convolution(kind: _Kind, call: Call) -> Type:
@@ -81,7 +82,7 @@ def new_convolution(kind: _Kind, call: Call) -> Type:
     settings = [read_setting(call, "kernel_size", UNKNOWN), *kind.settings(call)]
     new_layer(call, layer, (UNKNOWN,) * 2, *[DYN] * len(settings), call.dtype())
     kind.read(kind.layer, settings)
-    windows.check_groups(kind.layer, call.size("groups", 1), *channels)
+    rules.check_groups(kind.layer, call.size("groups", 1), *channels)
     return new_layer(
         call, layer, channels, *(setting_type(call, s) for s in settings), call.dtype()
     )
@@ -96,7 +97,7 @@ def convolution_layer(kind: _Kind, call: Call) -> Type:
     channels = size_of_type(takes), size_of_type(gives)
     name = f"{kind.layer}{channels}"
     read = kind.read(name, settings_of(settings))
-    return call.result(x, windows.convolution(name, x.dims, *channels, *read))
+    return call.result(x, rules.convolution(name, x.dims, *channels, *read))
 
 
 for _kind in _CONVOLUTIONS:

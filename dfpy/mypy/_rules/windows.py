@@ -4,10 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from mypy.nodes import FloatExpr
-from mypy.types import (
-    NoneType,
-    Type,
-)
+from mypy.plugin import MethodContext
+from mypy.types import Instance, NoneType, Type
 
 from dfpy._shapes import views, windows
 from dfpy._shapes.resampling import Upsampling, read_upsampling
@@ -35,6 +33,12 @@ POOLS = ("AvgPool2D", "MaxPool2D", "MinPool2D")
 def _pooling_settings(call: Call) -> list[Setting]:
     kernel = read_setting(call, "kernel_size", UNKNOWN)
     return [kernel, read_setting(call, "stride", kernel), read_setting(call, "padding", 0)]
+
+
+def _name_after_layer(call: Call) -> None:
+    """The pools inherit one `__call__`, and a message should name the one that was used."""
+    if isinstance(call.context, MethodContext) and isinstance(call.context.type, Instance):
+        call.operation = call.context.type.type.name
 
 
 def _read_window(call: Call, settings: Sequence[Setting]) -> windows.Window:
@@ -65,6 +69,7 @@ def new_pool(call: Call) -> Type:
 
 @function(f"{IMAGES}._Pool2D", "__call__", operation="pooling")
 def pool_layer(call: Call) -> Type:
+    _name_after_layer(call)
     settings = settings_of(call.layer_arguments(f"{IMAGES}._Pool2D"))
     return _pooled(call, float_images(call, call.tensor("x")), settings)
 
@@ -77,9 +82,18 @@ def _pooled(call: Call, like: StaticTensor, settings: Sequence[Setting]) -> Type
 
 
 @method("global_avg_pool2d", "global_max_pool2d", "global_min_pool2d")
-@function(f"{IMAGES}._GlobalPool2D", "__call__", operation="global pooling")
 def global_pool(call: Call) -> Type:
-    x = float_images(call, call.tensor("x") if call.types("x") else call.receiver, dropped_axes=2)
+    return _globally_pooled(call, call.receiver)
+
+
+@function(f"{IMAGES}._GlobalPool2D", "__call__", operation="global pooling")
+def global_pool_layer(call: Call) -> Type:
+    _name_after_layer(call)
+    return _globally_pooled(call, call.tensor("x"))
+
+
+def _globally_pooled(call: Call, x: StaticTensor) -> Type:
+    float_images(call, x, dropped_axes=2)
     if x.dims is None:
         return call.fallback
     return call.result(x, windows.global_pooling(call.operation, x.dims))

@@ -95,7 +95,9 @@ def _multiply_block(
     list_offsets(out, 2, top, rows, out_rows)
 
     # Neighbours along the last axis of the sum often share a cache line, and so one prefetch.
-    hop = ceil_div(columns, width) * (max(1, min(left.shape[6], 8)) if abs(step(left, 6)) < 4 else 1)
+    hop = ceil_div(columns, width) * (
+        max(1, min(left.shape[6], 8)) if abs(step(left, 6)) < 4 else 1
+    )
     column_step = step(out, 5)
 
     blocks = max(1, ceil_div(end - begin, _BLOCK_DEPTH))

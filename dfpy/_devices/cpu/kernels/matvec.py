@@ -5,11 +5,12 @@ from __future__ import annotations
 from typing import Final
 
 from dfpy._devices.cpu.kernels.compiler import FloatArray, Floats, helper, reordering_helper
-from dfpy._devices.cpu.kernels.intrinsics import item_size, shift
+from dfpy._devices.cpu.kernels.intrinsics import doubles, item_size, shift
 from dfpy._devices.cpu.kernels.sharing import share
 
 _BLOCK_DEPTH: Final = 512  # summing in blocks keeps long sums accurate
-_BLOCK_COLUMNS: Final = 2048
+_BLOCK_COLUMNS: Final = 4096
+_STREAMS: Final = 4  # rows or columns read together: one alone cannot keep the memory busy
 
 
 def multiply(
@@ -31,26 +32,41 @@ def multiply(
         for j in range(count):
             totals[j] = bias.data[column + j] if bias.rank else 0
         if row_step == 1:
-            for j in range(count):
-                totals[j] += _dot(vector.data, shift(corner, j * column_step), depth)
+            for j in range(0, count, _STREAMS):
+                columns, some = shift(corner, j * column_step), min(_STREAMS, count - j)
+                _add_dots(vector.data, columns, column_step, depth, some, shift(totals, j), scratch)
         else:
             _add_rows(vector.data, corner, row_step, depth, count, totals, scratch)
 
 
 @helper
-def _dot(left: Floats, right: Floats, count: int) -> float:
-    total = 0.0
-    for k in range(0, count, 8 * _BLOCK_DEPTH):
-        total += _short_dot(shift(left, k), shift(right, k), min(8 * _BLOCK_DEPTH, count - k))
-    return total
+def _add_dots(
+    vector: Floats, columns: Floats, step: int, depth: int, count: int, totals: Floats, sums: Floats
+) -> None:
+    wide = doubles(shift(sums, 2 * _STREAMS))
+    for j in range(_STREAMS):
+        wide[j] = 0
+    for k in range(0, depth, 8 * _BLOCK_DEPTH):
+        length = min(8 * _BLOCK_DEPTH, depth - k)
+        _short_dots(shift(vector, k), shift(columns, k), step, length, count - 1, sums)
+        for j in range(_STREAMS):
+            wide[j] += sums[j]
+    for j in range(count):
+        totals[j] += wide[j]
 
 
 @reordering_helper
-def _short_dot(left: Floats, right: Floats, count: int) -> float:
-    total = left[0] * right[0]
-    for k in range(1, count):
-        total += left[k] * right[k]
-    return total
+def _short_dots(vector: Floats, a: Floats, step: int, length: int, last: int, sums: Floats) -> None:
+    """Columns after the `last` repeat it."""
+    b, c, d = shift(a, min(1, last) * step), shift(a, min(2, last) * step), shift(a, last * step)
+    sums[0] = 0
+    first = second = third = fourth = sums[0]  # of the elements' own type
+    for k in range(length):
+        first += vector[k] * a[k]
+        second += vector[k] * b[k]
+        third += vector[k] * c[k]
+        fourth += vector[k] * d[k]
+    sums[0], sums[1], sums[2], sums[3] = first, second, third, fourth
 
 
 @helper
@@ -60,7 +76,15 @@ def _add_rows(
     for start in range(0, depth, _BLOCK_DEPTH):
         for j in range(count):
             block[j] = 0
-        for k in range(start, min(depth, start + _BLOCK_DEPTH)):
+        end = min(depth, start + _BLOCK_DEPTH)
+        rest = end - end % _STREAMS
+        for k in range(start, rest, _STREAMS):
+            a, b = shift(rows, k * step), shift(rows, (k + 1) * step)
+            c, d = shift(b, step), shift(b, 2 * step)
+            p, q, r, s = weights[k], weights[k + 1], weights[k + 2], weights[k + 3]
+            for j in range(count):
+                block[j] += (p * a[j] + q * b[j]) + (r * c[j] + s * d[j])
+        for k in range(rest, end):
             weight, row = weights[k], shift(rows, k * step)
             for j in range(count):
                 block[j] += weight * row[j]
