@@ -1,5 +1,8 @@
 """Sequences, decoders and pooled heads: sizes through the other convolutions and pools."""
 
+# Only the plugin can work out the sizes that are asserted here.
+# pyright: reportAssertTypeFailure=false
+
 from typing import Literal, NewType, TypeVar, assert_type
 
 import dfpy as df

@@ -17,7 +17,7 @@ from dfpy._tensor.types import E2, H2, A, B, Dyn, E, H, NoneTape, S
 
 if TYPE_CHECKING:
     from dfpy._dtypes import I64
-    from dfpy._tensor.ranks import Tensor1D, Tensor2D
+    from dfpy._tensor.ranks import Tensor1D, Tensor2D, Tensor3D, Tensor4D
     from dfpy._tensor.tensor import Tensor
 
 
@@ -47,6 +47,24 @@ class Windows(Convolutions[S, H, E]):
         """The smallest element of each window, by the rules of `max_pool2d`."""
         return self._extreme_pool("min_pool2d", -1, kernel_size, stride, padding)
 
+    @overload
+    def max_pool2d_indices(
+        self: Windows[tuple[A, Dyn, Dyn], H2, E2],
+        kernel_size: Pair,
+        stride: Pair | None = None,
+        padding: Padding = 0,
+    ) -> Tensor3D[A, Dyn, Dyn, NoneTape, I64]: ...
+    @overload
+    def max_pool2d_indices(
+        self: Windows[tuple[A, B, Dyn, Dyn], H2, E2],
+        kernel_size: Pair,
+        stride: Pair | None = None,
+        padding: Padding = 0,
+    ) -> Tensor4D[A, B, Dyn, Dyn, NoneTape, I64]: ...
+    @overload
+    def max_pool2d_indices(
+        self, kernel_size: Pair, stride: Pair | None = None, padding: Padding = 0
+    ) -> Tensor[Any, NoneTape, I64]: ...
     def max_pool2d_indices(
         self, kernel_size: Pair, stride: Pair | None = None, padding: Padding = 0
     ) -> Tensor[Any, NoneTape, I64]:
