@@ -14,7 +14,8 @@ from typing_extensions import TypeVar
 
 from dfpy._devices.interface import Device
 from dfpy._dtypes import F32, I64, Bool, DType
-from dfpy._shapes.windows import Padding, Pair
+from dfpy._shapes.resampling import Mode, Scale
+from dfpy._shapes.windows import Padding, Padding1D, Pair
 from dfpy._tensor.indexing import Indices
 from dfpy._tensor.reductions import Axis
 from dfpy._tensor.tensor import Tensor
@@ -171,6 +172,16 @@ class _Ranked(
         self,
         indices: Tensor1D[Dyn, NoneTape, I64] | Sequence[int],
         axis: int = 0,
+    def conv1d(
+        self,
+        weight: Tensor[Any, NoneTape, E],
+        bias: Tensor[Any, NoneTape, E] | None = None,
+        *,
+        stride: int = 1,
+        padding: Padding1D = 0,
+        dilation: int = 1,
+        groups: int = 1,
+    ) -> _SameRank: ...
         padding_index: int | None = None,
     ) -> _SameRank: ...
     @overload
@@ -207,8 +218,33 @@ class _Ranked(
         dilation: Pair = 1,
         groups: int = 1,
     ) -> _SameRank: ...
+    def conv_transpose2d(
+        self,
+        weight: Tensor[Any, NoneTape, E],
+        bias: Tensor[Any, NoneTape, E] | None = None,
+        *,
+        stride: Pair = 1,
+        padding: Padding = 0,
+        output_padding: Pair = 0,
+        dilation: Pair = 1,
+        groups: int = 1,
+    ) -> _SameRank: ...
+    def avg_pool2d(
+        self, kernel_size: Pair, stride: Pair | None = None, padding: Padding = 0
+    ) -> _SameRank: ...
     def max_pool2d(
         self, kernel_size: Pair, stride: Pair | None = None, padding: Padding = 0
+    ) -> _SameRank: ...
+    def min_pool2d(
+        self, kernel_size: Pair, stride: Pair | None = None, padding: Padding = 0
+    ) -> _SameRank: ...
+    def upsample(
+        self,
+        *,
+        size: Pair | None = None,
+        scale_factor: Scale | None = None,
+        mode: Mode = "nearest",
+        align_corners: bool = False,
     ) -> _SameRank: ...
     def permute(self, *axes: int) -> _SameRank: ...
     def broadcast(self, size: int, *, axis: int) -> _Higher: ...

@@ -81,7 +81,7 @@ def _shapes(call: Call) -> list[Dims | None] | None:
     if isinstance(written, ListExpr | TupleExpr):
         if any(isinstance(item, StarExpr) for item in written.items):
             return None
-        return [call._sizes_in(item) for item in written.items]
+        return [call.sizes_in(item) for item in written.items]
     if (shapes := fixed_items(call.types("shapes")[0])) is None:
         return None
     return [None if s is None else tuple(map(size_of_type, s)) for s in map(fixed_items, shapes)]
