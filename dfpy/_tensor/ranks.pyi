@@ -172,16 +172,6 @@ class _Ranked(
         self,
         indices: Tensor1D[Dyn, NoneTape, I64] | Sequence[int],
         axis: int = 0,
-    def conv1d(
-        self,
-        weight: Tensor[Any, NoneTape, E],
-        bias: Tensor[Any, NoneTape, E] | None = None,
-        *,
-        stride: int = 1,
-        padding: Padding1D = 0,
-        dilation: int = 1,
-        groups: int = 1,
-    ) -> _SameRank: ...
         padding_index: int | None = None,
     ) -> _SameRank: ...
     @overload
@@ -208,6 +198,16 @@ class _Ranked(
     @overload
     def squeeze(self, axis: tuple[int, ...]) -> Any: ...
     def unsqueeze(self, axis: int) -> _Higher: ...
+    def conv1d(
+        self,
+        weight: Tensor[Any, NoneTape, E],
+        bias: Tensor[Any, NoneTape, E] | None = None,
+        *,
+        stride: int = 1,
+        padding: Padding1D = 0,
+        dilation: int = 1,
+        groups: int = 1,
+    ) -> _SameRank: ...
     def conv2d(
         self,
         weight: Tensor[Any, NoneTape, E],
