@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any, ClassVar, Final, Protocol, TypeAlias, TypeVar, final
 
@@ -16,10 +16,9 @@ from dfpy._autodiff.value import Number, Value
 from dfpy._devices.interface import Backend, StorageType
 from dfpy._dtypes import F64
 from dfpy._errors import ArgumentError, LostGradientError, MissingGradientError, OperandError
-from dfpy._ops import views
+from dfpy._ops import clipping
 from dfpy._ops.accumulate import accumulate
-from dfpy._ops.pointwise import ADD, DIV, MUL, SQUARE
-from dfpy._ops.reductions import total
+from dfpy._ops.pointwise import ADD, DIV, MUL
 from dfpy._tensor.core import Core, as_element, tensor_argument, wrap
 from dfpy._tensor.types import Scalar, Tape
 
@@ -95,20 +94,21 @@ class Gradients:
 
     def norm(self) -> float:
         """The Euclidean norm of the parameters' gradients, or of all if there are no parameters."""
-        values = self._values
-        measured = [
-            value for node, value in values.items() if node.taint is Taint.PARAMETER and node.cell
-        ]
-        if not measured:
-            measured = [value for node, value in values.items() if not self._has_base_of(node)]
-        return math.hypot(*map(_norm, measured))
+        squared = self._squared_norm()
+        return math.sqrt(squared.device.to_host(squared.data).item())
 
     def clip_norm(self, max_norm: float) -> Gradients:
-        """The gradients, all scaled down alike if `norm()` is above `max_norm`."""
-        if not as_element("clip_norm", max_norm, F64._numpy) >= 0:
-            raise ArgumentError(f"clip_norm: the limit is {max_norm}. It must be 0 or more.")
-        norm = self.norm()
-        return self if norm <= max_norm else self * (max_norm / norm)
+        """The gradients, all scaled down alike if `norm()` is above `max_norm`.
+
+        If the norm is NaN or infinite, every element is NaN. This does not wait for the device.
+        """
+        factor = clipping.shrinking_factor(self._squared_norm(), _limit("clip_norm", max_norm))
+        return self._changed(lambda value: clipping.scaled(value, factor))
+
+    def clip_value(self, max_value: float) -> Gradients:
+        """The gradients, with each element held between `-max_value` and `max_value`."""
+        limit = _limit("clip_value", max_value)
+        return self._changed(lambda value: clipping.clipped(value, limit))
 
     def __repr__(self) -> str:
         return f"<Gradients of {len(self._values)} tensors>"
@@ -152,11 +152,20 @@ class Gradients:
 
     def _scaled(self, op: Op, number: Scalar) -> Gradients:
         amount = as_element("Gradients", number, F64._numpy)
-        values = {
-            node: as_constant(op, value, Number(amount, value.device))
-            for node, value in self._values.items()
-        }
+        return self._changed(lambda value: as_constant(op, value, Number(amount, value.device)))
+
+    def _changed(self, change: Callable[[Value], Value]) -> Gradients:
+        values = {node: change(value) for node, value in self._values.items()}
         return _store(values, self._detours, self._tape)
+
+    def _squared_norm(self) -> Value:
+        values = self._values
+        measured = [
+            value for node, value in values.items() if node.taint is Taint.PARAMETER and node.cell
+        ]
+        if not measured:
+            measured = [value for node, value in values.items() if not self._has_base_of(node)]
+        return clipping.sum_of_squares(measured)
 
 
 def differentiate(loss: Value, tape: Recording, wrt: Targets | None) -> Gradients:
@@ -199,7 +208,8 @@ def _nodes_of(targets: object) -> Iterator[Node]:
         assert node is not None
         yield node
     elif hasattr(targets, "parameters"):
-        yield from [parameter._value.node for parameter in targets.parameters()]
+        trained = [p for p in targets.parameters() if not getattr(p, "_is_frozen", False)]
+        yield from [parameter._value.node for parameter in trained]
     elif isinstance(targets, Sequence) and not isinstance(targets, str):
         for target in targets:
             yield from _nodes_of(target)
@@ -210,14 +220,11 @@ def _nodes_of(targets: object) -> Iterator[Node]:
         )
 
 
-def _norm(value: Value) -> float:
-    def length(x: Value) -> float:
-        squares = total(as_constant, as_constant(SQUARE, x), tuple(range(x.data.ndim)))
-        return math.sqrt(x.device.to_host(squares.data).item())
-
-    if value.data.itemsize >= 4 and 1e-12 < (norm := length(value)) < math.inf:
-        return norm
-    return length(views.cast(as_constant, value, F64._numpy))  # the squares may have left the range
+def _limit(operation: str, given: float) -> float:
+    limit = as_element(operation, given, F64._numpy)
+    if not limit >= 0:
+        raise ArgumentError(f"{operation}: the limit is {given}. It must be 0 or more.")
+    return limit
 
 
 def _why_missing(value: Value) -> str:

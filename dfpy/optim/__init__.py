@@ -1,7 +1,12 @@
-"""Optimizers, with PyTorch's keywords and defaults."""
+"""Optimizers with PyTorch's keywords and defaults, schedules, and a moving average of weights."""
 
-from dfpy.optim._adam import Adam
+import dfpy.optim.schedules as schedules
+from dfpy.optim._adam import Adam, AdamW
+from dfpy.optim._ema import EMA
+from dfpy.optim._groups import Group
 from dfpy.optim._optimizer import Optimizer
+from dfpy.optim._rmsprop import RMSprop
 from dfpy.optim._sgd import SGD
+from dfpy.optim.schedules import Schedule
 
-__all__ = ["SGD", "Adam", "Optimizer"]
+__all__ = ["EMA", "SGD", "Adam", "AdamW", "Group", "Optimizer", "RMSprop", "Schedule", "schedules"]

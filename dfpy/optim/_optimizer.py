@@ -1,139 +1,168 @@
-"""What all optimizers share: finding gradients, and changing all parameters or none."""
+"""What all optimizers share: finding gradients, counting, and changing all parameters or none."""
 
 from __future__ import annotations
 
-import math
-import numbers
+import operator
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeAlias
 
-from dfpy._autodiff.cell import Cell, arrays_of, commit
+from dfpy._autodiff.cell import Cell, commit
 from dfpy._autodiff.value import Value
+from dfpy._checkpoints.saveable import Saveable
+from dfpy._checkpoints.scalars import restored_count, restored_number, saved_number
 from dfpy._devices.interface import Call
-from dfpy._dtypes import computing_type
-from dfpy._errors import ArgumentError, OperandError, UnusedParametersError
+from dfpy._errors import ArgumentError, CheckpointError, OperandError, UnusedParametersError
 from dfpy._expressions.program import Program
 from dfpy._tensor.gradients import Gradients
-from dfpy._tensor.state import State
-from dfpy._tensor.tensor import Tensor
-from dfpy._tensor.types import NoneTape
-from dfpy.nn import Module
+from dfpy.optim._groups import Group, Parameters, Settings, find_parameters, settings_of
+from dfpy.optim._settings import setting, setting_at, setting_or_schedule
+from dfpy.optim._slot import Slot
+from dfpy.optim.schedules import Schedule
 
-_Trained: TypeAlias = Module | Tensor[Any, NoneTape, Any]
-Parameters: TypeAlias = _Trained | Iterable[_Trained]
-
-
-class _Slot:
-    """One parameter, and what the optimizer remembers of it."""
-
-    def __init__(self, name: str, parameter: State) -> None:
-        self.name = name
-        self.parameter = parameter
-        self.steps = Cell(0)
-        self.moments: list[Cell[Value]] = []
-
-    def plan(self, program: Program, gradient: Value, numbers: Sequence[float]) -> list[Call]:
-        """The writes that make one update."""
-        device, steps = gradient.device, self.steps.value
-        if not steps:
-            shape, dtype = gradient.data.shape, computing_type(gradient.data.dtype)
-            self.moments = [
-                Cell(Value(device.full(shape, 0, dtype), device)) for _ in program.outputs[1:]
-            ]
-        state, reusable = arrays_of((self.parameter._cell, *self.moments))
-        outputs, fill = device.plan_update(program, state, (gradient.data, *numbers), reusable)
-        writes = [fill, self.parameter._write(outputs[0]), self.steps.write(steps + 1)]
-        if outputs is not state:
-            writes += [
-                cell.write(Value(new, device)) for cell, new in zip(self.moments, outputs[1:])
-            ]
-        return writes
+# A parameter's program, and the plain numbers that it reads in one update.
+_Step: TypeAlias = tuple[Program, Sequence[float]]
 
 
-class Optimizer(ABC):
+class Optimizer(Saveable, ABC):
     """The base of the optimizers. An update is one fused pass over each parameter."""
 
-    def __init__(self, parameters: Parameters, lr: float) -> None:
-        self._slots = _find_parameters(type(self).__name__, parameters)
-        self._lr = Cell(self._setting("lr", lr))
+    def __init__(
+        self,
+        parameters: Parameters,
+        lr: float | Schedule,
+        weight_decay: float,
+        groups: Iterable[Group],
+        moments: Sequence[str],
+        **variant: bool,
+    ) -> None:
+        """`moments` and the true keywords of `variant` give the names of the saved state."""
+        self._name = name = type(self).__name__
+        named = find_parameters(name, parameters)
+        if not named:
+            raise ArgumentError(
+                f"{name}: there are no parameters to train. "
+                "Keep layers, or tensors made with nn.parameter(t), in the module's attributes."
+            )
+        self._slots = [Slot(*item, len(moments)) for item in named.items()]
+        self._settings = settings_of(name, named, groups, self._check("weight_decay", weight_decay))
+        self._moment_names = moments
+        self._variant = variant
+        self._lr = Cell(setting_or_schedule(name, "lr", lr))
+        self._updates = Cell(0)
+        # Each parameter's own count, which stands still while it is frozen or unused.
+        self._counts = Cell((0,) * len(named))
+
+    @property
+    def steps(self) -> int:
+        """How many updates have been made. A schedule is called with this number."""
+        return self._updates.value
 
     @property
     def lr(self) -> float:
-        """The learning rate. It can be set between updates."""
-        return self._lr.value
+        """The rate of the next update. Setting a number or a schedule replaces the earlier one."""
+        return setting_at(self._name, "lr", self._lr.value, self._updates.value)
 
     @lr.setter
-    def lr(self, lr: float) -> None:
-        self._lr.value = self._setting("lr", lr)
+    def lr(self, lr: float | Schedule) -> None:
+        self._lr.value = setting_or_schedule(self._name, "lr", lr)
 
     def update(self, grads: Gradients, *, allow_unused: bool = False) -> None:
         """Take one step. If this raises, no parameter has changed.
 
-        A parameter with no gradient is an error, unless `allow_unused` says to leave it as it is.
+        A frozen parameter is left as it is. Any other with no gradient is an error, unless
+        `allow_unused` says to leave it too.
         """
-        name = type(self).__name__ + ".update"
+        gradients = self._gradients(grads, allow_unused)
+        steps, writes = self._advance([gradient is not None for gradient in gradients])
+        for slot, gradient, step in zip(self._slots, gradients, steps):
+            if gradient is not None and step is not None:
+                writes += slot.plan(step[0], gradient, step[1])
+        commit(writes)
+
+    def _gradients(self, grads: Gradients, allow_unused: bool) -> list[Value | None]:
+        """Each parameter's gradient, or `None` if it is to be left as it is."""
+        name = self._name + ".update"
         if not isinstance(grads, Gradients):
             raise OperandError(
                 f"{name}: expected Gradients, got {type(grads).__name__}. Pass loss.backward()."
             )
-        found = [grads._find(name, slot.parameter._value.node, slot.name) for slot in self._slots]
-        if None in found and not allow_unused:
-            unused = [slot.name for slot, g in zip(self._slots, found, strict=True) if g is None]
+        found, unused = [], []
+        for slot in self._slots:
+            parameter, gradient = slot.parameter, None
+            if not parameter._is_frozen:
+                gradient = grads._find(name, parameter._cell.value.node, slot.name)
+                if gradient is None:
+                    unused.append(slot.name)
+            found.append(gradient)
+        if unused and not allow_unused:
             raise UnusedParametersError(
                 f"{name}: there is no gradient for {', '.join(unused)}, so nothing was updated. "
                 "Check that they reach the loss and that wrt= includes them, or pass "
                 "allow_unused=True to leave them as they are."
             )
-        writes: list[Call] = []
-        program = self._program()
-        numbers_at: dict[int, Sequence[float]] = {}
-        for slot, gradient in zip(self._slots, found):
-            if gradient is not None:
-                step = slot.steps.value + 1
-                if step not in numbers_at:
-                    given, first = self._numbers(step), len(program.outputs) + 1
-                    numbers_at[step] = [given[at - first] for at in program.reads[first:]]
-                writes += slot.plan(program, gradient, numbers_at[step])
-        commit(writes)
+        return found
+
+    def _advance(self, trained: Sequence[bool]) -> tuple[list[_Step | None], list[Call]]:
+        """The next update's step for each `trained` parameter, and the writes that count it.
+
+        This is all of an update that differs from one to the next, and it touches no array.
+        """
+        lr, counts = self.lr, tuple(map(operator.add, self._counts.value, trained))
+        steps: list[_Step | None] = []
+        known: dict[tuple[Settings, int], _Step] = {}
+        for key, is_trained in zip(zip(self._settings, counts), trained):
+            step = known.get(key) if is_trained else None
+            if is_trained and step is None:
+                (lr_scale, weight_decay), count = key
+                program = self._program(weight_decay > 0)
+                given = self._numbers(lr * lr_scale, weight_decay, count)
+                first = len(program.outputs) + 1
+                step = known[key] = program, [given[at - first] for at in program.reads[first:]]
+            steps.append(step)
+        return steps, [self._counts.write(counts), self._updates.write(self._updates.value + 1)]
 
     @abstractmethod
-    def _program(self) -> Program:
+    def _program(self, decays: bool) -> Program:
         """From the parameter, its moments, its gradient and `_numbers`: the first two anew."""
 
     @abstractmethod
-    def _numbers(self, step: int) -> Sequence[float]:
+    def _numbers(self, lr: float, weight_decay: float, step: int) -> Sequence[float]:
         """The program's numbers for a parameter's `step`th update, counting from 1."""
 
-    def _setting(self, keyword: str, given: object, below: float = math.inf) -> float:
-        if not isinstance(given, numbers.Real) or not 0 <= float(given) < below:
-            limit = "finite" if below == math.inf else f"below {below}"
-            raise ArgumentError(
-                f"{type(self).__name__}: {keyword} is {given!r}. It must be 0 or more, and {limit}."
+    def _check(self, keyword: str, given: object) -> float:
+        return setting(self._name, keyword, given)
+
+    @property
+    def _updates_name(self) -> str:
+        """It spells out the variant, so that the state of another one does not fit."""
+        return ".".join([self._name, *filter(self._variant.get, self._variant), "updates"])
+
+    def _saved(self) -> dict[str, Value]:
+        lr = self._lr.value  # a schedule is not called: it may have no rate past the last step
+        state = {
+            self._updates_name: saved_number(self.steps),
+            "lr": saved_number(0.0 if callable(lr) else lr),
+            "lr_is_scheduled": saved_number(int(callable(lr))),
+        }
+        for slot, count in zip(self._slots, self._counts.value):
+            state[f"{slot.name}.steps"] = saved_number(count)
+            for name, cell in zip(self._moment_names, slot.moments):
+                state[f"{slot.name}.{name}"] = slot.fitted(cell.value)
+        return state
+
+    def _restoring(self, values: Mapping[str, Value]) -> list[Call]:
+        counts = tuple(restored_count(values, f"{slot.name}.steps") for slot in self._slots)
+        updates = restored_count(values, self._updates_name)
+        writes = [self._counts.write(counts), self._updates.write(updates)]
+        if not restored_count(values, "lr_is_scheduled"):
+            writes.append(self._lr.write(restored_number(values, "lr")))
+        elif not callable(self._lr.value):
+            raise CheckpointError(
+                f"load: the saved {self._name} followed a schedule, and this one has a fixed rate, "
+                "so nothing was loaded. A schedule is code and is not saved: pass it as lr= again."
             )
-        return float(given)
-
-
-def _find_parameters(operation: str, given: object) -> list[_Slot]:
-    is_collection = isinstance(given, Iterable) and not isinstance(given, Module | str)
-    items: list[object] = list(given) if isinstance(given, Iterable) and is_collection else [given]
-    slots: dict[int, _Slot] = {}
-    for position, item in enumerate(items):
-        if isinstance(item, Module):
-            prefix = f"{position}." if is_collection else ""
-            named = {prefix + name: p for name, p in item.named_parameters().items()}
-        else:
-            named = {f"parameter {position}": item}
-        for name, parameter in named.items():
-            if not isinstance(parameter, State) or not parameter._is_parameter:
-                raise OperandError(
-                    f"{operation}: got a {type(parameter).__name__} that is not a parameter. "
-                    "Pass a module, or tensors made with nn.parameter(t)."
-                )
-            slots.setdefault(parameter._serial, _Slot(name, parameter))
-    if not slots:
-        raise ArgumentError(
-            f"{operation}: there are no parameters to train. "
-            "Keep layers, or tensors made with nn.parameter(t), in the module's attributes."
-        )
-    return list(slots.values())
+        for slot in self._slots:
+            for name, cell in zip(self._moment_names, slot.moments):
+                writes.append(cell.write(values[f"{slot.name}.{name}"]))
+        return writes

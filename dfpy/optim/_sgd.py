@@ -1,11 +1,14 @@
 """Stochastic gradient descent."""
 
+from collections.abc import Iterable
 from functools import cache
 
 from dfpy._errors import ArgumentError
 from dfpy._expressions.nodes import inputs
 from dfpy._expressions.program import Program
-from dfpy.optim._optimizer import Optimizer, Parameters
+from dfpy.optim._groups import Group, Parameters
+from dfpy.optim._optimizer import Optimizer
+from dfpy.optim.schedules import Schedule
 
 
 class SGD(Optimizer):
@@ -15,32 +18,33 @@ class SGD(Optimizer):
         self,
         parameters: Parameters,
         /,
-        lr: float = 1e-3,
+        lr: float | Schedule = 1e-3,
         momentum: float = 0,
         dampening: float = 0,
         weight_decay: float = 0,
         nesterov: bool = False,
         *,
         maximize: bool = False,
+        groups: Iterable[Group] = (),
     ) -> None:
-        super().__init__(parameters, lr)
-        self._momentum = self._setting("momentum", momentum)
-        self._dampening = self._setting("dampening", dampening)
-        self._weight_decay = self._setting("weight_decay", weight_decay)
+        moments = ["velocity"] if momentum else []
+        variant = {"nesterov": bool(nesterov), "maximize": bool(maximize)}
+        super().__init__(parameters, lr, weight_decay, groups, moments, **variant)
+        self._momentum = self._check("momentum", momentum)
+        self._dampening = self._check("dampening", dampening)
         if nesterov and (not momentum or dampening):
             raise ArgumentError("SGD: nesterov=True needs momentum above 0 and dampening of 0.")
-        self._variant = bool(momentum), bool(nesterov), bool(weight_decay), bool(maximize)
 
-    def _program(self) -> Program:
-        return _update(*self._variant)
+    def _program(self, decays: bool) -> Program:
+        return _update(decays, self._momentum > 0, *self._variant.values())
 
-    def _numbers(self, step: int) -> tuple[float, ...]:
+    def _numbers(self, lr: float, weight_decay: float, step: int) -> tuple[float, ...]:
         gain = 1.0 if step == 1 else 1 - self._dampening  # the first velocity is the gradient
-        return self.lr, self._weight_decay, self._momentum, gain
+        return lr, weight_decay, self._momentum, gain
 
 
 @cache
-def _update(has_momentum: bool, nesterov: bool, decays: bool, maximize: bool) -> Program:
+def _update(decays: bool, has_momentum: bool, nesterov: bool, maximize: bool) -> Program:
     p, *velocities, g, lr, weight_decay, momentum, gain = inputs(6 + has_momentum)
     g = -g if maximize else g
     g = g + weight_decay * p if decays else g

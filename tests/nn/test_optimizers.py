@@ -10,14 +10,8 @@ import pytest
 import dfpy as df
 from dfpy import Tensor1D, nn, optim
 from dfpy._devices import CPU
-from tests.helpers import tensor
-
-
-def cubic_gradients(*parameters):
-    loss = df.Tensor0D.zeros(dtype=parameters[0].dtype, device=parameters[0].device).trace()
-    for parameter in parameters:
-        loss += (parameter.trace(on=loss) * parameter * parameter).sum().ref
-    return loss.backward()
+from tests.helpers import PLAIN, tensor
+from tests.nn.training import copied_state, cubic_gradients, move, restore
 
 
 def sgd(p, g, state, step, momentum=0, dampening=0, nesterov=False):
@@ -33,12 +27,21 @@ def adam(p, g, state, step, betas=(0.9, 0.999), eps=1e-8, amsgrad=False):
     return p - 0.01 * m / (1 - betas[0] ** step) / (np.sqrt(v / (1 - betas[1] ** step)) + eps)
 
 
+def rmsprop(p, g, state, step, alpha=0.99, eps=1e-8, momentum=0, centered=False):
+    m = state["m"] = alpha * state.get("m", 0) + (1 - alpha) * g
+    v = state["v"] = alpha * state.get("v", 0) + (1 - alpha) * g * g
+    state["b"] = momentum * state.get("b", 0) + g / (np.sqrt(v - centered * m * m) + eps)
+    return p - 0.01 * state["b"]
+
+
 SETTINGS = [
     (optim.SGD, sgd, {}),
     (optim.SGD, sgd, {"momentum": 0.9, "dampening": 0.3}),
     (optim.SGD, sgd, {"momentum": 0.5, "nesterov": True}),
     (optim.Adam, adam, {}),
     (optim.Adam, adam, {"betas": (0.5, 0.6), "eps": 0.1, "amsgrad": True}),
+    (optim.RMSprop, rmsprop, {"eps": 1e-3}),
+    (optim.RMSprop, rmsprop, {"alpha": 0.8, "eps": 0.1, "momentum": 0.5, "centered": True}),
 ]
 
 
@@ -57,11 +60,161 @@ def test_trajectories_follow_the_published_rules(
     np.testing.assert_allclose(w.numpy(), expected, rtol=1e-9, atol=1e-12)
 
 
-def test_adam_keeps_its_moments_wide_for_half_floats():
-    w = nn.parameter(Tensor1D.full(100, value=0.01, dtype=df.F16))
-    optim.Adam(w).update(cubic_gradients(w))  # the gradient's square would be 0 in F16
+def test_adamw_decays_apart_from_the_gradient(device):
+    w = nn.parameter(tensor(1, device=device))
+    optim.AdamW(w, lr=0.1, weight_decay=0.5).update(w.trace().backward())
+    assert w.item() == pytest.approx(0.85)
+
+
+@pytest.mark.parametrize(
+    ("kind", "lr"), [(optim.Adam, 1e-3), (optim.AdamW, 1e-3), (optim.RMSprop, 1e-4)]
+)
+def test_half_floats_have_wide_moments(kind, lr, device):
+    # In F16, the gradient's square would be 0, and so would eps.
+    w = nn.parameter(tensor([0.01, 0] * 50, df.F16, device))
+    kind(w, lr=lr).update(cubic_gradients(w))
     assert w.dtype is df.F16
-    np.testing.assert_allclose(w.numpy(), 0.009, rtol=2e-3)
+    np.testing.assert_allclose(w.numpy(), [0.009, 0] * 50, rtol=2e-3)
+
+
+def test_a_steady_gradient_leaves_the_centered_variance_a_number(rng):
+    w, slope = nn.parameter(Tensor1D.zeros(100)), tensor(rng.uniform(1, 2, 100))
+    opt = optim.RMSprop(w, alpha=0.6, centered=True)
+    for _ in range(60):
+        opt.update((w.trace() * slope).sum().backward())
+    assert (w.numpy() < 0).all()
+
+
+def test_a_schedule_counts_updates_and_can_be_replaced():
+    w = nn.parameter(tensor(0))
+    opt = optim.SGD(w, lr=lambda step: 2 - step)
+    for expected in (2, 1, 0):
+        assert opt.lr == expected
+        opt.update(w.trace().backward())
+    with pytest.raises(df.ArgumentError, match="lr at step 3 is -1"):
+        opt.update(w.trace().backward())
+    assert (w.item(), opt.steps) == (-3, 3)
+    opt.lr = 10
+    opt.update(w.trace().backward())
+    opt.lr = lambda step: 100 * step
+    opt.update(w.trace().backward())
+    assert w.item() == -413
+
+
+def test_groups_scale_the_rate_and_replace_the_decay():
+    a, b, c = (nn.parameter(tensor(1)) for _ in range(3))
+    groups = [optim.Group([a, a], lr_scale=2), optim.Group(b, weight_decay=0), optim.Group([])]
+    optim.SGD([a, b, c], lr=0.1, weight_decay=1, groups=groups).update(cubic_gradients(a, b, c))
+    assert [a.item(), b.item(), c.item()] == pytest.approx([0.2, 0.7, 0.6])
+
+
+LAYER = nn.Linear(1, 1)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "text"),
+    [
+        (
+            lambda: optim.SGD(LAYER, groups=[optim.Group(LAYER), optim.Group(LAYER.bias)]),
+            df.ArgumentError,
+            "bias is in two groups",
+        ),
+        (lambda: optim.SGD(LAYER.bias, groups=[optim.Group(LAYER)]), df.ArgumentError, "not train"),
+        (lambda: optim.SGD(LAYER, groups=[{"params": LAYER}]), df.OperandError, "optim.Group"),
+        (lambda: optim.SGD(LAYER, groups=optim.Group(LAYER)), df.OperandError, "a list"),
+        (lambda: optim.Group(LAYER, lr_scale=-1), df.ArgumentError, "lr_scale is -1"),
+        (lambda: optim.AdamW(LAYER, weight_decay=np.inf), df.ArgumentError, "AdamW: weight_decay"),
+        (lambda: optim.RMSprop(LAYER, alpha=1), df.ArgumentError, "below 1"),
+        (lambda: optim.RMSprop(LAYER, alpha=0, centered=True), df.ArgumentError, "above 0"),
+    ],
+)
+def test_bad_settings(call, error, text):
+    with pytest.raises(error, match=text):
+        call()
+
+
+def test_a_frozen_parameter_waits_with_its_own_count():
+    model = nn.Linear(1, 1)
+    opt, start = optim.AdamW(model, lr=0.1, weight_decay=0), model.bias.tolist()
+
+    def gradients(wrt):
+        return model(tensor([1]).trace()).sum().backward(wrt=wrt)
+
+    model.bias._is_frozen = True
+    assert [model.bias in gradients(wrt) for wrt in (model, [model], model.bias)] == [0, 0, 1]
+    for wrt in (model, None):
+        opt.update(gradients(wrt))
+    assert model.bias.tolist() == start
+    model.bias._is_frozen = False
+    opt.update(gradients(model))  # Adam's first step has the length of the rate
+    assert model.bias.tolist() == pytest.approx([start[0] - 0.1], abs=1e-6)
+
+
+def test_moments_follow_their_parameter():
+    moving, staying = (nn.parameter(tensor([1, 2, 3], df.F64)) for _ in range(2))
+    opt, reference = optim.Adam(moving, lr=0.3), optim.Adam(staying, lr=0.3)
+    for device, dtype in [(CPU, df.F64), (PLAIN, df.F64), (PLAIN, df.F32), (CPU, df.F64)]:
+        move(moving, device, dtype)
+        assert opt._saved()["parameter 0.mean"].device is device
+        opt.update(cubic_gradients(moving))
+        reference.update(cubic_gradients(staying))
+        for cell in opt._slots[0].moments:
+            assert (cell.value.device, cell.value.data.dtype) == (device, dtype._numpy)
+    np.testing.assert_allclose(moving.numpy(), staying.numpy(), atol=1e-6)
+
+
+VARIANTS = [
+    (optim.SGD, {}),
+    (optim.SGD, {"maximize": True}),
+    (optim.SGD, {"momentum": 0.9, "dampening": 0.5}),
+    (optim.SGD, {"momentum": 0.9, "nesterov": True}),
+    (optim.Adam, {}),
+    (optim.Adam, {"amsgrad": True}),
+    (optim.AdamW, {}),
+    (optim.RMSprop, {}),
+    (optim.RMSprop, {"momentum": 0.9}),
+    (optim.RMSprop, {"centered": True}),
+]
+
+
+@pytest.mark.parametrize("before", [0, 3])
+@pytest.mark.parametrize("dtype", [df.F16, df.F32])
+@pytest.mark.parametrize(("kind", "options"), VARIANTS)
+def test_a_restored_run_continues_bit_for_bit(kind, options, dtype, before):
+    def start(w):
+        return w, kind(w, lr=optim.schedules.cosine(0.01, 10), **options)
+
+    def run(w, opt, steps):
+        for _ in range(steps):
+            opt.update(cubic_gradients(w))
+        return w.numpy()
+
+    w, opt = start(nn.parameter(Tensor1D.randn(100, rng=0, dtype=dtype)))
+    run(w, opt, before)
+    resumed = start(copy.copy(w))
+    restore(resumed[1], copied_state(opt))
+    np.testing.assert_array_equal(run(*resumed, 3), run(w, opt, 3))
+
+
+def test_no_two_variants_save_the_same_names():
+    names = {frozenset(kind(LAYER, **options)._saved()) for kind, options in VARIANTS}
+    assert len(names) == len(VARIANTS)
+
+
+def test_restoring_the_rate():
+    fixed, scheduled = optim.SGD(LAYER, lr=0.5), optim.SGD(LAYER, lr=[].__getitem__)
+    with pytest.raises(df.CheckpointError, match="followed a schedule"):
+        restore(fixed, copied_state(scheduled))
+    restore(scheduled, copied_state(fixed))
+    assert scheduled.lr == 0.5
+
+
+@pytest.mark.parametrize(("name", "number"), [("lr", np.nan), ("bias.steps", -1)])
+def test_corrupt_numbers_are_refused(name, number):
+    state = copied_state(optim.Adam(LAYER))
+    state[name].data[...] = number
+    with pytest.raises(df.CheckpointError, match=name):
+        restore(optim.Adam(LAYER), state)
 
 
 def test_a_parameter_reachable_twice_is_updated_once():
@@ -162,7 +315,7 @@ def test_an_interrupt_leaves_every_parameter_at_the_same_step(rng):
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda m: pickle.loads(pickle.dumps(m, 5))])
 def test_a_copied_run_continues_bit_for_bit(clone):
     w = nn.parameter(Tensor1D.randn(30_000, rng=0))
-    opt = optim.Adam(w)
+    opt = optim.Adam(w, lr=optim.schedules.warmup(2, optim.schedules.cosine(0.1, 5)))
     opt.update(cubic_gradients(w))
     runs = [(w, opt), clone((w, opt))]
     for parameter, optimizer in runs * 3:

@@ -1,1 +1,0 @@
-"""Batches from arrays."""

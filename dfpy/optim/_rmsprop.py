@@ -1,0 +1,69 @@
+"""RMSprop."""
+
+from collections.abc import Iterable
+from functools import cache
+
+from dfpy._errors import ArgumentError
+from dfpy._expressions.nodes import inputs, sqrt
+from dfpy._expressions.program import Program
+from dfpy.optim._groups import Group, Parameters
+from dfpy.optim._optimizer import Optimizer
+from dfpy.optim._settings import setting
+from dfpy.optim.schedules import Schedule
+
+
+class RMSprop(Optimizer):
+    """Steps divided by the gradient's running root mean square (Tieleman and Hinton, 2012).
+
+    If `centered`, they are divided by its running standard deviation (Graves, 2013).
+    """
+
+    def __init__(
+        self,
+        parameters: Parameters,
+        /,
+        lr: float | Schedule = 1e-2,
+        alpha: float = 0.99,
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        momentum: float = 0,
+        centered: bool = False,
+        *,
+        maximize: bool = False,
+        groups: Iterable[Group] = (),
+    ) -> None:
+        moments = ["variance", "mean"] if centered else ["square"]
+        moments += ["velocity"] if momentum else []
+        variant = {"centered": bool(centered), "maximize": bool(maximize)}
+        super().__init__(parameters, lr, weight_decay, groups, moments, **variant)
+        self._alpha = setting(self._name, "alpha", alpha, below=1)
+        self._eps = self._check("eps", eps)
+        self._momentum = self._check("momentum", momentum)
+        if centered and not alpha:
+            raise ArgumentError(
+                "RMSprop: centered=True needs alpha above 0, or no variance is left."
+            )
+
+    def _program(self, decays: bool) -> Program:
+        return _update(decays, self._momentum > 0, *self._variant.values())
+
+    def _numbers(self, lr: float, weight_decay: float, step: int) -> tuple[float, ...]:
+        return lr, weight_decay, self._alpha, 1 - self._alpha, self._eps, self._momentum
+
+
+@cache
+def _update(decays: bool, has_momentum: bool, centered: bool, maximize: bool) -> Program:
+    p, *old, g, lr, weight_decay, alpha, gain, eps, momentum = inputs(9 + centered + has_momentum)
+    g = -g if maximize else g
+    g = g + weight_decay * p if decays else g
+    if centered:
+        # This equals the mean square less the squared mean, but cannot be rounded to below 0.
+        deviation = g - old[1]
+        moments = [alpha * (old[0] + gain * deviation * deviation), old[1] + gain * deviation]
+    else:
+        moments = [alpha * old[0] + gain * g * g]
+    change = g / (sqrt(moments[0]) + eps)
+    if has_momentum:
+        change = momentum * old[-1] + change
+        moments.append(change)
+    return Program(p - lr * change, *moments)

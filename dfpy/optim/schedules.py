@@ -1,0 +1,95 @@
+"""Learning rates as functions of the step: the number of updates made so far, from 0."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeAlias
+
+from dfpy._errors import ArgumentError
+from dfpy.optim._settings import setting, step_count
+
+__all__ = ["constant", "cosine", "exponential", "join", "linear", "step", "warmup"]
+
+Schedule: TypeAlias = Callable[[int], float]
+"""Any function from the step to a number."""
+
+# Each schedule is a `partial` and no closure, so that an optimizer that has one can be pickled.
+
+
+def constant(lr: float) -> Schedule:
+    """`lr` at every step."""
+    return partial(_decayed, setting("constant", "lr", lr), 1.0, 1)
+
+
+def step(lr: float, step_size: int, gamma: float = 0.1) -> Schedule:
+    """`lr`, multiplied by `gamma` after every `step_size` steps."""
+    numbers = setting("step", "lr", lr), setting("step", "gamma", gamma)
+    return partial(_decayed, *numbers, step_count("step", "step_size", step_size))
+
+
+def exponential(lr: float, gamma: float) -> Schedule:
+    """`lr`, multiplied by `gamma` after every step."""
+    numbers = setting("exponential", "lr", lr), setting("exponential", "gamma", gamma)
+    return partial(_decayed, *numbers, 1)
+
+
+def linear(lr: float, steps: int, end: float = 0) -> Schedule:
+    """A straight line from `lr` to `end` over `steps` steps, and then `end`."""
+    return partial(_line, *_span("linear", lr, steps, end))
+
+
+def cosine(lr: float, steps: int, end: float = 0) -> Schedule:
+    """Half a cosine wave from `lr` to `end` over `steps` steps, and then `end`."""
+    return partial(_wave, *_span("cosine", lr, steps, end))
+
+
+def warmup(steps: int, then: float | Schedule) -> Schedule:
+    """`steps` equal rises, from just above 0 to where `then` starts, and then `then`."""
+    steps, after = step_count("warmup", "steps", steps, least=0), _as_schedule("warmup", then)
+    peak = setting("warmup", "the first rate of then", after(0))
+    return join([linear(peak / (steps + 1), steps, peak), after], [steps]) if steps else after
+
+
+def join(schedules: Sequence[float | Schedule], boundaries: Sequence[int]) -> Schedule:
+    """One schedule after another, changing at the steps in `boundaries`. Each counts from 0."""
+    are_lists = isinstance(schedules, Sequence) and isinstance(boundaries, Sequence)
+    if not are_lists or len(schedules) != len(boundaries) + 1:
+        raise ArgumentError(
+            f"join: got the boundaries {boundaries!r}. "
+            "Pass a list of schedules, and a list with one step between each two of them."
+        )
+    starts = [0]
+    for boundary in boundaries:
+        starts.append(step_count("join", "a boundary", boundary, least=starts[-1]))
+    return partial(_joined, [_as_schedule("join", each) for each in schedules], starts)
+
+
+def _as_schedule(operation: str, given: float | Schedule) -> Schedule:
+    return given if callable(given) else constant(setting(operation, "a rate", given))
+
+
+def _span(operation: str, lr: float, steps: int, end: float) -> tuple[float, float, int]:
+    rates = setting(operation, "lr", lr), setting(operation, "end", end)
+    return *rates, step_count(operation, "steps", steps)
+
+
+def _decayed(lr: float, gamma: float, period: int, at: int) -> float:
+    return lr * gamma ** (at // period)
+
+
+def _line(start: float, end: float, steps: int, at: int) -> float:
+    return _between(start, end, min(at / steps, 1))
+
+
+def _wave(start: float, end: float, steps: int, at: int) -> float:
+    return _between(start, end, (1 - math.cos(math.pi * min(at / steps, 1))) / 2)
+
+
+def _between(start: float, end: float, share: float) -> float:
+    return start * (1 - share) + end * share  # exact at both ends, and never below 0
+
+
+def _joined(schedules: Sequence[Schedule], starts: Sequence[int], at: int) -> float:
+    position = bisect_right(starts, at) - 1
+    return schedules[position](at - starts[position])
