@@ -1,7 +1,9 @@
 """The array work of clipping gradients. None of it reads a number on the host."""
 
 import math
+import operator
 from collections.abc import Iterable
+from functools import reduce
 from typing import Final
 
 from dfpy._autodiff.value import Value
@@ -14,6 +16,10 @@ from dfpy._ops.moving import moved
 _WIDE: Final = F64._numpy  # the square of any F32 is within its range
 _x, _y = inputs(2)
 _SQUARE: Final = Program(_x * _x)
+# Adding up the squares of several stretches at once leaves that much less to write and to sum.
+_FOLDS: Final = 8
+_FOLDED_FROM: Final = 1 << 14
+_FOLDED_SQUARES: Final = Program(reduce(operator.add, [x * x for x in inputs(_FOLDS)]))
 _SUM: Final = Program(_x + _y)
 _PRODUCT: Final = Program(_x * _y)
 _CLIPPED: Final = Program(where(_x > _y, _y, where(_x < -_y, -_y, _x)))
@@ -25,9 +31,7 @@ def sum_of_squares(values: Iterable[Value]) -> Value:
     """An F64 scalar, on the first value's device."""
     total = None
     for value in values:
-        device, shape = value.device, value.data.shape
-        (squares,) = device.map(_SQUARE, (value.data,), shape, _WIDE)
-        part = Value(device.reduce("sum", squares, tuple(range(len(shape)))), device)
+        part = _sum_of_squares(value)
         total = part if total is None else _mapped(_SUM, total, moved(part, total.device, _WIDE))
     return total or Value(CPU.full((), 0, _WIDE), CPU)
 
@@ -47,6 +51,16 @@ def scaled(value: Value, factor: Value) -> Value:
 def clipped(value: Value, limit: float) -> Value:
     """Each element within `limit` of 0. NaN stays NaN."""
     return _mapped(_CLIPPED, value, limit)
+
+
+def _sum_of_squares(value: Value) -> Value:
+    data, device = value.data, value.device
+    program, parts = _SQUARE, [data]
+    if data.size >= _FOLDED_FROM and data.size % _FOLDS == 0:
+        rows = device.reshape(data, (_FOLDS, data.size // _FOLDS))
+        program, parts = _FOLDED_SQUARES, [device.index(rows, (row,)) for row in range(_FOLDS)]
+    (squares,) = device.map(program, parts, parts[0].shape, _WIDE)
+    return Value(device.reduce("sum", squares, tuple(range(squares.ndim))), device)
 
 
 def _mapped(program: Program, value: Value, other: Value | float) -> Value:

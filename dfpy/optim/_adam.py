@@ -46,7 +46,7 @@ class Adam(Optimizer):
         self._eps = self._check("eps", eps)
 
     def _program(self, decays: bool) -> Program:
-        return _update(decays, self._is_decoupled, *self._variant.values())
+        return _update(decays, self._is_decoupled, **self._variant)
 
     def _numbers(self, lr: float, weight_decay: float, step: int) -> tuple[float, ...]:
         first, second = self._betas

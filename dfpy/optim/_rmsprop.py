@@ -45,7 +45,7 @@ class RMSprop(Optimizer):
             )
 
     def _program(self, decays: bool) -> Program:
-        return _update(decays, self._momentum > 0, *self._variant.values())
+        return _update(decays, self._momentum > 0, **self._variant)
 
     def _numbers(self, lr: float, weight_decay: float, step: int) -> tuple[float, ...]:
         return lr, weight_decay, self._alpha, 1 - self._alpha, self._eps, self._momentum

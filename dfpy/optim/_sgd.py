@@ -36,7 +36,7 @@ class SGD(Optimizer):
             raise ArgumentError("SGD: nesterov=True needs momentum above 0 and dampening of 0.")
 
     def _program(self, decays: bool) -> Program:
-        return _update(decays, self._momentum > 0, *self._variant.values())
+        return _update(decays, self._momentum > 0, **self._variant)
 
     def _numbers(self, lr: float, weight_decay: float, step: int) -> tuple[float, ...]:
         gain = 1.0 if step == 1 else 1 - self._dampening  # the first velocity is the gradient

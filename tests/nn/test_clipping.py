@@ -20,7 +20,8 @@ def gradients(*arrays, dtype=df.F32, device=CPU):
     ("dtype", "size"), [(df.F64, 1), (df.F32, 1), (df.F32, 1e30), (df.F32, 1e-25), (df.F16, 1e3)]
 )
 def test_clip_norm_reads_nothing_on_the_host(dtype, size, device, rng, monkeypatch):
-    arrays = [size * rng.standard_normal(shape) for shape in [(), (0,), (3, 5), (300, 500)]]
+    shapes = [(), (0,), (3, 5), (129, 129), (300, 500)]
+    arrays = [size * rng.standard_normal(shape) for shape in shapes]
     parameters, grads = gradients(*arrays, dtype=dtype, device=device)
     norm, limit = np.sqrt(sum((each**2).sum() for each in arrays)), min(size, 1) * 100
     with monkeypatch.context() as patch:

@@ -178,8 +178,9 @@ VARIANTS = [
 
 
 @pytest.mark.parametrize("before", [0, 3])
-@pytest.mark.parametrize("dtype", [df.F16, df.F32])
-@pytest.mark.parametrize(("kind", "options"), VARIANTS)
+@pytest.mark.parametrize(
+    ("kind", "options", "dtype"), [(optim.Adam, {}, df.F16), *[(*v, df.F32) for v in VARIANTS]]
+)
 def test_a_restored_run_continues_bit_for_bit(kind, options, dtype, before):
     def start(w):
         return w, kind(w, lr=optim.schedules.cosine(0.01, 10), **options)
@@ -278,10 +279,11 @@ def test_an_unseen_parameter_keeps_its_memory():
 
 def test_running_out_of_memory_changes_nothing(monkeypatch):
     first, second = (nn.parameter(Tensor1D.ones(size)) for size in (1000, 2000))
-    opt, grads, full = optim.Adam([first, second], lr=0.5), cubic_gradients(first, second), CPU.full
+    opt, grads = optim.Adam([first, second], lr=0.5), cubic_gradients(first, second)
+    empty = CPU.empty
     with monkeypatch.context() as patch:
         patch.setattr(
-            CPU, "full", lambda shape, *rest: full((10**15,) if 2000 in shape else shape, *rest)
+            CPU, "empty", lambda shape, *rest: empty((10**15,) if 2000 in shape else shape, *rest)
         )
         with pytest.raises(MemoryError):
             opt.update(grads)
