@@ -6,6 +6,7 @@ import dfpy.optim as optim
 import dfpy.scalar as scalar
 import dfpy.testing as testing
 from dfpy._autodiff.anomaly import detect_anomaly
+from dfpy._checkpoints.runs import load, save
 from dfpy._devices.interface import Device
 from dfpy._dtypes import F16, F32, F64, I64, Bool, DType, Float
 from dfpy._errors import (
@@ -95,6 +96,7 @@ __all__ = [
     "hessian",
     "jacobian",
     "jvp",
+    "load",
     "matmul",
     "maximum",
     "meld",
@@ -103,6 +105,7 @@ __all__ = [
     "nn",
     "ones_like",
     "optim",
+    "save",
     "scalar",
     "seed",
     "stack",

@@ -1,12 +1,83 @@
 """What a checkpoint asks of a model, an optimizer or anything else with state."""
 
-from collections.abc import Mapping
+from __future__ import annotations
 
-from dfpy._autodiff.value import Value
+import math
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Final, TypeAlias
+
+from dfpy._autodiff.cell import commit
+from dfpy._autodiff.value import Value, leaf
+from dfpy._checkpoints import files
+from dfpy._checkpoints.entries import Entry
+from dfpy._checkpoints.files import FilePath
+from dfpy._checkpoints.fitting import entry_from, fit
+from dfpy._checkpoints.renaming import Rename, Route, routes
 from dfpy._devices.interface import Call
+from dfpy._errors import CheckpointError
+from dfpy._tensor.core import wrap
+from dfpy._tensor.tensor import Tensor
+from dfpy._tensor.types import NoneTape
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+AnyTensor: TypeAlias = Tensor[Any, NoneTape, Any]
+
+DEFAULT_GENERATOR: Final = "__random__"  # the part that every file of a whole run has
 
 
 class Saveable:
+    """Something whose state can be saved and loaded."""
+
+    def state_dict(self) -> dict[str, AnyTensor]:
+        """All the state as detached tensors, under each name that leads to them."""
+        return {name: wrap(leaf(v.data, v.device)) for name, v in self._saved().items()}
+
+    def load_state_dict(
+        self, values: Mapping[str, AnyTensor | ArrayLike], *, rename: Rename | None = None
+    ) -> None:
+        """Take all the state from tensors or arrays, converting between float types.
+
+        If any is missing, extra or misshapen, `CheckpointError` lists them and nothing changes.
+        """
+        if not isinstance(values, Mapping) or not all(isinstance(key, str) for key in values):
+            raise CheckpointError(
+                f"load_state_dict: got {values!r:.60}. "
+                "Pass a mapping from names to tensors or arrays, such as model.state_dict()."
+            )
+        current = self._saved()
+        found = routes("load_state_dict", values, rename, current)
+        self._load("load_state_dict", current, found, lambda key: entry_from(key, values[key]))
+
+    def save(self, path: FilePath) -> None:
+        """Write a `.safetensors` or `.npz` file. An earlier one stays whole until this one is."""
+        files.write(path, self._saved())
+
+    def load(self, path: FilePath, *, rename: Rename | None = None) -> None:
+        """Take all the state from a `.safetensors` or `.npz` file, or none if it does not fit.
+
+        `rename` maps a key of the file to a name, to `(name, transform)`, to a list of those, or
+        to `None`, which drops it.
+        """
+        current = self._saved()
+        with files.opened(path) as (entries, size):
+            if rename is None and DEFAULT_GENERATOR in map(part_of, entries):
+                found = _own_part(path, entries, current)
+            else:
+                found = routes("load", entries, rename, current)
+            self._load("load", current, found, entries.__getitem__, size)
+
+    def _load(
+        self,
+        operation: str,
+        current: Mapping[str, Value],
+        found: Iterable[Route],
+        entry_at: Callable[[str], Entry],
+        room: float = math.inf,
+    ) -> None:
+        commit(self._restoring(fit(operation, current, self._ties(), found, entry_at, room)))
+
     def _saved(self) -> dict[str, Value]:
         """All the state, by name. Plain numbers are F64 or I64 scalars on the CPU."""
         raise NotImplementedError
@@ -17,3 +88,27 @@ class Saveable:
         They match `_saved()` in names, shapes, types and devices, and nothing else refers to them.
         """
         raise NotImplementedError
+
+    def _ties(self) -> dict[str, str]:
+        """For each further name of one tensor, its first. All its names are given one value."""
+        return {}
+
+
+def part_of(name: str) -> str:
+    return name.partition(".")[0]
+
+
+def _own_part(path: FilePath, keys: Iterable[str], names: Collection[str]) -> list[Route]:
+    """The one part of a whole run that has just these names."""
+    parts: dict[str, list[Route]] = {}
+    for key in keys:
+        part, _, name = key.partition(".")
+        parts.setdefault(part, []).append(Route(key, name))
+    fitting = [part for part in parts.values() if {route.name for route in part} == set(names)]
+    if len(fitting) != 1:
+        raise CheckpointError(
+            f"load: {path} holds a whole run, and {len(fitting)} of its parts have this object's "
+            f"names. Choose from {', '.join(sorted(parts.keys() - {DEFAULT_GENERATOR}))}, "
+            "as in df.load(path, model=model)."
+        )
+    return fitting[0]

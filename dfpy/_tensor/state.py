@@ -8,7 +8,7 @@ from dfpy import _refusals
 from dfpy._autodiff.cell import Cell, commit
 from dfpy._autodiff.nodes import StateValue, Taint, tick
 from dfpy._autodiff.value import Value
-from dfpy._devices.interface import Array, Backend, Call
+from dfpy._devices.interface import Array, Backend, Call, StorageType
 from dfpy._shapes import rules
 from dfpy._tensor.core import tensor_argument
 from dfpy._tensor.ranks import Tensor0D, Tensor1D, Tensor2D, Tensor3D, Tensor4D
@@ -38,20 +38,33 @@ class State(Tensor[Any, NoneTape, Any]):
         """Make `data`, which nothing else may refer to, the next value."""
         return self._cell.write(self._holding(data, self._cell.value.device))
 
+    def _move(self, device: Backend) -> Call:
+        value = self._value
+        data = device.from_host(value.device.to_host(value.data), value.data.dtype)
+        return self._cell.write(self._holding(data, device))
+
+    def _freezing(self, is_frozen: bool) -> list[Call]:
+        """The value keeps its identity, so that views and tapes that have it stay right."""
+        node, taint = self._value.node, Taint.NONE if is_frozen else Taint.PARAMETER
+        return [(setattr, self, "_is_frozen", is_frozen), (setattr, node, "taint", taint)]
+
     def _holding(self, data: Array, device: Backend) -> Value:
-        if self._is_parameter:
+        if self._is_parameter and not self._is_frozen:
             return Value(data, device, StateValue(self._serial, Taint.PARAMETER))
         node = StateValue(self._serial, Taint.NONE) if data.dtype.kind == "f" else None
         return Value(data, device, node)
 
+    def _copy(self, dtype: StorageType | None = None) -> Self:
+        return cast("Self", _new_state(self._value, self._is_parameter, self._is_frozen, dtype))
+
     def __copy__(self) -> Self:
-        return cast("Self", _new_state(self._value, self._is_parameter))
+        return self._copy()
 
     def __deepcopy__(self, memo: object) -> Self:
-        return self.__copy__()
+        return self._copy()
 
     def __reduce__(self) -> tuple[object, ...]:
-        return _new_state, (self._value, self._is_parameter)
+        return _new_state, (self._value, self._is_parameter, self._is_frozen)
 
 
 _STATE_CLASSES: Final = {
@@ -76,10 +89,14 @@ def _untaped(operation: str, tensor: T) -> T:
     return tensor
 
 
-def _new_state(value: Value, is_parameter: bool) -> Any:
+def _new_state(
+    value: Value, is_parameter: bool, is_frozen: bool = False, dtype: StorageType | None = None
+) -> Any:
     data, device = value.data, value.device
     state: State = object.__new__(_STATE_CLASSES[data.ndim])
     state._tape, state._moved_by = None, ""
-    state._serial, state._is_parameter, state._is_frozen = tick(), is_parameter, False
-    state._cell = Cell(state._holding(device.copy(data, data.dtype), device))
+    state._serial, state._is_parameter, state._is_frozen = tick(), is_parameter, is_frozen
+    state._cell = Cell(
+        state._holding(device.copy(data, data.dtype if dtype is None else dtype), device)
+    )
     return state

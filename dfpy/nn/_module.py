@@ -10,22 +10,24 @@ from functools import cache
 from types import MappingProxyType, MemberDescriptorType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, Final, Literal, Self, TypeAlias, get_args
 
+from dfpy._autodiff.cell import commit
+from dfpy._autodiff.value import Value
+from dfpy._checkpoints.saveable import AnyTensor, Saveable
+from dfpy._devices import resolve
+from dfpy._devices.interface import Call, Device
+from dfpy._dtypes import Float
 from dfpy._errors import ArgumentError
+from dfpy._tensor.core import Core
 from dfpy._tensor.state import State
-from dfpy._tensor.tensor import Tensor
-from dfpy._tensor.types import NoneTape
-from dfpy.nn._loading import load
-
-if TYPE_CHECKING:
-    from numpy.typing import ArrayLike
+from dfpy.nn._initial import check_float_type
+from dfpy.nn._table import table
 
 Mode: TypeAlias = Literal["auto", "train", "eval"]
-AnyTensor: TypeAlias = Tensor[Any, NoneTape, Any]
 
 _PLAIN: Final = frozenset({int, float, bool, str, type(None)})
 
 
-class Module:
+class Module(Saveable):
     """Subclass this and write `__call__`. There is no need to call `super().__init__()`.
 
     A module finds parameters, buffers and other modules in its attributes and dataclass fields,
@@ -50,7 +52,7 @@ class Module:
     def mode(self, mode: Mode) -> None:
         if mode not in get_args(Mode):
             raise ArgumentError(f'There is no mode {mode!r}. Use "auto", "train" or "eval".')
-        for module in _Contents(self).modules:
+        for _, module in _Contents(self).modules:
             vars(module)["_mode"] = mode
 
     def parameters(self) -> list[AnyTensor]:
@@ -67,22 +69,63 @@ class Module:
                 named[name] = state
         return named
 
-    def state_dict(self) -> dict[str, AnyTensor]:
-        """Every parameter's and buffer's value, detached, under each name that leads to it."""
-        return {name: state.detach() for name, state in _Contents(self).state.items()}
+    def freeze(self) -> Self:
+        """Make optimizers leave these parameters alone. Gradient still flows through the layers."""
+        return self._set_frozen(True)
 
-    def load_state_dict(self, values: Mapping[str, AnyTensor | ArrayLike]) -> None:
-        """Give every parameter and buffer its value in `values`, converting between float types.
+    def unfreeze(self) -> Self:
+        """Let these parameters be trained again."""
+        return self._set_frozen(False)
 
-        If any is missing, extra or misshapen, `CheckpointError` lists them and nothing changes.
+    def to(self, device: str | Device) -> Self:
+        """Move every parameter and buffer to `device`, in place: all of them, or none."""
+        destination, state = resolve("to", device), dict.fromkeys(_Contents(self).state.values())
+        commit(each._move(destination) for each in state if each.device is not destination)
+        return self
+
+    def astype(self, dtype: type[Float]) -> Module:
+        """An independent copy whose float parameters and buffers are converted to `dtype`.
+
+        With the plugin, mypy knows the copy's type.
         """
-        load(_Contents(self).state, values)
+        check_float_type("astype", dtype)
+        state = dict.fromkeys(_Contents(self).state.values())
+        copies = {id(s): s._copy(dtype._numpy) for s in state if issubclass(s.dtype, Float)}
+        return copy.deepcopy(self, copies)
 
     def __copy__(self) -> Self:
         return copy.deepcopy(self)  # a copy that shared its parameters would train the original
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"
+
+    def __str__(self) -> str:
+        contents = _Contents(self)
+        layers = [
+            (prefix, type(module).__name__ if id(module) in contents.parents else repr(module))
+            for prefix, module in contents.modules
+        ]
+        return table(layers, {name: s for name, s in contents.state.items() if s._is_parameter})
+
+    def _trains_on(self, x: Core[Any, Any, Any]) -> bool:
+        """Whether a layer that acts differently in training does so for this input."""
+        return x._is_training if self._mode == "auto" else self._mode == "train"
+
+    def _set_frozen(self, is_frozen: bool) -> Self:
+        parameters = [state for state in _Contents(self).state.values() if state._is_parameter]
+        commit(write for parameter in parameters for write in parameter._freezing(is_frozen))
+        return self
+
+    def _saved(self) -> dict[str, Value]:
+        return {name: state._value for name, state in _Contents(self).state.items()}
+
+    def _restoring(self, values: Mapping[str, Value]) -> list[Call]:
+        return [state._write(values[name].data) for name, state in _Contents(self).state.items()]
+
+    def _ties(self) -> dict[str, str]:
+        firsts: dict[State, str] = {}
+        named = _Contents(self).state.items()
+        return {name: firsts[s] for name, s in named if firsts.setdefault(s, name) != name}
 
     def _attributes(self) -> Iterable[tuple[object, object]]:
         """The name and value of whatever may hold state. A name of `None` adds no prefix."""
@@ -112,11 +155,12 @@ class _Contents:
 
     def __init__(self, module: Module) -> None:
         self.state: dict[str, State] = {}
-        self.modules = [module]
+        self.modules = [("", module)]  # each with the prefix of its state's names
+        self.parents: set[int] = set()  # the modules that hold others
         self._ancestors = {id(module)}  # so that a link back to a parent is not followed
-        self._search("", module._attributes())
+        self._search("", module, module._attributes())
 
-    def _search(self, prefix: str, items: Iterable[tuple[object, object]]) -> None:
+    def _search(self, prefix: str, owner: Module, items: Iterable[tuple[object, object]]) -> None:
         inside: Iterable[tuple[object, object]]
         for key, item in items:
             if type(item) in _PLAIN:
@@ -139,8 +183,10 @@ class _Contents:
             else:
                 continue
             if id(item) not in self._ancestors:
+                path = prefix if key is None else f"{prefix}{key}."
                 if isinstance(item, Module):
-                    self.modules.append(item)
+                    self.modules.append((path, item))
+                    self.parents.add(id(owner))
                 self._ancestors.add(id(item))
-                self._search(prefix if key is None else f"{prefix}{key}.", inside)
+                self._search(path, item if isinstance(item, Module) else owner, inside)
                 self._ancestors.remove(id(item))

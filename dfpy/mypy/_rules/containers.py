@@ -1,29 +1,36 @@
 """Containers, typed by following the input through each of their layers."""
 
+from contextlib import suppress
 from itertools import chain
 
 from mypy.erasetype import erase_type, erase_typevars
 from mypy.errorcodes import ARG_TYPE, OPERATOR, ErrorCode
 from mypy.messages import format_type_bare
+from mypy.nodes import SliceExpr
 from mypy.plugin import FunctionContext, MethodContext
 from mypy.subtypes import is_same_type, is_subtype
+from mypy.typeops import make_simplified_union
 from mypy.types import (
     CallableType,
     FunctionLike,
     Instance,
+    NoneType,
+    TupleType,
     Type,
     UnpackType,
     flatten_nested_unions,
     get_proper_type,
 )
 
+from dfpy._errors import DfpyError
+from dfpy._shapes.layers import no_such_layer
 from dfpy._shapes.sizes import UNKNOWN
 from dfpy.mypy import _codes
 from dfpy.mypy._call import Call, Refused
 from dfpy.mypy._hooks import function
-from dfpy.mypy._internals import first_parameters, try_call
+from dfpy.mypy._internals import class_named, first_parameters, try_call
 from dfpy.mypy._operands import argument_types
-from dfpy.mypy._sizes import DYN
+from dfpy.mypy._sizes import DYN, size_of_expression, size_of_type
 from dfpy.mypy._tensors import (
     MODULE,
     NONE_TAPE,
@@ -40,6 +47,9 @@ from dfpy.mypy._tensors import (
 _COLLECTIONS = ("builtins.list", "builtins.tuple", "builtins.dict", "collections.OrderedDict")
 SEQUENTIAL = "dfpy.nn._containers.Sequential"
 RESIDUAL = "dfpy.nn._containers.Residual"
+REPEATED = "dfpy.nn._containers.Repeated"
+HEADS = "dfpy.nn._containers.Heads"
+_MOST_REPEATS = 64  # that are followed one by one
 
 
 def check_layers(context: FunctionContext) -> Type:
@@ -71,22 +81,90 @@ def some_module(call: Call) -> Type:
 @function(SEQUENTIAL, "__call__", operation="Sequential")
 def sequential(call: Call) -> Type:
     x = call.tensor("x").type
-    for position, layer in enumerate(call.layer_arguments(SEQUENTIAL)):
+    for position, layer in enumerate(_layers(call)):
         if isinstance(layer, UnpackType):
             x = _through_any_number(call, layer, x)
         else:
-            x = through(call, layer, x, f"layer {position} of Sequential")
+            x = through(call, layer, x, _place(call, position))
     return x
+
+
+@function(SEQUENTIAL, "__getitem__", operation="index")
+def pick_layers(call: Call) -> Type:
+    layers, index = _layers(call), call.expression(0)
+    is_counted = not any(isinstance(layer, UnpackType) for layer in layers)
+    anyone = make_simplified_union(list(map(_each, layers))) if layers else DYN
+    if fullname_of(call.types(0)[0]) == "builtins.slice":
+        picked: list[Type] = [UnpackType(call.api.named_generic_type("builtins.tuple", [anyone]))]
+        if is_counted and isinstance(index, SliceExpr):
+            written = index.begin_index, index.end_index, index.stride
+            sizes = [None if e is None else size_of_expression(call.api, e) for e in written]
+            bounds = [size for size in sizes if isinstance(size, int | None)]
+            if len(bounds) == 3 and bounds[2] != 0:
+                picked = layers[bounds[0] : bounds[1] : bounds[2]]
+        return Instance(class_named(call.api, SEQUENTIAL), picked)
+    position = call.size(0)
+    if not is_counted or not isinstance(position, int):
+        return anyone
+    if not -len(layers) <= position < len(layers):
+        raise no_such_layer(position, len(layers))
+    return layers[position]
+
+
+@function(HEADS, "__call__", operation="Heads")
+def heads(call: Call) -> Type:
+    x, layers = call.tensor("x").type, call.layer_arguments(HEADS)
+    if any(isinstance(layer, UnpackType) for layer in layers):
+        return call.api.named_generic_type("builtins.tuple", [_something_like(call, x)])
+    results = [through(call, layer, x, _place(call, at)) for at, layer in enumerate(layers)]
+    return TupleType(results, call.api.named_generic_type("builtins.tuple", [DYN]))
 
 
 @function(RESIDUAL, "__call__", operation="Residual")
 def residual(call: Call) -> Type:
-    x, (layer,) = call.tensor("x"), call.layer_arguments(RESIDUAL)
-    call.fallback = x.type
+    x, (layer, shortcut) = call.tensor("x"), call.layer_arguments(RESIDUAL)
+    if isinstance(get_proper_type(shortcut), NoneType):
+        call.fallback = x.type
     result = call.require_tensor(through(call, layer, x.type, "the layer of Residual"))
-    call.check_same_dtype(result.dtype, x.dtype)
-    call.check_same_shape(result, x)
-    return x.type
+    # A shortcut that may be `None` is chosen to suit the layer, so one choice that fits is enough.
+    *choices, last = flatten_nested_unions([shortcut])
+    for choice in choices:
+        with suppress(DfpyError, Refused):
+            return _with_shortcut(call, x, result, choice)
+    return _with_shortcut(call, x, result, last)
+
+
+def _with_shortcut(call: Call, x: StaticTensor, result: StaticTensor, shortcut: Type) -> Type:
+    other = x
+    if not isinstance(get_proper_type(shortcut), NoneType):
+        other = call.require_tensor(through(call, shortcut, x.type, "the shortcut of Residual"))
+    call.check_same_dtype(result.dtype, other.dtype)
+    call.check_same_shape(result, other)
+    return result.type if other is not x and other.dims is None else other.type
+
+
+def _layers(call: Call) -> list[Type]:
+    """The layers of the `Sequential` that is called."""
+    assert isinstance(call.context, MethodContext)
+    given = get_proper_type(call.context.type)
+    if isinstance(given, Instance) and given.type.has_base(REPEATED):
+        layer, count = call.layer_arguments(REPEATED)
+        times = size_of_type(count)
+        if isinstance(times, int) and times <= _MOST_REPEATS:
+            return [layer] * times
+    return list(call.layer_arguments(SEQUENTIAL))
+
+
+def _each(layer: Type) -> Type:
+    if not isinstance(layer, UnpackType):
+        return layer
+    items = get_proper_type(layer.type)
+    return items.args[0] if isinstance(items, Instance) else DYN
+
+
+def _place(call: Call, position: int) -> str:
+    assert isinstance(call.context, MethodContext)
+    return f"layer {position} of {short_name(call.context.type)}"
 
 
 def through(call: Call, layer: Type, x: Type, place: str) -> Type:

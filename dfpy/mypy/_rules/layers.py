@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from mypy.types import Instance, Type
+from mypy.plugin import MethodContext
+from mypy.types import Instance, Type, TypeVarType, UnionType, UnpackType, get_proper_type
 
 from dfpy._shapes import pieces, rules
 from dfpy._shapes.axes import check_sizes
@@ -11,9 +12,11 @@ from dfpy.mypy._call import Call
 from dfpy.mypy._hooks import function
 from dfpy.mypy._internals import class_named
 from dfpy.mypy._sizes import DYN, size_of_type, type_of_size
+from dfpy.mypy._tensors import MODULE, fullname_of
 
 LINEAR = "dfpy.nn._linear.Linear"
 EMBEDDING = "dfpy.nn._embedding.Embedding"
+_DTYPE = "dfpy._dtypes.DType"
 
 
 def new_layer(call: Call, layer: str, sizes: Dims, *others: Type) -> Type:
@@ -22,6 +25,41 @@ def new_layer(call: Call, layer: str, sizes: Dims, *others: Type) -> Type:
     call.fallback = Instance(info, [*[DYN] * len(sizes), *others])
     check_sizes(call.operation, sizes)
     return Instance(info, [*(type_of_size(call.api, size) for size in sizes), *others])
+
+
+@function(MODULE, "astype")
+def converted_module(call: Call) -> Type:
+    assert isinstance(call.context, MethodContext)
+    return _converted(call, call.context.type)
+
+
+def _converted(call: Call, given: Type) -> Type:
+    """A layer's type with the call's float type in place of its own."""
+    proper = get_proper_type(given)
+    if isinstance(proper, UnpackType):
+        return UnpackType(_converted(call, proper.type))
+    if isinstance(proper, UnionType):
+        return UnionType([_converted(call, item) for item in proper.items])
+    if isinstance(proper, TypeVarType) and _derives(proper.upper_bound, MODULE):
+        return _converted(call, proper.upper_bound)
+    if _derives(given, "dfpy._dtypes.Float") or fullname_of(given) == _DTYPE:
+        return call.dtype()
+    if not isinstance(proper, Instance):
+        return given
+    info = proper.type
+    if not (info.has_base(MODULE) or info.fullname == "builtins.tuple"):
+        return given
+    is_users = not info.fullname.startswith(("dfpy.", "builtins."))
+    if is_users and not any(_derives(each.upper_bound, _DTYPE) for each in info.defn.type_vars):
+        return call.instance(MODULE)  # its annotations name the float type that it had
+    return proper.copy_modified(args=[_converted(call, each) for each in proper.args])
+
+
+def _derives(given: Type, base: str) -> bool:
+    proper = get_proper_type(given)
+    if isinstance(proper, TypeVarType):
+        return _derives(proper.upper_bound, base)
+    return isinstance(proper, Instance) and proper.type.has_base(base)
 
 
 @function("dfpy.nn._linear", "Linear")

@@ -1,0 +1,99 @@
+"""An array that is read a piece at a time, so that no second copy of it need ever exist."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import IO, Final
+
+import numpy as np
+
+from dfpy._devices.interface import Array, Shape, StorageType
+
+VERSION: Final = 1
+VERSION_KEY: Final = "dfpy.version"
+_PIECE: Final = 1 << 16  # elements
+
+
+class BadFileError(Exception):
+    """What is wrong with a file. Whoever opened it adds the operation and the path."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    shape: Shape
+    pieces: Callable[[], Iterator[Array]]  # vectors, each valid until the next is asked for
+    is_fortran: bool = False
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def beside(self, array: Array) -> Iterator[tuple[Array, "Array | np.flatiter[Array]", slice]]:
+        """Each piece, with the elements of the contiguous `array` and its place among them."""
+        elements, start = array.T.flat if self.is_fortran else array.reshape(-1), 0
+        for piece in self.pieces():
+            yield piece, elements, slice(start, start + len(piece))
+            start += len(piece)
+
+
+def entry_of(array: Array) -> Entry:
+    return Entry(array.shape, lambda: _pieces_of(array))
+
+
+def _pieces_of(array: Array) -> Iterator[Array]:
+    pieces: object = np.nditer(
+        array, ["external_loop", "buffered", "zerosize_ok"], order="C", buffersize=_PIECE
+    )
+    assert isinstance(pieces, Iterator)
+    return pieces
+
+
+def bytes_of(array: Array) -> Iterator[bytes]:
+    """The elements in C order, little-endian."""
+    for piece in _pieces_of(array):
+        yield piece.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()
+
+
+def read_pieces(stream: IO[bytes], count: int, dtype: StorageType) -> Iterator[Array]:
+    for start in range(0, count, _PIECE):
+        wanted = min(_PIECE, count - start) * dtype.itemsize
+        data = stream.read(wanted)
+        if len(data) != wanted:
+            raise damaged("it ends in the middle of a tensor")
+        yield np.frombuffer(data, dtype)
+
+
+def declared_shape(name: str, sizes: object) -> Shape:
+    if (
+        not isinstance(sizes, list)
+        or len(sizes) > 32
+        or not all(type(size) is int and size >= 0 for size in sizes)
+        or math.prod(size or 1 for size in sizes) >> 56
+    ):
+        raise damaged(f"{name} has an impossible shape")
+    return tuple(sizes)
+
+
+def check_version(declared: object) -> None:
+    if declared == str(VERSION):
+        return
+    if isinstance(declared, str) and declared.isdecimal() and declared.strip("0"):
+        raise BadFileError(
+            f"has format version {declared:.20}, and this dfpy reads up to {VERSION}. "
+            "Upgrade it: pip install --upgrade dfpy."
+        )
+    raise damaged("its format version cannot be read")
+
+
+def unknown_type(name: str, declared: str) -> BadFileError:
+    return BadFileError(
+        f"holds {name} as {declared:.40}, which dfpy does not read. "
+        f"Save it as floats or integers, or drop it with rename={{{name!r}: None}}."
+    )
+
+
+def damaged(reason: object) -> BadFileError:
+    return BadFileError(
+        f"is cut off, corrupt or not what its suffix says: {reason!s:.200}. "
+        "Copy or download it again, or use an earlier checkpoint."
+    )

@@ -1,0 +1,88 @@
+"""Opens a checkpoint by its suffix, and replaces one so that it is never seen half written."""
+
+import importlib
+import os
+import stat
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Protocol, TypeAlias
+
+from dfpy._autodiff.value import Value
+from dfpy._checkpoints.entries import BadFileError, Entry
+from dfpy._errors import CheckpointError
+
+FilePath: TypeAlias = str | os.PathLike[str]
+
+
+class _Format(Protocol):
+    def write(self, file: IO[bytes], values: Mapping[str, Value]) -> None: ...
+    def read(self, file: IO[bytes], file_size: int) -> dict[str, Entry]: ...
+
+
+def _format_of(operation: str, path: object) -> _Format:
+    text = os.fspath(path) if isinstance(path, os.PathLike) else path
+    suffix = Path(text).suffix.lower() if isinstance(text, str) and "\0" not in text else ""
+    if suffix not in (".safetensors", ".npz"):
+        raise CheckpointError(
+            f"{operation}: got {text!r:.200}. Pass a path that ends in .safetensors or .npz. "
+            "Pickles are never read: convert a .pt file with safetensors.torch.save_file."
+        )
+    # Only now, since zipfile and json would add to the time that every program takes to start.
+    return importlib.import_module(f"dfpy._checkpoints.{suffix[1:]}_format")
+
+
+@contextmanager
+def opened(path: FilePath) -> Iterator[tuple[dict[str, Entry], int]]:
+    """The file's entries, which can be read within the block, and its size."""
+    layout = _format_of("load", path)
+    try:
+        with Path(path).open("rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            yield layout.read(file, size), size
+    except BadFileError as error:
+        raise CheckpointError(f"load: {path} {error} Nothing was loaded.") from None
+    except OSError as error:
+        raise CheckpointError(
+            f"load: cannot read {path}: {error.strerror or error}. Check the path and the file."
+        ) from error
+
+
+def write(path: FilePath, values: Mapping[str, Value]) -> None:
+    layout = _format_of("save", path)
+    for name in values:
+        if name == "__metadata__" or not name.isprintable():
+            raise CheckpointError(f"save: a file cannot hold the name {name!r}. Rename its key.")
+    try:
+        with _replacing(Path(os.path.realpath(path))) as file:
+            layout.write(file, values)
+    except OSError as error:
+        raise CheckpointError(
+            f"save: cannot write {path}: {error.strerror or error}. Any earlier file is unchanged. "
+            "Check that the folder exists, is writable and has room."
+        ) from error
+
+
+@contextmanager
+def _replacing(target: Path) -> Iterator[IO[bytes]]:
+    if target.exists() and not target.is_file():
+        raise OSError("it is not a regular file")
+    temporary = target.with_name(f".{target.name[:40]}.{os.urandom(6).hex()}.tmp")
+    try:
+        with temporary.open("xb") as file:
+            with suppress(FileNotFoundError, PermissionError):  # some file systems have no modes
+                temporary.chmod(stat.S_IMODE(target.stat().st_mode))
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(target)
+    except BaseException:
+        with suppress(OSError):
+            temporary.unlink()
+        raise
+    with suppress(OSError):  # makes the new name durable, where a folder can be synced
+        folder = os.open(target.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)

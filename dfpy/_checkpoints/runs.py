@@ -1,0 +1,105 @@
+"""A whole run in one file: models, optimizers, generators and counters."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Mapping
+
+import numpy as np
+
+from dfpy._autodiff.value import Value
+from dfpy._checkpoints import files
+from dfpy._checkpoints.files import FilePath
+from dfpy._checkpoints.generators import GeneratorState
+from dfpy._checkpoints.renaming import Rename, Route, routes
+from dfpy._checkpoints.saveable import DEFAULT_GENERATOR, Saveable, part_of
+from dfpy._devices import CPU
+from dfpy._devices.interface import Call
+from dfpy._dtypes import F64, I64
+from dfpy._errors import ArgumentError, OperandError
+from dfpy._tensor.core import as_element
+from dfpy._tensor.random import generator
+from dfpy._tensor.types import Scalar
+
+
+def save(path: FilePath, /, **parts: Saveable | np.random.Generator | Scalar) -> None:
+    """Write models, optimizers, NumPy generators and numbers to one `.safetensors` or `.npz` file.
+
+    dfpy's default generator goes with them: `df.save(path, model=model, optimizer=opt, epoch=3)`.
+    """
+    counters: dict[str, Value] = {}
+    others: dict[str, Saveable] = {}
+    for name, part in parts.items():
+        if not name.isidentifier() or name.startswith("_") or name == "rename":
+            raise ArgumentError(f"save: a part cannot be called {name!r}. Choose another keyword.")
+        if isinstance(part, numbers.Real):
+            dtype = I64._numpy if isinstance(part, numbers.Integral) else F64._numpy
+            counters[name] = Value(np.array(as_element("save", part, dtype), dtype), CPU)
+        else:
+            others[name] = _saveable("save", name, part, "a number")
+    others[DEFAULT_GENERATOR] = GeneratorState(generator("save", None))
+    files.write(path, _Run(others)._saved() | counters)
+
+
+def load(
+    path: FilePath, /, *, rename: Rename | None = None, **parts: Saveable | np.random.Generator
+) -> dict[str, float]:
+    """Restore the named parts and the default generator: all of them, or none.
+
+    It returns the numbers that were saved. The file's other parts are not read.
+    """
+    mend = "leave it out: the saved numbers are returned"
+    wanted = {name: _saveable("load", name, part, mend) for name, part in parts.items()}
+    with files.opened(path) as (entries, size):
+        random = [Route(key, key) for key in entries if part_of(key) == DEFAULT_GENERATOR]
+        if random:
+            wanted[DEFAULT_GENERATOR] = GeneratorState(generator("load", None))
+        run = _Run(wanted)
+        current = run._saved()
+        keys = [key for key in entries if part_of(key) != DEFAULT_GENERATOR]
+        found, counters = routes("load", keys, rename, current), {}
+        if random:  # the file is a whole run, and so the rest of it is not extra
+            for key, name, _ in found:
+                if "." not in name and entries[key].shape == ():
+                    (number,) = entries[key].pieces()
+                    counters[name] = number.item()
+            found = [route for route in found if part_of(route.name) in wanted]
+        run._load("load", current, found + random, entries.__getitem__, size)
+    return counters
+
+
+def _saveable(operation: str, name: str, part: object, otherwise: str) -> Saveable:
+    if isinstance(part, np.random.Generator):
+        return GeneratorState(part)
+    if not isinstance(part, Saveable):
+        raise OperandError(
+            f"{operation}: {name} is {part!r:.60}. "
+            f"Pass a module, an optimizer or a NumPy Generator, or {otherwise}."
+        )
+    return part
+
+
+class _Run(Saveable):
+    def __init__(self, parts: Mapping[str, Saveable]) -> None:
+        self._parts = parts
+
+    def _saved(self) -> dict[str, Value]:
+        return {
+            f"{prefix}.{name}": value
+            for prefix, part in self._parts.items()
+            for name, value in part._saved().items()
+        }
+
+    def _restoring(self, values: Mapping[str, Value]) -> list[Call]:
+        writes = []
+        for prefix, part in self._parts.items():
+            own = {n.partition(".")[2]: v for n, v in values.items() if part_of(n) == prefix}
+            writes += part._restoring(own)
+        return writes
+
+    def _ties(self) -> dict[str, str]:
+        return {
+            f"{prefix}.{name}": f"{prefix}.{first}"
+            for prefix, part in self._parts.items()
+            for name, first in part._ties().items()
+        }

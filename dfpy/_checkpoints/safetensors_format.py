@@ -1,0 +1,125 @@
+"""The safetensors layout: the length of a JSON header, the header, and then the tensors' bytes."""
+
+import json
+import math
+import zlib
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import IO, Any, Final
+
+import numpy as np
+
+from dfpy._autodiff.value import Value
+from dfpy._checkpoints import entries
+from dfpy._checkpoints.entries import VERSION, VERSION_KEY, Entry, damaged
+from dfpy._devices.interface import Array, StorageType
+
+_METADATA: Final = "__metadata__"
+_CHECKSUM: Final = "dfpy.crc32."
+_LONGEST_HEADER: Final = 100_000_000  # the limit of the format's own library
+_TYPES: Final[dict[str, StorageType]] = {
+    "BOOL": np.dtype("u1"),
+    "BF16": np.dtype("<u2"),
+    **{f"F{bits}": np.dtype(f"<f{bits // 8}") for bits in (16, 32, 64)},
+    **{
+        f"{k}{bits}": np.dtype(f"<{k.lower()}{bits // 8}") for k in "IU" for bits in (8, 16, 32, 64)
+    },
+}
+
+
+def write(file: IO[bytes], values: Mapping[str, Value]) -> None:
+    # The widest types come first, so that every tensor is aligned.
+    names = sorted(values, key=lambda name: -values[name].data.itemsize)
+    # Hugging Face's loaders ask for "format". The checksums are filled in afterwards.
+    metadata = {"format": "pt", VERSION_KEY: str(VERSION)}
+    header: dict[str, Any] = {_METADATA: metadata}
+    end = 0
+    for name in names:
+        data = values[name].data
+        kind = "BOOL" if data.dtype.kind == "b" else f"{data.dtype.kind.upper()}{data.itemsize * 8}"
+        start, end = end, end + data.size * data.itemsize
+        header[name] = {"dtype": kind, "shape": data.shape, "data_offsets": (start, end)}
+        metadata[_CHECKSUM + name] = "0" * 8
+    file.write(_encoded(header))
+    for name in names:
+        value, checksum = values[name], zlib.crc32(header[name]["dtype"].encode())
+        for piece in entries.bytes_of(value.device.to_host(value.data)):
+            file.write(piece)
+            checksum = zlib.crc32(piece, checksum)
+        metadata[_CHECKSUM + name] = f"{checksum:08x}"
+    file.seek(0)
+    file.write(_encoded(header))
+
+
+def _encoded(header: object) -> bytes:
+    text = json.dumps(header, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
+    return len(text).to_bytes(8, "little") + text
+
+
+def read(file: IO[bytes], file_size: int) -> dict[str, Entry]:
+    header = _read_header(file, file_size)
+    origin, metadata = file.tell(), header.pop(_METADATA, None) or {}
+    if not isinstance(metadata, dict):
+        raise damaged("its metadata is not a table")
+    # Either mark is enough, so that damage to one cannot turn the checks off.
+    is_ours = VERSION_KEY in metadata or any(key.startswith(_CHECKSUM) for key in metadata)
+    if is_ours:
+        entries.check_version(metadata.get(VERSION_KEY))
+
+    found, spans = {}, []
+    for name, description in header.items():
+        match description:
+            case {"dtype": str(kind), "shape": sizes, "data_offsets": [int(start), int(end)]}:
+                shape = entries.declared_shape(name, sizes)
+            case _:
+                raise damaged(f"{name} is not described as a tensor")
+        count, checksum = math.prod(shape), metadata.get(_CHECKSUM + name)
+        if end < start or (kind in _TYPES and end - start != count * _TYPES[kind].itemsize):
+            raise damaged(f"the shape of {name} does not match its length")
+        if is_ours and checksum is None:
+            raise damaged(f"{name} has no checksum")
+        spans.append((start, end))
+        pieces = partial(_pieces, file, origin + start, name, kind, count, checksum)
+        found[name] = Entry(shape, pieces)
+    spans.sort()
+    if [0, *(end for _, end in spans)] != [*(start for start, _ in spans), file_size - origin]:
+        raise damaged("the tensors that it declares do not add up to its length")
+    return found
+
+
+def _read_header(file: IO[bytes], file_size: int) -> dict[str, Any]:
+    length = int.from_bytes(file.read(8), "little")
+    if length > min(file_size - 8, _LONGEST_HEADER):
+        raise damaged(f"it declares a header of {length:,} bytes")
+    try:
+        header = json.loads(file.read(length).decode(), object_pairs_hook=_without_repeats)
+    except (ValueError, RecursionError):
+        raise damaged("its header is not JSON") from None
+    if not isinstance(header, dict):
+        raise damaged("its header is not a table")
+    return header
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    table = dict(pairs)
+    if len(table) != len(pairs):
+        raise damaged("its header has a name twice")
+    return table
+
+
+def _pieces(
+    file: IO[bytes], start: int, name: str, kind: str, count: int, expected: object
+) -> Iterator[Array]:
+    if kind not in _TYPES:
+        raise entries.unknown_type(name, kind)
+    file.seek(start)
+    checksum = zlib.crc32(kind.encode())
+    for piece in entries.read_pieces(file, count, _TYPES[kind]):
+        if expected is not None:
+            checksum = zlib.crc32(piece.data, checksum)
+        if kind == "BF16":  # the upper half of a float32
+            piece = (piece.astype(np.uint32) << 16).view(np.float32)
+        yield piece != 0 if kind == "BOOL" else piece
+    if expected not in (None, f"{checksum:08x}"):
+        raise damaged(f"{name} does not match its checksum")
