@@ -10,7 +10,7 @@ import pytest
 
 import dfpy as df
 from dfpy import Tensor1D, nn, optim
-from tests.helpers import tensor
+from tests.helpers import PLAIN, tensor
 
 
 @dataclass(slots=True)
@@ -153,3 +153,50 @@ def test_layers_in_plain_holders_are_found():
     model.pair = make_dataclass("Pair", ["left"], slots=True)(SimpleNamespace(inner=layer))
     model.table = MappingProxyType({"key": layer})
     assert list(model.state_dict()) == ["pair.left.inner.weight", "table.key.weight"]
+
+
+def test_a_layer_trains_on_a_traced_input_unless_its_mode_says():
+    layer, x = nn.Module(), tensor([1])
+    for mode, expected in {"auto": [0, 1], "train": [1, 1], "eval": [0, 0]}.items():
+        layer.mode = mode
+        assert [layer._trains_on(x), layer._trains_on(x.trace())] == expected
+
+
+def test_a_model_prints_as_a_table():
+    shared = nn.Linear(40, 40)
+    model = nn.Sequential(nn.Linear(3, 40).freeze(), nn.Sequential(shared, nn.ReLU()), shared)
+    assert str(model).splitlines() == [
+        "Name  Layer           Parameters",
+        "      Sequential           1,800",
+        "0     Linear(3, 40)          160  frozen",
+        "1     Sequential           1,640",
+        "1.0   Linear(40, 40)       1,640",
+        "1.1   ReLU()                   0",
+        "2     Linear(40, 40)           0  shared",
+        "1,800 parameters, 1,640 trainable",
+    ]
+    assert str(Net()).endswith("23 parameters, 23 trainable")
+    assert repr(Net()) == "Net()"
+
+
+def test_to_moves_the_same_parameters():
+    net = Net()
+    parameters, before = net.parameters(), numbers(net)
+    assert net.to(PLAIN) is net
+    assert all(each.device is PLAIN for each in (*parameters, net.seen))
+    assert numbers(net) == before
+    grads = net(tensor([1, 2], device=PLAIN).trace()).backward()
+    assert all(parameter in grads for parameter in parameters)
+    with pytest.raises(df.DeviceError):
+        net.to("tpu")
+
+
+def test_astype_gives_an_independent_converted_copy():
+    net = Net()
+    double = net.astype(df.F64)
+    assert numbers(double) == numbers(net)
+    assert {p.dtype for p in net.parameters()} == {df.F32}
+    assert (double.seen.dtype, double.tied[0]) == (df.I64, double.body[0].weight)
+    grads = double(tensor([1, 2], df.F64).trace()).backward()
+    assert {grads[p].dtype for p in double.parameters()} == {df.F64}
+    assert not any(parameter in grads for parameter in net.parameters())
