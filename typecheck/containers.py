@@ -4,7 +4,7 @@ from typing import Generic, Literal, NewType, TypeVar, assert_type
 
 import dfpy as df
 from dfpy import Tensor2D, nn
-from dfpy.nn._containers import Heads, Repeated
+from dfpy.nn import Heads, Repeated
 
 Batch = NewType("Batch", int)
 H = TypeVar("H", bound=df.Tape)

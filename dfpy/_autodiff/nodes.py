@@ -39,6 +39,7 @@ class Node:
     cell = 0  # the serial of the parameter or buffer that it is, or was, the value of
     root: Node | None = None  # for a view, the value at the end of its chain of bases
     first_read = 0  # when an untaped operation first read it, or a view of it
+    was_frozen = False  # so that what was computed from it then counted as plain data
     site: Site | None = None  # where it was recorded, if anomalies were being looked for
 
 
@@ -131,7 +132,7 @@ class Detours:
 
     def may_start_at(self, node: Node) -> bool:
         root = node.root or node
-        if root.taint:  # whatever was computed from it was refused on the way in
+        if root.taint and not root.was_frozen:  # what came from it was refused on the way in
             return False
         before = self._newest if root in self._sources else self._newest_of_unknown_source
         return 0 < node.first_read < before

@@ -135,7 +135,7 @@ class Gradients:
                 "views such as w.T anew after it. Record the current value with `w.trace(on=t)` or "
                 "`t.fork()`, or `.detach()` the old one if it is meant to be a constant."
             )
-        if node.first_read and not node.taint and self._detours.may_start_at(node):
+        if node.first_read and self._detours.may_start_at(node):
             raise LostGradientError(
                 f"{operation}: a value that may have been computed from x off the tape entered the "
                 f"loss, so x would miss part of its gradient. {BOTH_MENDS}"

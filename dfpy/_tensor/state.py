@@ -46,7 +46,8 @@ class State(Tensor[Any, NoneTape, Any]):
     def _freezing(self, is_frozen: bool) -> list[Call]:
         """The value keeps its identity, so that views and tapes that have it stay right."""
         node, taint = self._value.node, Taint.NONE if is_frozen else Taint.PARAMETER
-        return [(setattr, self, "_is_frozen", is_frozen), (setattr, node, "taint", taint)]
+        writes: list[Call] = [(setattr, node, "was_frozen", True)] if self._is_frozen else []
+        return [*writes, (setattr, self, "_is_frozen", is_frozen), (setattr, node, "taint", taint)]
 
     def _holding(self, data: Array, device: Backend) -> Value:
         if self._is_parameter and not self._is_frozen:

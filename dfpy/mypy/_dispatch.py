@@ -47,7 +47,7 @@ class Dispatch:
         self._schedule_flow_pass()
         if rule := CALLABLES.get(fullname):
             return rule.result
-        if fullname in (_rules.containers.SEQUENTIAL, _rules.containers.RESIDUAL):
+        if fullname in _rules.containers.TAKE_LAYERS:
             return _rules.containers.check_layers
         signatures = self._users_signatures(fullname)
         return _generics.multiply_out if any(map(_generics.gives_products, signatures)) else None

@@ -2,7 +2,7 @@
 
 from dfpy._tensor.state import buffer, parameter
 from dfpy.nn._activations import ReLU, Sigmoid, Tanh
-from dfpy.nn._containers import Residual, Sequential
+from dfpy.nn._containers import Heads, Repeated, Residual, Sequential
 from dfpy.nn._convolution import Conv1D, Conv2D, ConvTranspose2D
 from dfpy.nn._embedding import Embedding
 from dfpy.nn._images import (
@@ -29,11 +29,13 @@ __all__ = [
     "GlobalAvgPool2D",
     "GlobalMaxPool2D",
     "GlobalMinPool2D",
+    "Heads",
     "Linear",
     "MaxPool2D",
     "MinPool2D",
     "Module",
     "ReLU",
+    "Repeated",
     "Residual",
     "Sequential",
     "Sigmoid",

@@ -22,19 +22,12 @@ def train(steps, model, optimizer, rng):
 
 @both_suffixes
 def test_a_resumed_run_continues_bit_for_bit(suffix, tmp_path):
-    def saveable(run):
-        if hasattr(run["optimizer"], "save"):
-            return run
-        run["optimizer"] = optim.SGD(run["model"], 0.1)  # which has no state
-        return {"model": run["model"], "rng": run["rng"]}
-
     first, path = new_run(0), tmp_path / f"run{suffix}"
-    parts = saveable(first)
     train(range(3), **first)
-    df.save(path, step=3, **parts)
+    df.save(path, step=3, **first)
     train(range(3, 7), **first)
     second = new_run(1)
-    train(range(df.load(path, **saveable(second))["step"], 7), **second)
+    train(range(df.load(path, **second)["step"], 7), **second)
     assert bits(second["model"]) == bits(first["model"])
 
 

@@ -5,7 +5,7 @@ import pytest
 
 import dfpy as df
 from dfpy import nn
-from dfpy.nn._containers import Heads, Repeated
+from dfpy.nn import Heads, Repeated
 from tests.helpers import tensor
 
 

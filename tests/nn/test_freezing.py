@@ -28,6 +28,18 @@ def test_a_frozen_parameters_partial_gradient_is_refused():
         grads[model.w]
 
 
+def test_a_value_computed_while_frozen_does_not_hide_part_of_a_gradient():
+    model = holding(w=[3]).freeze()
+    square = model.w.square()
+    model.unfreeze()
+    grads = (tensor([2]).trace() * model.w + square).sum().backward(wrt=model)
+    with pytest.raises(df.LostGradientError):
+        grads[model.w]
+    assert (tensor([2]).trace() * model.w + square.detach()).sum().backward()[model.w].tolist() == [
+        2
+    ]
+
+
 def test_freezing_does_not_excuse_an_earlier_computation():
     model = holding(w=[3])
     square = model.w.square()

@@ -10,9 +10,9 @@ CONSTANT: Final = frozenset(
     {
         *("item", "numpy", "tolist", "__array__", "__dlpack__", "__dlpack_device__"),
         *("__bool__", "__float__", "__format__", "__int__", "__len__", "__repr__", "__str__"),
-        *("eq", "ne", "lt", "le", "gt", "ge", "argmax", "argmin"),
+        *("eq", "ne", "lt", "le", "gt", "ge", "argmax", "argmin", "any", "all"),
         *("detach", "zeros_like", "ones_like", "assign", "parameter", "buffer"),
-        *("new", "zeros", "ones", "full", "rand", "randn", "arange", "one_hot", "randint"),
+        *("new", "zeros", "ones", "full", "rand", "randn", "arange", "one_hot"),
         *("__and__", "__or__", "__xor__", "__invert__", "max_pool2d_indices"),
     }
 )
@@ -28,7 +28,7 @@ VIEWS: Final = frozenset(
         *("indexing", "__getitem__", "split", "chunk", "to", "astype"),
         *("squeeze", "unsqueeze", "expand", "flip", "unmeld"),
         *("fork", "trace", "split_tape", "put_tape"),
-        *("Flatten", "Dropout"),  # off the tape, dropout gives back its input
+        *("Flatten", "Dropout", "dropout"),  # off the tape, dropout gives back its input
     }
 )
 

@@ -49,6 +49,7 @@ SEQUENTIAL = "dfpy.nn._containers.Sequential"
 RESIDUAL = "dfpy.nn._containers.Residual"
 REPEATED = "dfpy.nn._containers.Repeated"
 HEADS = "dfpy.nn._containers.Heads"
+TAKE_LAYERS = SEQUENTIAL, RESIDUAL, HEADS
 _MOST_REPEATS = 64  # that are followed one by one
 
 
