@@ -7,10 +7,10 @@ from typing import Literal, TypeAlias, final
 from dfpy._autodiff.op import Emit, Op, as_constant
 from dfpy._autodiff.value import Number, Operand, Value
 from dfpy._devices.interface import Array, Backend, Shape
-from dfpy._dtypes import F64, computing_type
-from dfpy._expressions.nodes import equal, exp, is_nan, log, sqrt, where
+from dfpy._dtypes import computing_type
+from dfpy._expressions.nodes import equal, exp, is_nan, log, where
 from dfpy._ops.elementwise import nary, unary
-from dfpy._ops.pointwise import DIV, MUL, SQUARED_ERROR, SUB
+from dfpy._ops.pointwise import DIV, SQUARED_ERROR
 from dfpy._ops.views import Sum, cast, spread
 
 Axes: TypeAlias = tuple[int, ...]
@@ -19,13 +19,12 @@ _WINS = nary("max", lambda x, best: where(equal(x, best) | is_nan(x), 1, 0))
 _IF_WINS = nary("max", lambda share, wins: where(wins > 0, share, 0))
 _FINITE_OR_ZERO = unary("logsumexp", lambda x: where(abs(x) < math.inf, x, 0))
 _WEIGHT = nary("logsumexp", lambda x, top: exp(x - top), lambda g, y, x, top: (g * y, 0))
-# These two take the limit 0 where the chain rule would multiply 0 by infinity.
+# This takes the limit 0 where the chain rule would multiply 0 by infinity.
 _LOG_PLUS = nary(
     "logsumexp",
     lambda total, top: log(total) + top,
     lambda g, y, total, top: (where(equal(total, 0), 0, g / total), 0),
 )
-_ROOT = unary("std", sqrt, lambda g, y, x: where(equal(y, 0), 0, g / (2 * y)))
 
 
 @final
@@ -41,7 +40,7 @@ class Mean(Op):
     def backward(
         self, emit: Emit, upstream: Value, saved: None, wanted: tuple[bool, ...]
     ) -> Sequence[Value]:
-        count = Number(float(_count(self.before, self.axes)), upstream.device)
+        count = Number(float(group_size(self.before, self.axes)), upstream.device)
         return (spread(emit, emit(DIV, upstream, count), self.before, self.axes),)
 
 
@@ -85,27 +84,11 @@ def mean_squared_error(emit: Emit, a: Value, b: Value, axes: Axes) -> Value:
     return cast(emit, mean(emit, squares, axes), a.data.dtype)
 
 
-def variance(emit: Emit, x: Value, axes: Axes, correction: float, *, root: bool) -> Value:
-    def centre(run: Emit, of: Value) -> Value:
-        return spread(run, mean(run, of, axes), x.data.shape, axes)
-
-    # Float64 holds the square of any narrower float. Its own mean rounds, so it is centred twice.
-    wide = cast(emit, x, F64._numpy)
-    if wide is x:
-        wide = emit(SUB, x, centre(as_constant, x))
-    result = mean_squared_error(emit, wide, centre(emit, wide), axes)
-    if correction:
-        count = _count(x.data.shape, axes)
-        factor = count / (count - correction) if count > correction else math.nan
-        result = emit(MUL, result, Number(factor, x.device))
-    return cast(emit, emit(_ROOT, result) if root else result, x.data.dtype)
-
-
 def logsumexp(emit: Emit, x: Value, axes: Axes) -> Value:
     shape = x.data.shape
     wide = cast(emit, x, computing_type(x.data.dtype))
     # The result does not depend on the shift, so the shift is a constant.
-    if _count(shape, axes):
+    if group_size(shape, axes):
         top = as_constant(_FINITE_OR_ZERO, as_constant(Extreme("max", axes), wide))
     else:
         top = total(as_constant, wide, axes)
@@ -113,5 +96,5 @@ def logsumexp(emit: Emit, x: Value, axes: Axes) -> Value:
     return cast(emit, emit(_LOG_PLUS, total(emit, weights, axes), top), x.data.dtype)
 
 
-def _count(shape: Shape, axes: Axes) -> int:
+def group_size(shape: Shape, axes: Axes) -> int:
     return math.prod([shape[axis] for axis in axes])

@@ -6,16 +6,22 @@ from typing import Final, final
 from dfpy._autodiff.op import Emit, Op, as_constant
 from dfpy._autodiff.value import Number, Operand, Value
 from dfpy._devices.interface import Array, Backend
-from dfpy._expressions.nodes import exp
+from dfpy._dtypes import computing_type
+from dfpy._expressions.nodes import exp, where
 from dfpy._ops.elementwise import nary
 from dfpy._ops.matmul import as_rows
-from dfpy._ops.pointwise import MUL
+from dfpy._ops.pointwise import MUL, NE
 from dfpy._ops.reductions import total
-from dfpy._ops.views import reshape, spread, swap_axes
+from dfpy._ops.views import cast, reshape, spread, swap_axes
 
 _SOFTMAX_GRADIENT = nary("gradient of softmax", lambda g, y, average: y * (g - average))
 _LOG_SOFTMAX_GRADIENT = nary("gradient of log_softmax", lambda g, y, g_sum: g - exp(y) * g_sum)
-_LOSS_GRADIENT = nary("gradient of cross_entropy", lambda p, hot, g, rows: (p - hot) * g / rows)
+_SMOOTHED = nary("cross_entropy", lambda hot, smoothing, floor: hot * (1 - smoothing) + floor)
+_IF_KEPT = nary("cross_entropy", lambda x, kept: where(kept, x, 0))
+_LOSS_GRADIENT = nary(
+    "gradient of cross_entropy",
+    lambda p, target, g, rows: (p - target) * g / where(rows < 1, 1, rows),
+)
 
 
 @final
@@ -35,6 +41,9 @@ class _Softmax(Op):
     def backward(
         self, emit: Emit, upstream: Value, saved: Value, wanted: tuple[bool, ...]
     ) -> Sequence[Value]:
+        if emit is as_constant:
+            fused = saved.device.softmax_gradient(upstream.data, saved.data, log=self.log)
+            return (Value(fused, saved.device),)
         shape, last = saved.data.shape, (saved.data.ndim - 1,)
         terms = upstream if self.log else emit(MUL, upstream, saved)
         sums = spread(emit, total(emit, terms, last), shape, last)
@@ -47,8 +56,13 @@ class _Softmax(Op):
 class _CrossEntropy(Op):
     name = "cross_entropy"
 
+    def __init__(self, ignored: int | None, smoothing: float) -> None:
+        self.ignored, self.smoothing = ignored, smoothing
+
     def forward(self, device: Backend, operands: Sequence[Array]) -> Array:
-        return device.cross_entropy(*operands)
+        return device.cross_entropy(
+            *operands, ignore_index=self.ignored, label_smoothing=self.smoothing
+        )
 
     def save(self, operands: Sequence[Operand], result: Value) -> Sequence[Operand]:
         return operands
@@ -59,26 +73,49 @@ class _CrossEntropy(Op):
         logits, labels = saved
         device = logits.device
         if emit is as_constant:
-            fused = device.cross_entropy_gradient(upstream.data, logits.data, labels.data)
+            fused = device.cross_entropy_gradient(
+                upstream.data,
+                logits.data,
+                labels.data,
+                ignore_index=self.ignored,
+                label_smoothing=self.smoothing,
+            )
             return Value(fused, device), None
-        rows, classes = logits.data.shape
-        gradient = emit(
-            _LOSS_GRADIENT,
-            emit(_SOFTMAX[False], logits),
-            Value(device.one_hot(labels.data, classes, logits.data.dtype), device),
-            spread(emit, upstream, (rows, classes), (0, 1)),
-            Number(float(rows), device),
-        )
-        return gradient, None
+        shape, dtype = logits.data.shape, logits.data.dtype
+        wide = computing_type(dtype)  # F16 cannot count far
+        logits, upstream = cast(emit, logits, wide), cast(emit, upstream, wide)
+        targets = Value(device.one_hot(labels.data, shape[1], wide), device)
+        if self.smoothing:
+            shares = self.smoothing, self.smoothing / max(shape[1], 1)
+            targets = as_constant(_SMOOTHED, targets, *[Number(each, device) for each in shares])
+        rows: Operand = Number(float(shape[0]), device)
+        upstream = spread(emit, upstream, shape, (0, 1))
+        if self.ignored is not None:
+            kept = as_constant(NE, labels, Number(self.ignored, device))
+            count = total(as_constant, cast(as_constant, kept, wide), (0,))
+            rows = spread(as_constant, count, shape, (0, 1))
+            kept = spread(as_constant, kept, shape, (1,))
+            # An ignored row may hold anything, even NaN.
+            logits, upstream = emit(_IF_KEPT, logits, kept), emit(_IF_KEPT, upstream, kept)
+        gradient = emit(_LOSS_GRADIENT, emit(_SOFTMAX[False], logits), targets, upstream, rows)
+        return cast(emit, gradient, dtype), None
 
 
 _SOFTMAX: Final = {log: _Softmax(log=log) for log in (False, True)}
-_CROSS_ENTROPY: Final = _CrossEntropy()
 
 
 def softmax(emit: Emit, x: Value, axis: int, *, log: bool) -> Value:
     return swap_axes(emit, emit(_SOFTMAX[log], swap_axes(emit, x, axis, -1)), axis, -1)
 
 
-def cross_entropy(emit: Emit, logits: Value, labels: Value) -> Value:
-    return emit(_CROSS_ENTROPY, as_rows(emit, logits), reshape(emit, labels, (labels.data.size,)))
+def cross_entropy(
+    emit: Emit,
+    logits: Value,
+    labels: Value,
+    *,
+    ignore_index: int | None = None,
+    label_smoothing: float = 0.0,
+) -> Value:
+    """The caller checks that `ignore_index` fits I64, and that `label_smoothing` is in [0, 1]."""
+    op = _CrossEntropy(ignore_index, label_smoothing)
+    return emit(op, as_rows(emit, logits), reshape(emit, labels, (labels.data.size,)))

@@ -1,6 +1,6 @@
 """Shape rules of arithmetic, products, reductions, layers and losses."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from dfpy._errors import ShapeError
 from dfpy._shapes.axes import MAX_RANK
@@ -91,6 +91,38 @@ def check_not_empty(operation: str, shape: Sequence[Dim], axes: Sequence[int]) -
         raise ShapeError(
             f"{operation}: shape {show(shape)} has no element to pick along an empty axis. "
             "Check for empty input first."
+        )
+
+
+def along_axes(
+    operation: str, shape: Sequence[Dim], axes: Sequence[int], operands: Mapping[str, Sequence[Dim]]
+) -> None:
+    """Each of the named operands has an element for each place along `axes`."""
+    wanted = tuple([shape[axis] for axis in axes])
+    for name, given in operands.items():
+        if shapes_differ(tuple(given), wanted):
+            raise ShapeError(
+                f"{operation}: {name} has shape {show(given)}, and the input {show(shape)}. "
+                f"Give it the shape {show(wanted)}, the sizes of the axes {tuple(axes)}."
+            )
+
+
+def batch_norm(operation: str, shape: Sequence[Dim], operands: Mapping[str, Sequence[Dim]]) -> None:
+    """`operands` has the shapes of those of "mean", "var", "weight" and "bias" that are given."""
+    if len(shape) < 2:
+        raise ShapeError(
+            f"{operation}: needs (N, C), (N, C, L) or (N, C, H, W), got {show(shape)}. "
+            "Add a batch axis with reshape."
+        )
+    along_axes(operation, shape, (1,), operands)
+    if ("mean" in operands) != ("var" in operands):
+        raise ShapeError(
+            f"{operation}: got only one of mean and var. Pass both, or neither to use the batch's."
+        )
+    if "mean" not in operands and all(size == 1 for size in (shape[0], *shape[2:])):
+        raise ShapeError(
+            f"{operation}: shape {show(shape)} has one sample of each channel, too few for batch "
+            "statistics. Use a larger batch, or given statistics."
         )
 
 

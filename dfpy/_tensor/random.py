@@ -4,6 +4,9 @@ import os
 
 import numpy as np
 
+from dfpy._devices.interface import Array, Backend
+from dfpy._devices.interface.random import KEY_WORDS
+from dfpy._dtypes import I64
 from dfpy._errors import ArgumentError
 from dfpy._tensor.types import Seed
 
@@ -24,6 +27,11 @@ def generator(operation: str, rng: Seed | None) -> "np.random.Generator":
     if _default is None:
         _default = np.random.default_rng()
     return _default
+
+
+def draw_key(source: "np.random.Generator", device: Backend) -> Array:
+    """All that one random operation takes from a generator, however many numbers it makes."""
+    return device.from_host(source.integers(1 << 32, size=KEY_WORDS), I64._numpy)
 
 
 def _make(operation: str, rng: Seed) -> "np.random.Generator":

@@ -1,19 +1,20 @@
 """The five tensor classes and their constructors. Their signatures are in `ranks.pyi`."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, Generic, Literal
+from typing import Any, ClassVar, Generic
 
 from dfpy import _refusals
 from dfpy._autodiff.value import Value, leaf
 from dfpy._devices import resolve
 from dfpy._devices.interface import Device, Shape
+from dfpy._devices.interface.random import Distribution
 from dfpy._dtypes import F32, DType, to_numpy
 from dfpy._errors import ShapeError
 from dfpy._shapes import rules
 from dfpy._shapes.axes import check_sizes, read_sizes
 from dfpy._tensor.conversion import read_numbers
 from dfpy._tensor.core import CLASS_OF_RANK, as_element, wrap
-from dfpy._tensor.random import generator
+from dfpy._tensor.random import draw_key, generator
 from dfpy._tensor.tensor import Tensor
 from dfpy._tensor.types import A, B, C, D, E, H, S, Scalar, Seed
 
@@ -101,7 +102,7 @@ class _Ranked(Tensor[S, H, E]):
     def _drawn(
         cls,
         method: str,
-        distribution: Literal["normal", "uniform"],
+        distribution: Distribution,
         sizes: Shape,
         rng: Seed | None,
         dtype: type[DType],
@@ -111,8 +112,8 @@ class _Ranked(Tensor[S, H, E]):
         storage, backend = to_numpy(name, dtype), resolve(name, device)
         if storage.kind != "f":
             raise _refusals.needs_floats(name, dtype.__name__)
-        data = backend.random(distribution, cls._shape(name, sizes), storage, generator(name, rng))
-        return wrap(leaf(data, backend))
+        shape, key = cls._shape(name, sizes), draw_key(generator(name, rng), backend)
+        return wrap(leaf(backend.random(distribution, shape, storage, key), backend))
 
     @classmethod
     def _shape(cls, operation: str, sizes: Shape) -> Shape:

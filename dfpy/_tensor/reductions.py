@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, cast, overload
 
 from dfpy._autodiff.op import Emit
 from dfpy._autodiff.value import Value
-from dfpy._dtypes import F64, I64
+from dfpy._dtypes import F64, I64, Bool
 from dfpy._ops import reductions
 from dfpy._ops.reductions import Axes
 from dfpy._ops.softmax import softmax
+from dfpy._ops.standardizing import dispersion
 from dfpy._ops.views import reshape
 from dfpy._shapes import rules
 from dfpy._shapes.axes import one_axis, some_axes
@@ -118,6 +119,22 @@ class Reductions(Core[S, H, E]):
         """The position of the first smallest element along `axis`, or among all. Only borrows."""
         return self._find("min", axis, keepdims)
 
+    @overload
+    def any(self) -> Tensor0D[NoneTape, Bool]: ...
+    @overload
+    def any(self, axis: Axis = None, *, keepdims: bool = False) -> Tensor[Any, NoneTape, Bool]: ...
+    def any(self, axis: Axis = None, *, keepdims: bool = False) -> Tensor[Any, NoneTape, Bool]:
+        """Whether some element of a mask is true, along `axis` or among all. Only borrows."""
+        return self._test("any", axis, keepdims)
+
+    @overload
+    def all(self) -> Tensor0D[NoneTape, Bool]: ...
+    @overload
+    def all(self, axis: Axis = None, *, keepdims: bool = False) -> Tensor[Any, NoneTape, Bool]: ...
+    def all(self, axis: Axis = None, *, keepdims: bool = False) -> Tensor[Any, NoneTape, Bool]:
+        """Whether every element of a mask is true, along `axis` or among all. Only borrows."""
+        return self._test("all", axis, keepdims)
+
     def softmax(self, axis: int = -1) -> Self:
         """exp(x), scaled to sum to 1 along `axis`. A row that is all -inf gives zeros."""
         return self._softmax("softmax", axis)
@@ -154,6 +171,16 @@ class Reductions(Core[S, H, E]):
             found = device.arg_reduce(which, data, axes[0])
         return wrap(Value(device.reshape(found, rules.reduce(data.shape, axes, keepdims)), device))
 
+    def _test(self, name: str, axis: Axis, keepdims: bool) -> Tensor[Any, NoneTape, Bool]:
+        mask = self._matching(name, self._value, Bool)
+        data, device = mask.data, mask.device
+        axes = some_axes(name, data.shape, axis)
+        shape = rules.reduce(data.shape, axes, keepdims)
+        if not data.size:
+            return wrap(Value(device.full(shape, name == "all", data.dtype), device))
+        found = device.reduce("min" if name == "all" else "max", data, axes)
+        return wrap(Value(device.reshape(found, shape), device))
+
     def _softmax(self, name: str, axis: int) -> Self:
         emit = self._own(name)
         x = self._floats(name)
@@ -168,4 +195,4 @@ def _extreme(which: Literal["max", "min"], emit: Emit, x: Value, axes: Axes) -> 
 
 def _variance(name: str, correction: float) -> Callable[[Emit, Value, Axes], Value]:
     amount = as_element(name, correction, F64._numpy)
-    return partial(reductions.variance, correction=amount, root=name == "std")
+    return partial(dispersion, correction=amount, root=name == "std")

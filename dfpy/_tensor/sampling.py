@@ -1,8 +1,44 @@
 """Methods that draw random numbers."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Self, cast
+
+from dfpy._ops import sampling
 from dfpy._tensor.core import Core
-from dfpy._tensor.types import E, H, S
+from dfpy._tensor.random import draw_key, generator
+from dfpy._tensor.settings import read_setting
+from dfpy._tensor.types import E, H, NoneTape, S, Scalar, Seed
+
+if TYPE_CHECKING:
+    from dfpy._tensor.tensor import Tensor
 
 
 class Sampling(Core[S, H, E]):
     __slots__ = ()
+
+    def dropout(
+        self, p: float = 0.5, *, rng: Seed | None = None, training: bool | None = None
+    ) -> Self:
+        """Make each element 0 with probability `p`, and divide the others by 1 - p.
+
+        Unless `training` says otherwise, it drops only on a tape begun by `trace()`, and
+        elsewhere passes its input through.
+        """
+        emit, x = self._own("dropout"), self._floats("dropout")
+        probability, source = read_setting("dropout", "p", p, most=1), generator("dropout", rng)
+        if probability and (self._is_training if training is None else training):
+            x = emit(sampling.Dropout(probability, draw_key(source, x.device)), x)
+        return cast("Self", self._pass_on("dropout", x))
+
+    def sample_gamma(
+        self, scale: Tensor[S, NoneTape, E] | Scalar = 1, *, rng: Seed | None = None
+    ) -> Self:
+        """Gamma samples with these concentrations, differentiable in them and in `scale`.
+
+        A concentration that is not positive and finite, or a negative scale, gives NaN.
+        """
+        name = "sample_gamma"
+        emit, x, scales = self._own(name), self._floats(name), self._alike(name, scale)
+        key = draw_key(generator(name, rng), x.device)
+        return cast("Self", self._pass_on(name, sampling.sample_gamma(emit, x, scales, key)))

@@ -1,29 +1,71 @@
 """Losses that are worth a pass of their own."""
 
+from typing import Any
+
 from dfpy._devices.array_module.storage import ArrayStorage, quiet
 from dfpy._devices.interface import Array
-from dfpy._dtypes import computing_type
+from dfpy._dtypes import F64, computing_type
 from dfpy._errors import OutOfRangeError
 
 
 class ArrayLosses(ArrayStorage):
-    def cross_entropy(self, logits: Array, labels: Array) -> Array:
-        check_labels(labels, logits.shape[1])
+    @quiet
+    def cross_entropy(
+        self,
+        logits: Array,
+        labels: Array,
+        *,
+        ignore_index: int | None = None,
+        label_smoothing: float = 0.0,
+    ) -> Array:
+        check_labels(labels, logits.shape[1], ignore_index)
         scores = self.softmax(self._array(logits, computing_type(logits.dtype)), log=True)
-        picked = scores[self._xp.arange(len(labels)), labels]
-        return self.copy(self.reduce("mean", -picked, (0,)), logits.dtype)
+        if ignore_index is None:
+            losses = self._losses(scores, labels, label_smoothing)
+            return self.copy(self.reduce("mean", losses, (0,)), logits.dtype)
+        if not logits.size:  # every label is ignored, or the check would have failed
+            return self.full((), 0, logits.dtype)
+        xp, kept = self._xp, labels != ignore_index
+        losses = self._losses(scores, xp.where(kept, labels, 0), label_smoothing)
+        shares = xp.where(kept, self._array(losses, F64._numpy) / kept.sum(), 0)
+        return self.copy(self.reduce("sum", shares, (0,)), logits.dtype)
 
     @quiet
-    def cross_entropy_gradient(self, upstream: Array, logits: Array, labels: Array) -> Array:
-        dtype = computing_type(logits.dtype)
+    def cross_entropy_gradient(
+        self,
+        upstream: Array,
+        logits: Array,
+        labels: Array,
+        *,
+        ignore_index: int | None = None,
+        label_smoothing: float = 0.0,
+    ) -> Array:
+        xp, dtype, classes = self._xp, computing_type(logits.dtype), logits.shape[1]
         excess = self.softmax(self._array(logits, dtype), log=False)
-        excess[self._xp.arange(len(labels)), labels] -= 1
-        excess *= self._array(upstream, dtype) / len(labels)
+        excess -= labels[:, None] == xp.arange(classes)
+        if label_smoothing and classes:
+            excess += label_smoothing * ((labels[:, None] == xp.arange(classes)) - 1 / classes)
+        if ignore_index is None:
+            excess *= self._array(upstream, dtype) / len(labels)
+        else:
+            kept = labels[:, None] != ignore_index
+            excess = xp.where(kept, excess * (self._array(upstream, dtype) / kept.sum()), 0)
         return self._array(excess, logits.dtype)
 
+    def _losses(self, scores: Array, labels: Array, smoothing: float) -> Array:
+        """A term with no weight is left out, since it may be infinite."""
+        losses: Any = 0
+        if smoothing < 1:
+            losses = (smoothing - 1) * scores[self._xp.arange(len(labels)), labels]
+        if smoothing > 0:
+            losses = losses - smoothing * self.reduce("mean", scores, (1,))
+        return self._array(losses, scores.dtype)
 
-def check_labels(labels: Array, classes: int) -> None:
+
+def check_labels(labels: Array, classes: int, ignore_index: int | None = None) -> None:
     outside = labels[(labels < 0) | (labels >= classes)]
+    if ignore_index is not None:
+        outside = outside[outside != ignore_index]
     if outside.size:
         raise OutOfRangeError(
             f"cross_entropy: label {outside[0]} is out of range for {classes} classes. "

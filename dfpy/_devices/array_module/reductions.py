@@ -1,15 +1,18 @@
 """Work along axes."""
 
 import math
-from typing import Literal
+from typing import Final, Literal
 
-from dfpy._devices.array_module.storage import ArrayStorage, quiet
+from dfpy._devices.array_module.moments import ArrayMoments
+from dfpy._devices.array_module.storage import quiet
 from dfpy._devices.interface import Array, Reduction
 from dfpy._dtypes import F64, I64, computing_type
 from dfpy._shapes import rules
 
+_HEADROOM: Final = 2.0**64  # no sum of floats overflows once they are divided by this
 
-class ArrayReductions(ArrayStorage):
+
+class ArrayReductions(ArrayMoments):
     @quiet
     def reduce(self, reduction: Reduction, array: Array, axes: tuple[int, ...]) -> Array:
         shape = rules.reduce(array.shape, axes, keepdims=False)
@@ -20,8 +23,12 @@ class ArrayReductions(ArrayStorage):
             array.sum(axes, wide, result)
         else:
             getattr(array, reduction)(axes, result)
-        if reduction == "mean":
-            result /= math.prod([array.shape[axis] for axis in axes])
+        divisor = math.prod([array.shape[axis] for axis in axes]) if reduction == "mean" else 1
+        if divisor != 1:
+            result /= divisor
+        if is_sum and array.dtype == F64._numpy:
+            rescaled = (array / _HEADROOM).sum(axes) / divisor * _HEADROOM
+            result[...] = self._xp.where(self._xp.isfinite(result), result, rescaled)
         return result if wide == array.dtype else self.copy(result, array.dtype)
 
     def arg_reduce(self, reduction: Literal["max", "min"], array: Array, axis: int) -> Array:
@@ -40,3 +47,9 @@ class ArrayReductions(ArrayStorage):
         weights = xp.exp(shifted)
         total = xp.where(masked, 1, weights.sum(-1, F64._numpy, keepdims=True))
         return self.copy(shifted - xp.log(total) if log else weights / total, array.dtype)
+
+    @quiet
+    def softmax_gradient(self, upstream: Array, result: Array, *, log: bool) -> Array:
+        g, y = (self._array(each, computing_type(result.dtype)) for each in (upstream, result))
+        total = (g if log else g * y).sum(-1, F64._numpy, keepdims=True)
+        return self.copy(g - self._xp.exp(y) * total if log else y * (g - total), result.dtype)

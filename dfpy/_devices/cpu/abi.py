@@ -39,6 +39,16 @@ SUM: Final = 0
 MAX: Final = 1
 MIN: Final = 2
 
+# What `kernels.distances` computes.
+SQUARES: Final = 0
+PRODUCTS: Final = 1
+FIRST_MATCH: Final = 2
+
+# What `kernels.random` computes.
+UNIFORM: Final = 0
+NORMAL: Final = 1
+DROPOUT: Final = 2
+
 # What `kernels.softmax` computes.
 PROBABILITIES: Final = 0
 LOG_PROBABILITIES: Final = 1

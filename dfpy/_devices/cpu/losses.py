@@ -10,15 +10,36 @@ from dfpy._devices.interface import Array
 
 
 class CpuLosses(CpuReductions):
-    def cross_entropy(self, logits: Array, labels: Array) -> Array:
+    def cross_entropy(
+        self,
+        logits: Array,
+        labels: Array,
+        *,
+        ignore_index: int | None = None,
+        label_smoothing: float = 0.0,
+    ) -> Array:
         if not is_for_kernel(logits):
-            return super().cross_entropy(logits, labels)
-        loss = self._reduce_adjacent("mean", self._by_rows(abi.LOSSES, logits, labels), (0,))
+            return super().cross_entropy(
+                logits, labels, ignore_index=ignore_index, label_smoothing=label_smoothing
+            )
+        shares = self._by_rows(abi.LOSSES, logits, labels, ignore_index, label_smoothing)
+        loss = self._in_stages("sum", shares, (0,))
         if math.isnan(loss):
-            check_labels(labels, logits.shape[1])
+            check_labels(labels, logits.shape[1], ignore_index)
         return loss
 
-    def cross_entropy_gradient(self, upstream: Array, logits: Array, labels: Array) -> Array:
+    def cross_entropy_gradient(
+        self,
+        upstream: Array,
+        logits: Array,
+        labels: Array,
+        *,
+        ignore_index: int | None = None,
+        label_smoothing: float = 0.0,
+    ) -> Array:
         if not is_for_kernel(logits):
-            return super().cross_entropy_gradient(upstream, logits, labels)
-        return self._by_rows(abi.LOSS_GRADIENT, logits, labels, float(upstream) / len(labels))
+            return super().cross_entropy_gradient(
+                upstream, logits, labels, ignore_index=ignore_index, label_smoothing=label_smoothing
+            )
+        kind = abi.LOSS_GRADIENT
+        return self._by_rows(kind, logits, labels, ignore_index, label_smoothing, upstream)

@@ -7,8 +7,27 @@ from dfpy._devices.interface.arrays import Array
 
 class Losses(ABC):
     @abstractmethod
-    def cross_entropy(self, logits: Array, labels: Array) -> Array:
-        """The mean over a matrix's rows. A label out of range raises `OutOfRangeError`."""
+    def cross_entropy(
+        self,
+        logits: Array,
+        labels: Array,
+        *,
+        ignore_index: int | None = None,
+        label_smoothing: float = 0.0,
+    ) -> Array:
+        """The mean over a matrix's rows whose label is not `ignore_index`, or 0 if it is in all.
+
+        `label_smoothing` is the share of each target that is spread over all classes. A label out
+        of range raises `OutOfRangeError`.
+        """
 
     @abstractmethod
-    def cross_entropy_gradient(self, upstream: Array, logits: Array, labels: Array) -> Array: ...
+    def cross_entropy_gradient(
+        self,
+        upstream: Array,
+        logits: Array,
+        labels: Array,
+        *,
+        ignore_index: int | None = None,
+        label_smoothing: float = 0.0,
+    ) -> Array: ...

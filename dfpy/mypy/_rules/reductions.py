@@ -33,6 +33,14 @@ def position(call: Call) -> Type:
     return _reduced(call, replace(call.receiver, tape=call.no_tape, dtype=dtype))
 
 
+@method("any", "all")
+def truth(call: Call) -> Type:
+    dtype = call.instance("dfpy._dtypes.Bool")
+    call.fallback = _reduced(call, replace(call.receiver, tape=call.no_tape, dtype=dtype))
+    call.check_dtype(call.receiver, "Bool")
+    return call.fallback
+
+
 @method("softmax", "log_softmax")
 def softmax(call: Call) -> Type:
     x, axis = call.receiver, call.size("axis", -1)

@@ -1,8 +1,4 @@
-"""Reductions over the middle axis of a contiguous (outer, length, inner) array.
-
-Sums are accumulated in float64. A long axis is cut into chunks by its length alone, so the result
-does not depend on the number of threads.
-"""
+"""Sums, maxima and minima of the groups that `groups` describes. Sums are made in float64."""
 
 from __future__ import annotations
 
@@ -10,6 +6,8 @@ import math
 from typing import Final
 
 import numpy as np
+from llvmlite import ir
+from numba import types
 
 from dfpy._devices.cpu.abi import MAX, SUM
 from dfpy._devices.cpu.kernels.compiler import (
@@ -19,10 +17,26 @@ from dfpy._devices.cpu.kernels.compiler import (
     helper,
     reordering_helper,
 )
-from dfpy._devices.cpu.kernels.intrinsics import doubles, maximum, minimum, shift
-from dfpy._devices.cpu.kernels.sharing import ceil_div, share
+from dfpy._devices.cpu.kernels.groups import (
+    COLUMNS,
+    as_columns,
+    count_pieces,
+    locate,
+    rows_at_once,
+)
+from dfpy._devices.cpu.kernels.intrinsics import (
+    doubles,
+    item_size,
+    maximum,
+    minimum,
+    pointer_to,
+    shift,
+)
+from dfpy._devices.cpu.kernels.sharing import share
 
-_BLOCK_COLUMNS: Final = 1024
+_HEADROOM: Final = 2.0**64  # no sum of floats overflows once they are divided by this
+
+_singles = pointer_to(types.float32, ir.FloatType())
 
 
 def run(
@@ -35,52 +49,57 @@ def run(
     inner: int,
     chunks: int,
     divisor: float,
+    factor: float,
+    out_size: int,
     source: FloatArray,
-    out: FloatArray,
-    partials: DoubleArray,
+    out: DoubleArray,
 ) -> None:
-    """Fills `out` if there is one chunk, and otherwise `partials`, (outer, chunks, inner)."""
-    totals = doubles(scratch)
-    column_blocks = ceil_div(inner, _BLOCK_COLUMNS)
-    first, last = share(outer * chunks * column_blocks, task, tasks, 1)
+    """`out` holds floats of `out_size` bytes. A sum is divided by `divisor`, then multiplied."""
+    totals, bests, spare = (
+        doubles(scratch),
+        shift(scratch, 2 * COLUMNS),
+        shift(scratch, 3 * COLUMNS),
+    )
+    first, last = share(count_pieces(outer, length, inner, chunks), task, tasks, 1)
     for piece in range(first, last):
-        row, column, start, stop = piece, 0, 0, length
-        if column_blocks > 1:
-            row, column = piece // column_blocks, piece % column_blocks * _BLOCK_COLUMNS
-        batch = row
-        if chunks > 1:
-            batch = row // chunks
-            start, stop = share(length, row % chunks, chunks, 1)
-        values = shift(source.data, (batch * length + start) * inner + column)
-        count = min(_BLOCK_COLUMNS, inner - column)
-        if inner > 1:
-            _reduce_columns(kind, values, stop - start, inner, count, totals)
-        elif kind == SUM:
-            totals[0] = row_sum(values, stop - start)
-        elif kind == MAX:
-            totals[0] = row_max(values, stop - start)
-        else:
-            totals[0] = _row_min(values, stop - start)
-        for j in range(count):
-            if chunks > 1:
-                partials.data[row * inner + column + j] = totals[j]
+        element, _, _, result, rows, count = locate(piece, outer, length, inner, chunks)
+        values = as_columns(shift(source.data, element), rows, count, inner, spare)
+        step = max(inner, count)
+        if step == 1:
+            if kind == SUM:
+                totals[0] = row_sum(values, rows)
             else:
-                out.data[row * inner + column + j] = totals[j] / divisor
+                totals[0] = row_max(values, rows) if kind == MAX else _row_min(values, rows)
+        elif kind == SUM:
+            _add_columns(values, rows, step, count, totals)
+        else:
+            _compare_columns(kind, values, rows, step, count, bests)
+            for j in range(count):
+                totals[j] = bests[j]
+        if kind == SUM:
+            _scale(values, rows, step, count, divisor, factor, totals)
+        if out_size == 4:
+            for j in range(count):
+                _singles(out.data)[result + j] = totals[j]
+        else:
+            for j in range(count):
+                out.data[result + j] = totals[j]
+
+
+@reordering_helper
+def plus(total: float, term: float) -> float:
+    """A loop's running sum, which may be vectorised while its terms are computed as written."""
+    return total + term
 
 
 @helper
 def row_sum(values: Floats, count: int) -> float:
     total = 0.0
-    for start in range(0, count, _BLOCK_COLUMNS):  # short running sums lose less
-        total += _short_sum(shift(values, start), min(_BLOCK_COLUMNS, count - start))
-    return total
-
-
-@reordering_helper
-def _short_sum(values: Floats, count: int) -> float:
-    total = 0.0
-    for i in range(count):
-        total += values[i]
+    for start in range(0, count, COLUMNS):  # short running sums lose less
+        block, part = shift(values, start), 0.0
+        for i in range(min(COLUMNS, count - start)):
+            part = plus(part, np.float64(block[i]))
+        total += part
     return total
 
 
@@ -101,19 +120,52 @@ def _row_min(values: Floats, count: int) -> float:
 
 
 @helper
-def _reduce_columns(
-    kind: int, values: Floats, rows: int, step: int, count: int, totals: Floats
-) -> None:
-    for j in range(count):
-        totals[j] = 0.0 if kind == SUM else -math.inf if kind == MAX else math.inf
-    for i in range(rows):
+def _add_columns(values: Floats, rows: int, step: int, count: int, totals: Floats) -> None:
+    together = rows_at_once(rows, count, step)
+    for j in range(together * count):
+        totals[j] = 0.0
+    for i in range(0, rows, together):
         row = shift(values, i * step)
-        if kind == SUM:
-            for j in range(count):
-                totals[j] += row[j]
-        elif kind == MAX:
-            for j in range(count):
-                totals[j] = maximum(totals[j], np.float64(row[j]))
-        else:
-            for j in range(count):
-                totals[j] = minimum(totals[j], np.float64(row[j]))
+        for j in range(min(together, rows - i) * count):
+            totals[j] += row[j]
+    for j in range(together * count - 1, count - 1, -1):
+        totals[j - count] += totals[j]
+
+
+@helper
+def _compare_columns(
+    kind: int, values: Floats, rows: int, step: int, count: int, bests: Floats
+) -> None:
+    together = rows_at_once(rows, count, step)
+    for j in range(together * count):
+        bests[j] = values[j]
+    for i in range(together, rows, together):
+        _compare(kind, shift(values, i * step), min(together, rows - i) * count, bests)
+    for i in range(1, together):
+        _compare(kind, shift(bests, i * count), count, bests)
+
+
+@helper
+def _compare(kind: int, row: Floats, count: int, bests: Floats) -> None:
+    if kind == MAX:
+        for j in range(count):
+            bests[j] = maximum(bests[j], row[j])
+    else:
+        for j in range(count):
+            bests[j] = minimum(bests[j], row[j])
+
+
+@helper
+def _scale(
+    values: Floats, rows: int, step: int, count: int, divisor: float, factor: float, totals: Floats
+) -> None:
+    """A float64 column whose sum overflowed is added again, in a larger unit."""
+    if divisor != 1 or factor != 1:
+        for j in range(count):
+            totals[j] = totals[j] / divisor * factor
+    for j in range(count if item_size(values) == 8 else 0):
+        if not abs(totals[j]) < math.inf:
+            total = 0.0
+            for i in range(rows):
+                total += values[i * step + j] / _HEADROOM
+            totals[j] = total / divisor * factor * _HEADROOM

@@ -5,10 +5,12 @@ from __future__ import annotations
 import math
 from typing import Final
 
+import numpy as np
+
 from dfpy._devices.cpu.abi import LOG_PROBABILITIES, LOSS_GRADIENT, LOSSES, PROBABILITIES
 from dfpy._devices.cpu.kernels.compiler import FloatArray, Floats, IntArray, helper
 from dfpy._devices.cpu.kernels.intrinsics import address, call_address, doubles, shift, words
-from dfpy._devices.cpu.kernels.reduce import row_max, row_sum
+from dfpy._devices.cpu.kernels.reduce import plus, row_max, row_sum
 from dfpy._devices.cpu.kernels.sharing import share
 
 # Short rows are exponentiated together, this many elements at a time, to fill the registers.
@@ -25,15 +27,26 @@ def run(
     source: FloatArray,
     out: FloatArray,
     labels: IntArray,
-    scale: float,
+    ignores: int,
+    ignored: int,
+    smoothing: float,
+    upstream: FloatArray,
 ) -> None:
-    """`exp` is that function's vector loop. A label out of range gives its row a loss of NaN."""
+    """`exp` is that function's vector loop.
+
+    A row's loss is its share of the mean: NaN for a label out of range, and 0 for the label
+    `ignored` if the kernel `ignores` one.
+    """
     length = source.shape[source.rank - 1]
     tops, spare = scratch, shift(scratch, _BLOCK)
     totals = doubles(shift(spare, _BLOCK))
     table = words(shift(totals, _BLOCK))
     keeps_weights = kind in (PROBABILITIES, LOSS_GRADIENT)
     group = max(1, _BLOCK // length)
+    kept = rows
+    for row in range(rows if ignores else 0):
+        kept -= labels.data[row] == ignored
+    scale = upstream.data[0] / kept if kind == LOSS_GRADIENT else 1.0
 
     first, last = share(rows, task, tasks, 1)
     for row in range(first, last, group):
@@ -59,23 +72,87 @@ def run(
             logits = shift(values, i * length)
             label = labels.data[row + i] if kind in (LOSSES, LOSS_GRADIENT) else -1
             has_label = 0 <= label < length
+            is_ignored = ignores and label == ignored
             if kind == LOSSES:
-                loss = math.log(total) - (logits[label] - tops[i]) if has_label else math.nan
-                out.data[row + i] = loss
+                loss = math.nan
+                if has_label:
+                    target = _target(logits, length, label, smoothing, tops[i])
+                    loss = (math.log(total) - target) / kept
+                out.data[row + i] = 0.0 if is_ignored else loss
                 continue
             results = shift(out.data, (row + i) * length)
             if kind == LOG_PROBABILITIES:
                 spare[0] = math.log(total)  # rounds to the element type
                 _subtract(logits, tops[i], length, results)
                 _subtract(results, spare[0], length, results)
-                continue
-            labelled = results[label] if has_label else 0.0
-            spare[0] = scale / total
-            factor = spare[0]
-            for j in range(length):
-                results[j] *= factor
-            if has_label:
-                results[label] = (labelled - total) / total * scale
+            elif is_ignored:
+                for j in range(length):
+                    results[j] = 0
+            else:
+                labelled = results[label] if has_label else 0.0
+                spare[0], spare[1] = scale / total, scale * smoothing / length
+                factor, floor = spare[0], spare[1]
+                for j in range(length):
+                    results[j] = results[j] * factor - floor
+                if has_label:
+                    excess = (labelled - total) / total + smoothing * (1 - 1 / length)
+                    results[label] = excess * scale
+
+
+def gradient(
+    task: int,
+    tasks: int,
+    scratch: Floats,
+    kind: int,
+    exp: IntArray,
+    rows: int,
+    result: FloatArray,
+    out: FloatArray,
+    upstream: FloatArray,
+) -> None:
+    """From the `result` of `run`, for probabilities or their logarithms."""
+    length = result.shape[result.rank - 1]
+    table = words(shift(scratch, _BLOCK))
+    group = max(1, _BLOCK // length)
+    first, last = share(rows, task, tasks, 1)
+    for row in range(first, last, group):
+        count = min(group, last - row)
+        if kind == LOG_PROBABILITIES:
+            table[0] = address(shift(result.data, row * length))
+            table[1] = address(shift(out.data, row * length))
+            call_address(exp.data[0], table, count * length)
+        for at in range(row * length, (row + count) * length, length):
+            g, y, results = shift(upstream.data, at), shift(result.data, at), shift(out.data, at)
+            if kind == LOG_PROBABILITIES:
+                scratch[0] = row_sum(g, length)  # rounds to the element type
+                total = scratch[0]
+                for j in range(length):
+                    results[j] = g[j] - results[j] * total
+            else:
+                scratch[0] = _dot(g, y, length)
+                average = scratch[0]
+                for j in range(length):
+                    results[j] = y[j] * (g[j] - average)
+
+
+@helper
+def _target(logits: Floats, count: int, label: int, smoothing: float, top: float) -> float:
+    """The mean of the logits less `top`, weighted by the smoothed label."""
+    labelled = (1 - smoothing) * (np.float64(logits[label]) - top) if smoothing < 1 else 0.0
+    if smoothing == 0:
+        return labelled
+    part, others = smoothing / count, 0.0
+    for j in range(count):
+        others = plus(others, part * (np.float64(logits[j]) - top))
+    return labelled + others
+
+
+@helper
+def _dot(left: Floats, right: Floats, count: int) -> float:
+    total = 0.0
+    for j in range(count):
+        total = plus(total, np.float64(left[j] * right[j]))
+    return total
 
 
 @helper

@@ -1,0 +1,163 @@
+"""Reductions of each element's distance d from its group's centre, cut up as `groups` describes.
+
+SQUARES gives the sums of d and d^2; PRODUCTS, those of `other` and `other` * d; FIRST_MATCH, the
+first row that equals the centre or is NaN, and inf if there is none.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from dfpy._devices.cpu.abi import FIRST_MATCH, SQUARES
+from dfpy._devices.cpu.kernels.compiler import DoubleArray, FloatArray, Floats, helper
+from dfpy._devices.cpu.kernels.groups import (
+    COLUMNS,
+    SHORT,
+    as_columns,
+    count_pieces,
+    locate,
+    rows_at_once,
+)
+from dfpy._devices.cpu.kernels.intrinsics import doubles, item_size, shift
+from dfpy._devices.cpu.kernels.reduce import plus
+from dfpy._devices.cpu.kernels.sharing import share
+
+
+def run(
+    task: int,
+    tasks: int,
+    scratch: Floats,
+    kind: int,
+    outer: int,
+    length: int,
+    inner: int,
+    chunks: int,
+    source: FloatArray,
+    other: FloatArray,
+    centre: DoubleArray,
+    scale: DoubleArray,
+    firsts: DoubleArray,
+    seconds: DoubleArray,
+) -> None:
+    """Distances between float64 numbers are multiplied by `scale`. Narrower ones need none."""
+    ones, twos = doubles(scratch), shift(doubles(scratch), COLUMNS + 8)
+    wide_centres, wide_scales = shift(twos, COLUMNS + 8), shift(twos, 2 * COLUMNS + 16)
+    spare = shift(scratch, 10 * COLUMNS)
+    first, last = share(count_pieces(outer, length, inner, chunks), task, tasks, 1)
+    for piece in range(first, last):
+        element, start, group, result, rows, count = locate(piece, outer, length, inner, chunks)
+        values = others = as_columns(shift(source.data, element), rows, count, inner, spare)
+        if kind not in (SQUARES, FIRST_MATCH):
+            more = shift(spare, SHORT * COLUMNS)
+            others = as_columns(shift(other.data, element), rows, count, inner, more)
+        centres, scales = shift(centre.data, group), shift(scale.data, group)
+        step = max(inner, count)
+        if step == 1:
+            if kind == FIRST_MATCH:
+                firsts.data[result] = start + _find_in_row(values, rows, centres[0])
+            else:
+                sums = _add_row(kind, values, others, rows, centres[0], scales[0])
+                firsts.data[result], seconds.data[result] = sums
+            continue
+
+        together = rows_at_once(rows, count, step)
+        if together > 1:
+            for j in range(together * count):
+                wide_centres[j] = centres[j] if j < count else wide_centres[j - count]
+                wide_scales[j] = scales[j] if j < count else wide_scales[j - count]
+            centres, scales = wide_centres, wide_scales
+        for j in range(together * count):
+            ones[j], twos[j] = math.inf if kind == FIRST_MATCH else 0.0, 0.0
+        for i in range(0, rows, together):
+            row, factors = shift(values, i * step), shift(others, i * step)
+            width = min(together, rows - i) * count
+            if kind == FIRST_MATCH:
+                _find_in_columns(row, width, centres, float(start + i), ones)
+            else:
+                _add_columns(kind, row, factors, width, centres, scales, ones, twos)
+        for j in range(together * count - 1, count - 1, -1):
+            if kind == FIRST_MATCH:  # a lane is a row later than the one it joins
+                ones[j - count] = min(ones[j - count], ones[j] + 1)
+            else:
+                ones[j - count] += ones[j]
+                twos[j - count] += twos[j]
+        for j in range(count):
+            firsts.data[result + j] = ones[j]
+        for j in range(0 if kind == FIRST_MATCH else count):
+            seconds.data[result + j] = twos[j]
+
+
+@helper
+def _distance(values: Floats, at: int, centre: float, scale: float) -> float:
+    if item_size(values) == 4:
+        return values[at] - centre
+    return (0.5 * values[at] - 0.5 * centre) * (2 * scale)  # the whole difference might overflow
+
+
+@helper
+def _add_row(
+    kind: int, values: Floats, others: Floats, count: int, centre: float, scale: float
+) -> tuple[float, float]:
+    first = second = 0.0
+    for start in range(0, count, COLUMNS):  # short running sums lose less
+        one = two = 0.0
+        block, factors = shift(values, start), shift(others, start)
+        if kind == SQUARES:
+            for i in range(min(COLUMNS, count - start)):
+                d = _distance(block, i, centre, scale)
+                one, two = plus(one, d), plus(two, d * d)
+        else:
+            for i in range(min(COLUMNS, count - start)):
+                factor = np.float64(factors[i])
+                one, two = plus(one, factor), plus(two, factor * _distance(block, i, centre, scale))
+        first, second = first + one, second + two
+    return first, second
+
+
+@helper
+def _add_columns(
+    kind: int,
+    row: Floats,
+    factors: Floats,
+    count: int,
+    centres: Floats,
+    scales: Floats,
+    ones: Floats,
+    twos: Floats,
+) -> None:
+    if kind == SQUARES:
+        for j in range(count):
+            d = _distance(row, j, centres[j], scales[j])
+            ones[j] += d
+            twos[j] += d * d
+    else:
+        for j in range(count):
+            factor, d = factors[j], _distance(row, j, centres[j], scales[j])
+            ones[j] += factor
+            twos[j] += factor * d
+
+
+@helper
+def _matches(value: float, centre: float) -> bool:
+    return (value == centre) | (value != value)
+
+
+@helper
+def _find_in_row(values: Floats, count: int, centre: float) -> float:
+    for start in range(0, count, 64):  # a loop that may stop early is not vectorised
+        block, width, found = shift(values, start), min(64, count - start), 0
+        for i in range(width):
+            found += _matches(block[i], centre)
+        for i in range(width if found else 0):
+            if _matches(block[i], centre):
+                return float(start + i)
+    return math.inf
+
+
+@helper
+def _find_in_columns(row: Floats, count: int, centres: Floats, at: float, found: Floats) -> None:
+    for j in range(count):
+        candidate, earlier = at if _matches(row[j], centres[j]) else math.inf, found[j]
+        found[j] = candidate if candidate < earlier else earlier

@@ -1,0 +1,141 @@
+"""Standardising contiguous arrays by moments that are known, and its gradient. All in float64."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from dfpy._devices.cpu.kernels.compiler import DoubleArray, FloatArray, Floats, helper
+from dfpy._devices.cpu.kernels.intrinsics import item_size, shift
+from dfpy._devices.cpu.kernels.reduce import plus
+from dfpy._devices.cpu.kernels.sharing import share
+
+
+def by_groups(
+    task: int,
+    tasks: int,
+    scratch: Floats,
+    outer: int,
+    repeats: int,
+    groups: int,
+    length: int,
+    is_gradient: int,
+    mean: DoubleArray,
+    residual: DoubleArray,
+    inverse: DoubleArray,
+    weight: DoubleArray,
+    bias: DoubleArray,
+    factor: DoubleArray,
+    upstream: FloatArray,
+    source: FloatArray,
+    out: FloatArray,
+) -> None:
+    """`source` is (outer, repeats, groups, length), and the doubles are (outer, groups).
+
+    Gives y = score * weight + bias, or for a gradient (upstream + y) * factor.
+    """
+    position, stop = share(outer * repeats * groups * length, task, tasks, 64)
+    row, column = position // length, position % length
+    member, repeat = row % groups, row // groups % repeats
+    base = row // groups // repeats * groups
+    while position < stop:
+        values, results = shift(source.data, position), shift(out.data, position)
+        g, group = shift(upstream.data, position), base + member
+        if length == 1:
+            count = min(groups - member, stop - position)
+            for j in range(count):
+                k = group + j
+                score = _score(values, j, mean.data[k], residual.data[k], inverse.data[k])
+                y = score * weight.data[k] + bias.data[k]
+                results[j] = (g[j] + y) * factor.data[k] if is_gradient else y
+            member += count
+        else:
+            count = min(length - column, stop - position)
+            m, rest, r = mean.data[group], residual.data[group], inverse.data[group]
+            w, b, f = weight.data[group], bias.data[group], factor.data[group]
+            if is_gradient:
+                for j in range(count):
+                    results[j] = (g[j] + (_score(values, j, m, rest, r) * w + b)) * f
+            else:
+                for j in range(count):
+                    results[j] = _score(values, j, m, rest, r) * w + b
+            member, column = member + 1, 0
+        position += count
+        if member == groups:
+            member, repeat = 0, repeat + 1
+            if repeat == repeats:
+                repeat, base = 0, base + groups
+
+
+def by_rows(
+    task: int,
+    tasks: int,
+    scratch: Floats,
+    rows: int,
+    length: int,
+    mean: DoubleArray,
+    residual: DoubleArray,
+    inverse: DoubleArray,
+    weight: DoubleArray,
+    bias: DoubleArray,
+    source: FloatArray,
+    out: FloatArray,
+) -> None:
+    """Each row is a group, and each column has a weight and a bias."""
+    first, last = share(rows, task, tasks, 1)
+    for row in range(first, last):
+        values, results = shift(source.data, row * length), shift(out.data, row * length)
+        m, rest, r = mean.data[row], residual.data[row], inverse.data[row]
+        for j in range(length):
+            results[j] = _score(values, j, m, rest, r) * weight.data[j] + bias.data[j]
+
+
+def gradient_by_rows(
+    task: int,
+    tasks: int,
+    scratch: Floats,
+    rows: int,
+    length: int,
+    owns_mean: int,
+    owns_inverse: int,
+    mean: DoubleArray,
+    residual: DoubleArray,
+    inverse: DoubleArray,
+    weight: DoubleArray,
+    upstream: FloatArray,
+    source: FloatArray,
+    out: FloatArray,
+    partials: DoubleArray,
+) -> None:
+    """`partials`, (chunks, 2, length), gets each chunk's gradients of the weight and the bias."""
+    chunks = partials.shape[0]
+    first, last = share(chunks, task, tasks, 1)
+    for chunk in range(first, last):
+        of_weight = shift(partials.data, 2 * chunk * length)
+        of_bias = shift(of_weight, length)
+        for j in range(2 * length):
+            of_weight[j] = 0.0
+        start, stop = share(rows, chunk, chunks, 1)
+        for row in range(start, stop):
+            values, g = shift(source.data, row * length), shift(upstream.data, row * length)
+            m, rest, r = mean.data[row], residual.data[row], inverse.data[row]
+            total = along = 0.0
+            for j in range(length):
+                share_of_bias, w = np.float64(g[j]), weight.data[j]
+                share_of_weight = share_of_bias * _score(values, j, m, rest, r)
+                total, along = plus(total, share_of_bias * w), plus(along, share_of_weight * w)
+                of_weight[j] += share_of_weight
+                of_bias[j] += share_of_bias
+            total = total / length if owns_mean else 0.0
+            along = along / length if owns_inverse else 0.0
+            results = shift(out.data, row * length)
+            for j in range(length):
+                score = _score(values, j, m, rest, r)
+                results[j] = (g[j] * weight.data[j] - total - score * along) * r
+
+
+@helper
+def _score(values: Floats, at: int, mean: float, residual: float, inverse: float) -> float:
+    if item_size(values) == 4:  # the residual is far below a float32's last place
+        return (values[at] - mean) * inverse
+    # The whole difference might overflow.
+    return (0.5 * values[at] - 0.5 * mean - 0.5 * residual) * (2 * inverse)

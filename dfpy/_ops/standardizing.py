@@ -1,0 +1,226 @@
+"""Variances, and the layer, RMS and batch norms. All rest on one operation, `_Standardize`."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple, final
+
+from dfpy._autodiff.op import Emit, Op, as_constant
+from dfpy._autodiff.value import Number, Operand, Value
+from dfpy._devices.interface import Array, Backend, Shape
+from dfpy._devices.interface.reductions import Moments, Standard
+from dfpy._dtypes import F64, computing_type
+from dfpy._expressions.nodes import sqrt
+from dfpy._ops.elementwise import nary
+from dfpy._ops.pointwise import MUL, SUB
+from dfpy._ops.reductions import Axes, group_size, mean, total
+from dfpy._ops.views import Permute, cast, spread
+
+_WIDE = F64._numpy
+
+_LESS_PRODUCT = nary("gradient of normalize", lambda g, score, along: g - score * along)
+_INVERSE_SLOPE = nary("gradient of normalize", lambda g, r, count: -(g * r) * r / count)
+_OVER_ROOT = nary("batch_norm", lambda weight, variance, eps: weight / sqrt(variance + eps))
+_MOVED_BIAS = nary("batch_norm", lambda bias, fixed, mean, weight: bias + (fixed - mean) * weight)
+
+
+@final
+class _Standardize(Op):
+    """Of x, a weight and a bias."""
+
+    def __init__(self, name: str, standard: Standard) -> None:
+        self.name, self.standard = name, standard
+
+    def forward(self, device: Backend, operands: Sequence[Array]) -> Array:
+        return device.standardize(self.standard, *operands)
+
+    def save(self, operands: Sequence[Operand], result: Value) -> Sequence[Operand]:
+        return operands
+
+    def backward(
+        self, emit: Emit, upstream: Value, saved: Sequence[Value], wanted: tuple[bool, ...]
+    ) -> Sequence[Value | None]:
+        x, weight, _ = saved
+        if emit is as_constant:
+            fused = x.device.standardize_gradients(
+                self.standard, upstream.data, x.data, weight.data
+            )
+            gradients = [Value(each, x.device) for each in fused]
+        else:
+            gradients = self._recorded(emit, *[cast(emit, v, _WIDE) for v in (upstream, x, weight)])
+        return [
+            cast(emit, gradient, operand.data.dtype) if is_wanted else None
+            for gradient, operand, is_wanted in zip(gradients, saved, wanted)
+        ]
+
+    def _recorded(self, emit: Emit, upstream: Value, x: Value, weight: Value) -> list[Value]:
+        standard, shape, axes = self.standard, x.data.shape, self.standard.axes
+        shared = axes if standard.weighs_groups else tuple(range(len(shape) - len(axes)))
+
+        def average(terms: Value) -> Value:
+            return spread(emit, mean(emit, terms, axes), shape, axes)
+
+        scores = _standardize(emit, self.name, standard, x)
+        gradient = weighted = emit(MUL, upstream, spread(emit, weight, shape, shared))
+        inverse = Value(standard.inverse, x.device)
+        if standard.owns_mean:
+            gradient = emit(SUB, gradient, average(weighted))
+        if standard.owns_inverse:
+            gradient = emit(_LESS_PRODUCT, gradient, scores, average(emit(MUL, weighted, scores)))
+            inverse = emit(_Inverse(self.name, standard), x)
+        return [
+            emit(MUL, gradient, spread(emit, inverse, shape, axes)),
+            total(emit, emit(MUL, upstream, scores), shared),
+            total(emit, upstream, shared),
+        ]
+
+
+@final
+class _Inverse(Op):
+    """A standard's own inverse deviation, as a function of x."""
+
+    def __init__(self, name: str, standard: Standard) -> None:
+        self.name, self.standard = name, standard._replace(weighs_groups=True)
+
+    def forward(self, device: Backend, operands: Sequence[Array]) -> Array:
+        return self.standard.inverse
+
+    def save(self, operands: Sequence[Operand], result: Value) -> Sequence[Operand]:
+        return operands[0], result
+
+    def backward(
+        self, emit: Emit, upstream: Value, saved: Sequence[Value], wanted: tuple[bool, ...]
+    ) -> Sequence[Value]:
+        x, inverse = saved
+        count = Number(float(group_size(x.data.shape, self.standard.axes)), x.device)
+        slope = emit(_INVERSE_SLOPE, upstream, inverse, count)
+        return (_standardize(emit, self.name, self.standard, x, slope),)
+
+
+@final
+class _Dispersion(Op):
+    """The variance or its root, in float64, from moments that are x's own."""
+
+    def __init__(self, moments: Moments, axes: Axes, *, root: bool) -> None:
+        self.name = "std" if root else "var"
+        self.result = moments.deviation if root else moments.variance
+        self.standard = Standard(axes, *moments[:3], True, owns_mean=True, owns_inverse=root)
+
+    def forward(self, device: Backend, operands: Sequence[Array]) -> Array:
+        return self.result
+
+    def save(self, operands: Sequence[Operand], result: Value) -> Operand:
+        return operands[0]
+
+    def backward(
+        self, emit: Emit, upstream: Value, saved: Value, wanted: tuple[bool, ...]
+    ) -> Sequence[Value]:
+        standard, device = self.standard, saved.device
+        share = 1 / max(group_size(saved.data.shape, standard.axes), 1)
+        if standard.owns_inverse:  # the root's slope is score / count
+            upstream = emit(MUL, upstream, Number(share, device))
+        else:  # the variance's is 2 (x - mean) / count
+            standard = standard._replace(inverse=device.full(self.result.shape, 2 * share, _WIDE))
+        return (_standardize(emit, self.name, standard, saved, upstream),)
+
+
+def dispersion(emit: Emit, x: Value, axes: Axes, correction: float, *, root: bool) -> Value:
+    """The variance, or its root."""
+    wide = cast(emit, x, computing_type(x.data.dtype))
+    moments = x.device.moments(wide.data, axes, 0.0, centred=True)
+    result = emit(_Dispersion(moments, axes, root=root), wide)
+    if correction:
+        count = group_size(x.data.shape, axes)
+        factor = count / (count - correction) if count > correction else math.nan
+        result = emit(MUL, result, Number(math.sqrt(factor) if root else factor, x.device))
+    return cast(emit, result, x.data.dtype)
+
+
+def normalize(
+    emit: Emit,
+    x: Value,
+    axes: Axes,
+    eps: float,
+    weight: Value | None,
+    bias: Value | None,
+    *,
+    centred: bool,
+) -> Value:
+    """Layer norm, or RMS norm if it is not `centred`."""
+    everything = tuple(range(x.data.ndim))
+    order = (*[axis for axis in everything if axis not in axes], *axes)
+    wide = cast(emit, x, computing_type(x.data.dtype))
+    if order != everything:
+        wide = emit(Permute(order), wide)
+    last = everything[len(order) - len(axes) :]
+    moments = x.device.moments(wide.data, last, eps, centred=centred)
+    standard = Standard(last, *moments[:3], False, owns_mean=centred, owns_inverse=True)
+    name = "normalize" if centred else "rms_normalize"
+    result = _standardize(emit, name, standard, wide, weight, bias)
+    if order != everything:
+        result = emit(Permute(tuple(map(order.index, everything))), result)
+    return cast(emit, result, x.data.dtype)
+
+
+class BatchNormed(NamedTuple):
+    result: Value
+    # The batch's own, for each channel: F64 constants. The variance has no correction.
+    mean: Value
+    variance: Value
+
+
+def batch_norm(
+    emit: Emit, x: Value, eps: float, weight: Value | None, bias: Value | None
+) -> BatchNormed:
+    """By the batch's statistics."""
+    axes, wide = _beside_channels(x), cast(emit, x, computing_type(x.data.dtype))
+    moments = x.device.moments(wide.data, axes, eps, centred=True)
+    standard = Standard(axes, *moments[:3], True, owns_mean=True, owns_inverse=True)
+    result = cast(
+        emit, _standardize(emit, "batch_norm", standard, wide, weight, bias), x.data.dtype
+    )
+    return BatchNormed(result, Value(moments.mean, x.device), Value(moments.variance, x.device))
+
+
+def batch_norm_by(
+    emit: Emit,
+    x: Value,
+    mean: Value,
+    variance: Value,
+    eps: float,
+    weight: Value | None,
+    bias: Value | None,
+) -> Value:
+    """By given statistics, which get their gradients too."""
+    device, channels = x.device, mean.data.shape
+    zeros, ones = _filled(device, channels, 0), _filled(device, channels, 1)
+    mean, variance, weight, bias = (
+        cast(emit, each, _WIDE) for each in (mean, variance, weight or ones, bias or zeros)
+    )
+    weight = emit(_OVER_ROOT, weight, variance, Number(eps, device))
+    # The kernel subtracts the mean as a constant. This adds 0, and carries the mean's gradient.
+    bias = emit(_MOVED_BIAS, bias, Value(mean.data, device), mean, weight)
+    fixed = mean.data, zeros.data, ones.data
+    standard = Standard(_beside_channels(x), *fixed, True, owns_mean=False, owns_inverse=False)
+    wide = cast(emit, x, computing_type(x.data.dtype))
+    return cast(emit, _standardize(emit, "batch_norm", standard, wide, weight, bias), x.data.dtype)
+
+
+def _standardize(
+    emit: Emit,
+    name: str,
+    standard: Standard,
+    x: Value,
+    weight: Value | None = None,
+    bias: Value | None = None,
+) -> Value:
+    shape = standard.mean.shape if standard.weighs_groups else x.data.shape[standard.mean.ndim :]
+    weight, bias = weight or _filled(x.device, shape, 1), bias or _filled(x.device, shape, 0)
+    return emit(_Standardize(name, standard), x, weight, bias)
+
+
+def _filled(device: Backend, shape: Shape, value: float) -> Value:
+    return Value(device.full(shape, value, _WIDE), device)
+
+
+def _beside_channels(x: Value) -> Axes:
+    return (0, *range(2, x.data.ndim))
