@@ -117,5 +117,5 @@ def cross_entropy(
     label_smoothing: float = 0.0,
 ) -> Value:
     """The caller checks that `ignore_index` fits I64, and that `label_smoothing` is in [0, 1]."""
-    op = _CrossEntropy(ignore_index, label_smoothing)
+    op = _CrossEntropy(ignore_index, float(label_smoothing))
     return emit(op, as_rows(emit, logits), reshape(emit, labels, (labels.data.size,)))

@@ -16,6 +16,10 @@ def class_one(x):
     return nn.cross_entropy(x, df.Tensor1D.ones(len(x), dtype=df.I64, device=x.device)) * len(x)
 
 
+def along(x, row):
+    return tensor([row] * len(x), x.dtype, x.device)
+
+
 # An operation on rows, a row, its result, and the gradient of the summed result.
 CASES = {
     "masked softmax": (lambda x: x.softmax(), [-INF, -INF], [0, 0], [0, 0]),
@@ -32,6 +36,24 @@ CASES = {
     "large var": (lambda x: x.var(1), [2e19, 0, 0, 0], 7.5e37, [7.5e18, *[-2.5e18] * 3]),
     "wide std of equals": (lambda x: (x.astype(df.F64) / 10).std(1), [1] * 7, 0, [0] * 7),
     "steep power": (lambda x: x**-0.25, [2.0**-103], [2**25.75], [-(2**126.75)]),
+    "layer norm far from 0": (
+        lambda x: x.normalize(eps=0) * along(x, [0, 0, 1]),
+        [10000, 10001, 10002],
+        [0, 0, 1.5**0.5],
+        [1.5**0.5 / 6, -(1.5**0.5) / 3, 1.5**0.5 / 6],
+    ),
+    "large layer norm": (lambda x: x.normalize(), [3e38, -3e38], [1, -1], [0, 0]),
+    "layer norm of equals": (
+        lambda x: x.normalize(eps=0.25, weight=along(x, [1, 3])[0]),
+        [3e38, 3e38],
+        [0, 0],
+        [-2, 2],
+    ),
+    "layer norm of equals, with no eps": (lambda x: x.normalize(eps=0), [7, 7], [0, 0], [0, 0]),
+    "large RMS norm": (lambda x: x.rms_normalize(), [1e30, -1e30], [1, -1], [1e-30, 1e-30]),
+    "RMS norm of zeros": (lambda x: x.rms_normalize(eps=0.25), [0, 0], [0, 0], [2, 2]),
+    "dropping nothing": (lambda x: x.dropout(0), [-1, INF], [-1, INF], [1, 1]),
+    "dropping everything": (lambda x: x.dropout(1), [-1, INF], [0, 0], [0, 0]),
     "large mean": (lambda x: x.mean(1), [3e38, 3e38], 3e38, [0.5, 0.5]),
     "tied max": (lambda x: x.max(1), [2, 2, 1], 2, [0.5, 0.5, 0]),
     "tied min": (lambda x: x.min(1), [-INF, -INF, 1], -INF, [0.5, 0.5, 0]),
@@ -55,6 +77,56 @@ def test_value_and_gradient(case, rows, device):
     np.testing.assert_allclose(y.sum().backward()[x].numpy(), [gradient] * rows, rtol=1e-6)
 
 
+ULP = 2.0**-52
+WIDE_CASES = {
+    "mean": (lambda x: x.mean(1), [1.5e308, 1.5e308], 1.5e308, [0.5, 0.5]),
+    "sum": (lambda x: x.sum(1), [1e308, 1e308, -1e308], 1e308, [1, 1, 1]),
+    "large std": (lambda x: x.std(1), [1.5e308, -1.5e308], 1.5e308, [0.5, -0.5]),
+    "small std": (lambda x: x.std(1), [1e-300, -1e-300], 1e-300, [0.5, -0.5]),
+    "var": (lambda x: x.var(1), [2e154, 0, 0, 0], 7.5e307, [7.5e153, *[-2.5e153] * 3]),
+    "var of neighbours": (lambda x: x.var(1), [1, 1 + ULP], ULP**2 / 4, [-ULP / 2, ULP / 2]),
+    "std of large equals": (lambda x: x.std(1), [1.7e308] * 3, 0, [0] * 3),
+    "layer norm": (lambda x: x.normalize(), [1.5e308, -1.5e308], [1, -1], [0, 0]),
+    "RMS norm": (lambda x: x.rms_normalize(), [1e200, -1e200], [1, -1], [1e-200, 1e-200]),
+}
+
+
+@pytest.mark.parametrize("rows", [1, 100])
+@pytest.mark.parametrize("case", WIDE_CASES)
+def test_float64_overflows_only_where_the_true_value_does(case, rows, device):
+    operation, row, value, gradient = WIDE_CASES[case]
+    x = tensor([row] * rows, df.F64, device)
+    y = operation(x.trace())
+    np.testing.assert_allclose(y.numpy(), [value] * rows, rtol=1e-15)
+    np.testing.assert_allclose(y.sum().backward()[x].numpy(), [gradient] * rows, rtol=1e-15)
+
+
+def test_a_long_float64_mean_does_not_overflow(device):
+    x = df.Tensor2D.full(100_000, 3, value=2.0**1023, dtype=df.F64, device=device)
+    assert x.mean(0).tolist() == [x.mean().item()] * 3 == [2.0**1023] * 3
+
+
+@pytest.mark.parametrize("rows", [1, 100])
+@pytest.mark.parametrize("column", [[10000, 10001, 10002], [-3e38, 0, 3e38]])
+def test_layer_and_batch_norm_of_far_values(column, rows, device):
+    x = tensor([column] * rows, device=device)
+    for result in (x.normalize(), x.T.batch_norm().T):
+        np.testing.assert_allclose(result.numpy(), [[-1.2247, 0, 1.2247]] * rows, 1e-4)
+
+
+def test_batch_statistics_of_one_sample_are_refused():
+    with pytest.raises(df.ShapeError, match="one sample"):
+        df.Tensor2D.ones(1, 3).trace().batch_norm()
+
+
+@pytest.mark.parametrize("rows", [20, 100])
+def test_dropout_gives_gradient_to_what_it_kept_even_if_that_is_zero(rows, device):
+    x = tensor([[-1, 0]] * rows, device=device)
+    kept = df.ones_like(x).dropout(rng=0, training=True).numpy()
+    assert set(kept[:, 1]) == {0, 2}
+    np.testing.assert_array_equal(x.trace().dropout(rng=0).sum().backward()[x].numpy(), kept)
+
+
 @pytest.mark.parametrize("rows", [1, 100])
 @pytest.mark.parametrize(
     ("row", "value", "gradient"),
@@ -76,6 +148,7 @@ def test_cross_entropy_of_extreme_logits(row, value, gradient, rows, device):
             for name in ("relu", "tanh", "sigmoid", "softmax")
         ),
         *(lambda x, name=name: getattr(x, name)() for name in ("max", "min", "std", "logsumexp")),
+        *(lambda x, name=name: getattr(x, name)() for name in ("normalize", "rms_normalize")),
         *(
             lambda x, name=name: getattr(x, name)(0)
             for name in ("max", "min", "minimum", "maximum")
@@ -102,7 +175,7 @@ def test_reductions_of_nothing():
     empty = df.Tensor2D.zeros(0, 2)
     assert empty.sum(0).tolist() == [0, 0]
     assert empty.logsumexp(0).tolist() == [-INF, -INF]
-    assert math.isnan(empty.mean().item())
+    assert all(math.isnan(each().item()) for each in (empty.mean, empty.var, empty.std))
     assert empty.max(1).shape == empty.argmax(1).shape == (0,)
     for name in ("max", "min", "argmax", "argmin"):
         with pytest.raises(df.ShapeError, match="empty axis"):
