@@ -11,11 +11,11 @@ from 0 to either infinity. We go toward the nearer tail, where the integrand onl
 import math
 from collections.abc import Sequence
 from functools import cache
-from typing import Final, final
+from typing import Final, TypeAlias, final
 
 import numpy as np
 
-from dfpy._autodiff.op import Emit, Op
+from dfpy._autodiff.op import Emit, Op, as_constant
 from dfpy._autodiff.value import Number, Operand, Value
 from dfpy._devices.interface import Array, Backend
 from dfpy._dtypes import F64
@@ -24,6 +24,8 @@ from dfpy._expressions.program import Program
 from dfpy._ops.elementwise import nary, unary
 from dfpy._ops.pointwise import MUL
 from dfpy._ops.views import cast
+
+Powers: TypeAlias = tuple[tuple[int, int], ...]
 
 _WIDE: Final = F64._numpy
 
@@ -101,23 +103,35 @@ def _nodes() -> Program:
 
 
 @cache
-def _term(s_power: int, growth_power: int) -> Program:
+def _terms(powers: Powers) -> Program:
     a, x, unit, step, node = inputs(5)
     t = _FIRST_NODE + node * step
     s = unit * exp(t - exp(-t))
     growth = x * (tanh(s / 2) * (exp(s) + 1))  # x (e^s - 1), with no cancellation near 0
     term = exp(a * s - growth) * (s * (1 + exp(-t)) * step)
-    for factor in [s] * s_power + [growth] * growth_power:
-        term = term * factor
-    return Program(term)
+    return Program(*[math.prod([s] * k + [growth] * m, start=term) for k, m in powers])
+
+
+def _integrate(device: Backend, a: Array, y: Array, powers: Powers) -> list[Array]:
+    """For each (k, m), the integral of s^k w^m exp(a s - w), where w = x (e^s - 1)."""
+    shape, size, program = a.shape, a.size, _terms(powers)
+    a, y = device.reshape(a, (size,)), device.reshape(y, (size,))
+    columns = [a, *device.map(_nodes(), [a, y], (size,), _WIDE)]
+    nodes = device.from_host(np.arange(_NODES).reshape(-1, 1), _WIDE)
+    width, blocks = _TERMS_AT_ONCE // _NODES, []
+    for start in range(0, max(size, 1), width):
+        parts = [device.index(each, (slice(start, start + width),)) for each in columns]
+        grid = (_NODES, parts[0].size)
+        terms = device.map(
+            program, [device.broadcast(p, grid) for p in (*parts, nodes)], grid, _WIDE
+        )
+        blocks.append([device.reduce("sum", each, (0,)) for each in terms])
+    return [device.reshape(device.concat(sums, 0), shape) for sums in zip(*blocks)]
 
 
 @final
 class _TailIntegral(Op):
-    """Of a and y: the integral of s^k w^m exp(a s - w), for w = x (e^s - 1).
-
-    Its derivatives are others of the family.
-    """
+    """One of the integrals that `_integrate` gives. Its derivatives are others of them."""
 
     name = "gradient of sample_gamma"
 
@@ -125,18 +139,7 @@ class _TailIntegral(Op):
         self.k, self.m = k, m
 
     def forward(self, device: Backend, operands: Sequence[Array]) -> Array:
-        shape, size = operands[0].shape, operands[0].size
-        a, y = (device.reshape(each, (size,)) for each in operands)
-        columns = [a, *device.map(_nodes(), [a, y], (size,), _WIDE)]
-        nodes = device.from_host(np.arange(_NODES).reshape(-1, 1), _WIDE)
-        width, sums = _TERMS_AT_ONCE // _NODES, []
-        for start in range(0, max(size, 1), width):
-            parts = [device.index(each, (slice(start, start + width),)) for each in columns]
-            grid = (_NODES, parts[0].size)
-            spread = [device.broadcast(each, grid) for each in (*parts, nodes)]
-            (terms,) = device.map(_term(self.k, self.m), spread, grid, _WIDE)
-            sums.append(device.reduce("sum", terms, (0,)))
-        return device.reshape(device.concat(sums, 0), shape)
+        return _integrate(device, operands[0], operands[1], ((self.k, self.m),))[0]
 
     def save(self, operands: Sequence[Operand], result: Value) -> Sequence[Operand]:
         return operands
@@ -170,7 +173,11 @@ class _LogGammaSample(Op):
         self, emit: Emit, upstream: Value, saved: Sequence[Value], wanted: tuple[bool, ...]
     ) -> Sequence[Value]:
         a, y = emit(_NEAR_CONCENTRATION, *saved), emit(_NEAR_LOG, *saved)
-        integrals = [emit(_TailIntegral(k, 0), a, y) for k in (0, 1)]
+        powers = (0, 0), (1, 0)
+        if emit is as_constant:
+            integrals = [Value(i, a.device) for i in _integrate(a.device, a.data, y.data, powers)]
+        else:
+            integrals = [emit(_TailIntegral(k, m), a, y) for k, m in powers]
         return (emit(MUL, upstream, emit(_SLOPE, *saved, emit(_DIGAMMA, a), *integrals)),)
 
 

@@ -128,6 +128,6 @@ def test_three_derivatives_of_gamma_samples_match_the_incomplete_gamma_function(
             differences = list(map(mpmath.exp, near))
             for order, slope in enumerate(slopes, 1):
                 differences = np.diff(differences) / step
-                # For a large concentration, x^(1 - order) is the size of the terms that cancel.
+                # A large concentration's higher derivatives are what is left of terms that cancel.
                 error = {"rel": 1e-8, "abs": 1e-8 * a ** (-order / 2 + 0.5) * (a > 1)}
                 assert slope == pytest.approx(float(differences[0]), **error)

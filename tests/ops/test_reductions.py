@@ -11,7 +11,15 @@ from dfpy._autodiff.op import as_constant, off_tape
 from dfpy._ops import softmax, standardizing
 from tests.helpers import FLOATS, tensor, ulps
 
-SHAPES = [(1025, 8), (1025, 9), (70_001, 2), (2, 70_001), (300, 1025), (37, 3, 64), (5, 40, 1, 65)]
+SHAPES = [
+    (1025, 16),
+    (1025, 17),
+    (70_001, 2),
+    (2, 70_001),
+    (300, 1025),
+    (37, 3, 64),
+    (5, 40, 1, 65),
+]
 
 
 def layouts(data, dtype):

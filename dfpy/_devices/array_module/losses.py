@@ -42,9 +42,10 @@ class ArrayLosses(ArrayStorage):
     ) -> Array:
         xp, dtype, classes = self._xp, computing_type(logits.dtype), logits.shape[1]
         excess = self.softmax(self._array(logits, dtype), log=False)
-        excess -= labels[:, None] == xp.arange(classes)
+        is_labelled = labels[:, None] == xp.arange(classes)
+        excess -= is_labelled
         if label_smoothing and classes:
-            excess += label_smoothing * ((labels[:, None] == xp.arange(classes)) - 1 / classes)
+            excess += label_smoothing * (is_labelled - 1 / classes)
         if ignore_index is None:
             excess *= self._array(upstream, dtype) / len(labels)
         else:

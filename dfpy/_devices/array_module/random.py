@@ -5,7 +5,6 @@ Tsang (2000).
 """
 
 import math
-from functools import cache
 from typing import Final
 
 import numpy as np
@@ -14,30 +13,10 @@ from dfpy._devices.array_module.storage import ArrayStorage, quiet
 from dfpy._devices.interface import Array, Shape, StorageType
 from dfpy._devices.interface.random import Distribution
 from dfpy._dtypes import F64, computing_type
-from dfpy._expressions.nodes import Expr, as_expr, inputs, log, sqrt
-from dfpy._expressions.program import Program
 
 _LOW_HALF: Final = (1 << 32) - 1
 # More than 95% of tries are accepted, so fewer than one sample in 10^18 keeps a rejected one.
 GAMMA_TRIES: Final = 14
-
-
-@cache
-def box_muller(dtype: StorageType) -> Program:
-    """Two normal numbers from two uniform ones in (0, 1]."""
-    u, v = inputs(2)
-    half_angle = math.pi * (v - 0.5)
-
-    def taylor(first_power: int) -> Expr:
-        total = as_expr(0)
-        for k in reversed(range(12 if dtype == F64._numpy else 7)):
-            total = total * (half_angle * half_angle) + (-1) ** k / math.factorial(
-                2 * k + first_power
-            )
-        return total
-
-    radius, cosine, sine = sqrt(-2 * log(u)), taylor(0), half_angle * taylor(1)
-    return Program(radius * ((cosine - sine) * (cosine + sine)), radius * (2 * sine * cosine))
 
 
 def dropout_settings(probability: float) -> tuple[int, float]:
@@ -57,9 +36,9 @@ class ArrayRandom(ArrayStorage):
             digits = np.finfo(dtype).nmant + 1  # rounding more of them could give 1
             numbers = (bits >> (width - digits)) * 2.0**-digits
         else:
-            pairs = self._array(_above_zero(bits, width), wide).reshape(-1, 2)
-            normal = self.map(box_muller(wide), [pairs[:, 0], pairs[:, 1]], (len(pairs),), wide)
-            numbers = self._xp.stack(normal, 1).ravel()
+            u, v = self.copy(self.copy(_above_zero(bits, width), wide), F64._numpy).reshape(-1, 2).T
+            xp, angle = self._xp, 2 * math.pi * (v - 0.5)
+            numbers = (xp.sqrt(-2 * xp.log(u)) * xp.stack([xp.cos(angle), xp.sin(angle)])).T.ravel()
         result[...] = numbers[:size].reshape(shape)
         return result
 

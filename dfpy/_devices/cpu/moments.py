@@ -7,7 +7,7 @@ from typing import Final
 
 from dfpy._devices.cpu import abi
 from dfpy._devices.cpu.plans import ELEMENT_GRAIN, is_for_kernel, remembered
-from dfpy._devices.cpu.stages import WIDE, CpuStages, reordering, runs
+from dfpy._devices.cpu.stages import WIDE, CpuStages, launcher, reordering, runs
 from dfpy._devices.interface import Array, Shape
 from dfpy._devices.interface.reductions import Standard
 from dfpy._expressions.nodes import as_expr, inputs
@@ -62,9 +62,9 @@ class CpuMoments(CpuStages):
         length = array.size // mean.size
         if weighs_groups:
             sums = self._about_centres(abi.PRODUCTS, array, upstream, axes, mean, inverse)
-            operands = [*sums, residual, inverse, self._doubles(weight), float(length)]
+            arrays = [*sums, residual, inverse, self._doubles(weight)]
             program = _group_gradients(array.dtype == WIDE, *owns)
-            of_weight, *terms = self.map(program, operands, mean.shape, WIDE)
+            of_weight, *terms = self.map(program, [*arrays, float(length)], mean.shape, WIDE)
             out = self._by_groups(layout, [mean, residual, inverse, *terms], array, upstream)
             return out, of_weight, sums[0]
         chunks = max(1, min(mean.size // _CHUNK_ROWS, array.size // ELEMENT_GRAIN, _MOST_CHUNKS))
@@ -91,9 +91,8 @@ class CpuMoments(CpuStages):
         self, name: str, sizes: Sequence[int], doubles: list[Array], arrays: list[Array]
     ) -> None:
         planner = self._planner or self._start()
-        kernel = planner.kernel(f"standardize.{name}", arrays[0].dtype.name)
-        tasks = planner.tasks(arrays[0].size // ELEMENT_GRAIN)
-        planner.launch(kernel, tasks, *sizes, *map(self._doubles, doubles), *arrays)
+        first = launcher(planner, f"standardize.{name}", arrays[0].dtype, arrays[0].size)
+        planner.launch(*first, *sizes, *map(self._doubles, doubles), *arrays)
 
 
 @remembered

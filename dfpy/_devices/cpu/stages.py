@@ -56,18 +56,15 @@ class CpuStages(CpuStorage):
         """The one or two results of `kernels.distances` for each group."""
         planner = self._planner or self._start()
         stage = _stage(array.shape, axes)
+        shape = centre.shape if stage.is_last else stage.partials
         if centre.size != math.prod(stage.groups):
             kept = rules.reduce(array.shape, axes, keepdims=True)
             centre, scale = (
                 self.broadcast(self.reshape(each, kept), stage.groups) for each in (centre, scale)
             )
-        shape = stage.partials
-        if stage.is_last:
-            shape = rules.reduce(array.shape, axes, keepdims=False)
         results = [self.empty(shape, WIDE) for _ in range(1 if kind == abi.FIRST_MATCH else 2)]
         planner.launch(
-            planner.kernel("distances.run", array.dtype.name),
-            planner.tasks(array.size // ELEMENT_GRAIN),
+            *launcher(planner, "distances.run", array.dtype, array.size),
             *(kind, *stage.sizes, array, other, self._doubles(centre), self._doubles(scale)),
             *(results[0], results[-1]),
         )
@@ -79,6 +76,12 @@ class CpuStages(CpuStorage):
     def _doubles(self, array: Array) -> Array:
         is_ready = array.dtype == WIDE and array.flags.c_contiguous
         return array if is_ready else self.copy(array, WIDE)
+
+
+@remembered
+def launcher(planner: Planner, kernel: str, dtype: StorageType, size: int) -> tuple[int, int]:
+    """A launch's first arguments, for a kernel that passes over `size` elements."""
+    return planner.kernel(kernel, dtype.name), planner.tasks(size // ELEMENT_GRAIN)
 
 
 def reordering(array: Array, axes: Shape) -> Reordering | None:

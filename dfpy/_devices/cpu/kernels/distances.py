@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from dfpy._devices.cpu.abi import FIRST_MATCH, SQUARES
+from dfpy._devices.cpu.abi import FIRST_MATCH, PRODUCTS, SQUARES
 from dfpy._devices.cpu.kernels.compiler import DoubleArray, FloatArray, Floats, helper
 from dfpy._devices.cpu.kernels.groups import (
     COLUMNS,
@@ -21,7 +21,7 @@ from dfpy._devices.cpu.kernels.groups import (
     rows_at_once,
 )
 from dfpy._devices.cpu.kernels.intrinsics import doubles, item_size, shift
-from dfpy._devices.cpu.kernels.reduce import plus
+from dfpy._devices.cpu.kernels.reduce import plus, plus_product, times_plus
 from dfpy._devices.cpu.kernels.sharing import share
 
 
@@ -48,21 +48,22 @@ def run(
     first, last = share(count_pieces(outer, length, inner, chunks), task, tasks, 1)
     for piece in range(first, last):
         element, start, group, result, rows, count = locate(piece, outer, length, inner, chunks)
-        values = others = as_columns(shift(source.data, element), rows, count, inner, spare)
-        if kind not in (SQUARES, FIRST_MATCH):
-            more = shift(spare, SHORT * COLUMNS)
-            others = as_columns(shift(other.data, element), rows, count, inner, more)
+        values, others = shift(source.data, element), shift(other.data, element)
         centres, scales = shift(centre.data, group), shift(scale.data, group)
-        step = max(inner, count)
-        if step == 1:
-            if kind == FIRST_MATCH:
-                firsts.data[result] = start + _find_in_row(values, rows, centres[0])
-            else:
-                sums = _add_row(kind, values, others, rows, centres[0], scales[0])
-                firsts.data[result], seconds.data[result] = sums
+        if inner == 1 and rows > SHORT:
+            for j in range(count):
+                row, factors = shift(values, j * rows), shift(others, j * rows)
+                if kind == FIRST_MATCH:
+                    firsts.data[result + j] = start + _find_in_row(row, rows, centres[j])
+                else:
+                    sums = _add_row(kind, row, factors, rows, centres[j], scales[j])
+                    firsts.data[result + j], seconds.data[result + j] = sums
             continue
 
-        together = rows_at_once(rows, count, step)
+        values, step = as_columns(values, rows, count, inner, spare), max(inner, count)
+        if kind == PRODUCTS:
+            others = as_columns(others, rows, count, inner, shift(spare, SHORT * COLUMNS))
+        together = rows_at_once(rows, step)
         if together > 1:
             for j in range(together * count):
                 wide_centres[j] = centres[j] if j < count else wide_centres[j - count]
@@ -101,18 +102,18 @@ def _add_row(
     kind: int, values: Floats, others: Floats, count: int, centre: float, scale: float
 ) -> tuple[float, float]:
     first = second = 0.0
-    for start in range(0, count, COLUMNS):  # short running sums lose less
+    while count > 0:  # short running sums lose less
         one = two = 0.0
-        block, factors = shift(values, start), shift(others, start)
         if kind == SQUARES:
-            for i in range(min(COLUMNS, count - start)):
-                d = _distance(block, i, centre, scale)
-                one, two = plus(one, d), plus(two, d * d)
+            for i in range(min(COLUMNS, count)):
+                d = _distance(values, i, centre, scale)
+                one, two = plus(one, d), plus_product(two, d, d)
         else:
-            for i in range(min(COLUMNS, count - start)):
-                factor = np.float64(factors[i])
-                one, two = plus(one, factor), plus(two, factor * _distance(block, i, centre, scale))
-        first, second = first + one, second + two
+            for i in range(min(COLUMNS, count)):
+                factor, d = np.float64(others[i]), _distance(values, i, centre, scale)
+                one, two = plus(one, factor), plus_product(two, factor, d)
+        first, second, count = first + one, second + two, count - COLUMNS
+        values, others = shift(values, COLUMNS), shift(others, COLUMNS)
     return first, second
 
 
@@ -131,12 +132,12 @@ def _add_columns(
         for j in range(count):
             d = _distance(row, j, centres[j], scales[j])
             ones[j] += d
-            twos[j] += d * d
+            twos[j] = times_plus(d, d, twos[j])
     else:
         for j in range(count):
-            factor, d = factors[j], _distance(row, j, centres[j], scales[j])
+            factor, d = np.float64(factors[j]), _distance(row, j, centres[j], scales[j])
             ones[j] += factor
-            twos[j] += factor * d
+            twos[j] = times_plus(factor, d, twos[j])
 
 
 @helper

@@ -20,6 +20,7 @@ from dfpy._devices.cpu.kernels.intrinsics import (
     item_size,
     pointer_to,
     shift,
+    stack_words,
     words,
 )
 from dfpy._devices.cpu.kernels.sharing import ceil_div, share
@@ -67,13 +68,13 @@ def run(
     out: FloatArray,
 ) -> None:
     """Dropout keeps the elements of `source` whose word is `least` or more, times `scale`."""
-    bits, table = words(scratch), shift(words(scratch), _BLOCK)
-    halves, radial = _half_words(scratch), shift(scratch, 3 * _BLOCK)
+    bits, table = stack_words(_BLOCK), words(shift(scratch, _BLOCK))
+    halves, radial = _half_words(bits), scratch
     angular = shift(radial, _BLOCK // 2)
     is_double = item_size(scratch) == 8
     per_block = 2 if is_double and kind != DROPOUT else 4
     scratch[0] = scale  # rounds to the element type
-    factor = scratch[0]
+    factor, most_dropped = scratch[0], np.uint32(least - 1)
     first, last = share(size, task, tasks, 64)
     for start in range(first, last, _BLOCK):
         count, results = min(_BLOCK, last - start), shift(out.data, start)
@@ -82,7 +83,7 @@ def run(
             values = shift(source.data, start)
             for i in range(count):
                 scaled = values[i] * factor
-                results[i] = scaled if halves[i] >= least else np.float32(0)
+                results[i] = scaled if (halves[i] > most_dropped) | (least == 0) else np.float32(0)
         elif kind == UNIFORM:
             for i in range(count):
                 if is_double:

@@ -10,6 +10,7 @@ from llvmlite import ir
 from numba import types
 
 from dfpy._devices.cpu.abi import MAX, SUM
+from dfpy._devices.cpu.codegen.lanes import call
 from dfpy._devices.cpu.kernels.compiler import (
     DoubleArray,
     FloatArray,
@@ -19,6 +20,7 @@ from dfpy._devices.cpu.kernels.compiler import (
 )
 from dfpy._devices.cpu.kernels.groups import (
     COLUMNS,
+    SHORT,
     as_columns,
     count_pieces,
     locate,
@@ -26,6 +28,7 @@ from dfpy._devices.cpu.kernels.groups import (
 )
 from dfpy._devices.cpu.kernels.intrinsics import (
     doubles,
+    instruction,
     item_size,
     maximum,
     minimum,
@@ -37,6 +40,10 @@ from dfpy._devices.cpu.kernels.sharing import share
 _HEADROOM: Final = 2.0**64  # no sum of floats overflows once they are divided by this
 
 _singles = pointer_to(types.float32, ir.FloatType())
+# On doubles, with one rounding where the processor can.
+times_plus = instruction(
+    types.float64, lambda builder, *a: call(builder, "llvm.fmuladd.f64", ir.DoubleType(), a)
+)
 
 
 def run(
@@ -63,21 +70,19 @@ def run(
     first, last = share(count_pieces(outer, length, inner, chunks), task, tasks, 1)
     for piece in range(first, last):
         element, _, _, result, rows, count = locate(piece, outer, length, inner, chunks)
-        values = as_columns(shift(source.data, element), rows, count, inner, spare)
-        step = max(inner, count)
-        if step == 1:
-            if kind == SUM:
-                totals[0] = row_sum(values, rows)
-            else:
-                totals[0] = row_max(values, rows) if kind == MAX else _row_min(values, rows)
-        elif kind == SUM:
-            _add_columns(values, rows, step, count, totals)
+        values, step, gap = shift(source.data, element), 1, rows
+        if inner == 1 and rows > SHORT:
+            _reduce_rows(kind, values, rows, count, totals)
         else:
-            _compare_columns(kind, values, rows, step, count, bests)
-            for j in range(count):
-                totals[j] = bests[j]
+            values, step, gap = as_columns(values, rows, count, inner, spare), max(inner, count), 1
+            if kind == SUM:
+                _add_columns(values, rows, step, count, totals)
+            else:
+                _compare_columns(kind, values, rows, step, count, bests)
+                for j in range(count):
+                    totals[j] = bests[j]
         if kind == SUM:
-            _scale(values, rows, step, count, divisor, factor, totals)
+            _scale(values, rows, step, count, gap, divisor, factor, totals)
         if out_size == 4:
             for j in range(count):
                 _singles(out.data)[result + j] = totals[j]
@@ -92,14 +97,21 @@ def plus(total: float, term: float) -> float:
     return total + term
 
 
+@reordering_helper
+def plus_product(total: float, left: float, right: float) -> float:
+    """Like `plus`, for a term that is a product."""
+    fused: float = times_plus(left, right, total)
+    return fused
+
+
 @helper
 def row_sum(values: Floats, count: int) -> float:
     total = 0.0
-    for start in range(0, count, COLUMNS):  # short running sums lose less
-        block, part = shift(values, start), 0.0
-        for i in range(min(COLUMNS, count - start)):
-            part = plus(part, np.float64(block[i]))
-        total += part
+    while count > 0:  # short running sums lose less
+        part = 0.0
+        for i in range(min(COLUMNS, count)):
+            part = plus(part, np.float64(values[i]))
+        total, values, count = total + part, shift(values, COLUMNS), count - COLUMNS
     return total
 
 
@@ -120,11 +132,21 @@ def _row_min(values: Floats, count: int) -> float:
 
 
 @helper
+def _reduce_rows(kind: int, values: Floats, length: int, count: int, totals: Floats) -> None:
+    for j in range(count):
+        row = shift(values, j * length)
+        if kind == SUM:
+            totals[j] = row_sum(row, length)
+        else:
+            totals[j] = row_max(row, length) if kind == MAX else _row_min(row, length)
+
+
+@helper
 def _add_columns(values: Floats, rows: int, step: int, count: int, totals: Floats) -> None:
-    together = rows_at_once(rows, count, step)
+    together = rows_at_once(rows, step)
     for j in range(together * count):
-        totals[j] = 0.0
-    for i in range(0, rows, together):
+        totals[j] = values[j]
+    for i in range(together, rows, together):
         row = shift(values, i * step)
         for j in range(min(together, rows - i) * count):
             totals[j] += row[j]
@@ -136,7 +158,7 @@ def _add_columns(values: Floats, rows: int, step: int, count: int, totals: Float
 def _compare_columns(
     kind: int, values: Floats, rows: int, step: int, count: int, bests: Floats
 ) -> None:
-    together = rows_at_once(rows, count, step)
+    together = rows_at_once(rows, step)
     for j in range(together * count):
         bests[j] = values[j]
     for i in range(together, rows, together):
@@ -157,9 +179,16 @@ def _compare(kind: int, row: Floats, count: int, bests: Floats) -> None:
 
 @helper
 def _scale(
-    values: Floats, rows: int, step: int, count: int, divisor: float, factor: float, totals: Floats
+    values: Floats,
+    rows: int,
+    step: int,
+    count: int,
+    gap: int,
+    divisor: float,
+    factor: float,
+    totals: Floats,
 ) -> None:
-    """A float64 column whose sum overflowed is added again, in a larger unit."""
+    """A float64 sum that overflowed is made again in a larger unit. Groups are `gap` apart."""
     if divisor != 1 or factor != 1:
         for j in range(count):
             totals[j] = totals[j] / divisor * factor
@@ -167,5 +196,5 @@ def _scale(
         if not abs(totals[j]) < math.inf:
             total = 0.0
             for i in range(rows):
-                total += values[i * step + j] / _HEADROOM
+                total += values[i * step + j * gap] / _HEADROOM
             totals[j] = total / divisor * factor * _HEADROOM

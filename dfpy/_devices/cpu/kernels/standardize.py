@@ -6,7 +6,7 @@ import numpy as np
 
 from dfpy._devices.cpu.kernels.compiler import DoubleArray, FloatArray, Floats, helper
 from dfpy._devices.cpu.kernels.intrinsics import item_size, shift
-from dfpy._devices.cpu.kernels.reduce import plus
+from dfpy._devices.cpu.kernels.reduce import plus_product, times_plus
 from dfpy._devices.cpu.kernels.sharing import share
 
 
@@ -42,11 +42,16 @@ def by_groups(
         g, group = shift(upstream.data, position), base + member
         if length == 1:
             count = min(groups - member, stop - position)
-            for j in range(count):
-                k = group + j
-                score = _score(values, j, mean.data[k], residual.data[k], inverse.data[k])
-                y = score * weight.data[k] + bias.data[k]
-                results[j] = (g[j] + y) * factor.data[k] if is_gradient else y
+            ms, rests = shift(mean.data, group), shift(residual.data, group)
+            rs, ws = shift(inverse.data, group), shift(weight.data, group)
+            bs, fs = shift(bias.data, group), shift(factor.data, group)
+            if is_gradient:
+                for j in range(count):
+                    y = times_plus(_score(values, j, ms[j], rests[j], rs[j]), ws[j], bs[j])
+                    results[j] = (g[j] + y) * fs[j]
+            else:
+                for j in range(count):
+                    results[j] = times_plus(_score(values, j, ms[j], rests[j], rs[j]), ws[j], bs[j])
             member += count
         else:
             count = min(length - column, stop - position)
@@ -54,10 +59,10 @@ def by_groups(
             w, b, f = weight.data[group], bias.data[group], factor.data[group]
             if is_gradient:
                 for j in range(count):
-                    results[j] = (g[j] + (_score(values, j, m, rest, r) * w + b)) * f
+                    results[j] = (g[j] + times_plus(_score(values, j, m, rest, r), w, b)) * f
             else:
                 for j in range(count):
-                    results[j] = _score(values, j, m, rest, r) * w + b
+                    results[j] = times_plus(_score(values, j, m, rest, r), w, b)
             member, column = member + 1, 0
         position += count
         if member == groups:
@@ -86,7 +91,7 @@ def by_rows(
         values, results = shift(source.data, row * length), shift(out.data, row * length)
         m, rest, r = mean.data[row], residual.data[row], inverse.data[row]
         for j in range(length):
-            results[j] = _score(values, j, m, rest, r) * weight.data[j] + bias.data[j]
+            results[j] = times_plus(_score(values, j, m, rest, r), weight.data[j], bias.data[j])
 
 
 def gradient_by_rows(
@@ -122,15 +127,16 @@ def gradient_by_rows(
             for j in range(length):
                 share_of_bias, w = np.float64(g[j]), weight.data[j]
                 share_of_weight = share_of_bias * _score(values, j, m, rest, r)
-                total, along = plus(total, share_of_bias * w), plus(along, share_of_weight * w)
+                total = plus_product(total, share_of_bias, w)
+                along = plus_product(along, share_of_weight, w)
                 of_weight[j] += share_of_weight
                 of_bias[j] += share_of_bias
             total = total / length if owns_mean else 0.0
             along = along / length if owns_inverse else 0.0
             results = shift(out.data, row * length)
             for j in range(length):
-                score = _score(values, j, m, rest, r)
-                results[j] = (g[j] * weight.data[j] - total - score * along) * r
+                centred = times_plus(np.float64(g[j]), weight.data[j], -total)
+                results[j] = times_plus(_score(values, j, m, rest, r), -along, centred) * r
 
 
 @helper
