@@ -1,15 +1,14 @@
-"""Variances, and the layer, RMS and batch norms. All rest on one operation, `_Standardize`."""
+"""Standardising by moments, and what rests on it: variances, and the layer and RMS norms."""
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, final
+from typing import final
 
 from dfpy._autodiff.op import Emit, Op, as_constant
 from dfpy._autodiff.value import Number, Operand, Value
 from dfpy._devices.interface import Array, Backend, Shape
 from dfpy._devices.interface.reductions import Moments, Standard
 from dfpy._dtypes import F64, computing_type
-from dfpy._expressions.nodes import sqrt
 from dfpy._ops.elementwise import nary
 from dfpy._ops.pointwise import MUL, SUB
 from dfpy._ops.reductions import Axes, group_size, mean, total
@@ -19,11 +18,8 @@ _WIDE = F64._numpy
 
 _LESS_PRODUCT = nary("gradient of normalize", lambda g, score, along: g - score * along)
 _INVERSE_SLOPE = nary("gradient of normalize", lambda g, r, count: -(g * r) * r / count)
-_OVER_ROOT = nary("batch_norm", lambda weight, variance, eps: weight / sqrt(variance + eps))
-_MOVED_BIAS = nary("batch_norm", lambda bias, fixed, mean, weight: bias + (fixed - mean) * weight)
 
 
-@final
 class _Standardize(Op):
     """Of x, a weight and a bias."""
 
@@ -59,7 +55,7 @@ class _Standardize(Op):
         def average(terms: Value) -> Value:
             return spread(emit, mean(emit, terms, axes), shape, axes)
 
-        scores = _standardize(emit, self.name, standard, x)
+        scores = standardize(emit, self.name, standard, x)
         gradient = weighted = emit(MUL, upstream, spread(emit, weight, shape, shared))
         inverse = Value(standard.inverse, x.device)
         if standard.owns_mean:
@@ -72,6 +68,20 @@ class _Standardize(Op):
             total(emit, emit(MUL, upstream, scores), shared),
             total(emit, upstream, shared),
         ]
+
+
+@final
+class _Normalize(_Standardize):
+    """Along the weight's axes, by x's own moments, which it learns as it runs."""
+
+    def __init__(self, eps: float, *, centred: bool) -> None:
+        self.name = "normalize" if centred else "rms_normalize"
+        self.eps, self.centred = eps, centred
+
+    def forward(self, device: Backend, operands: Sequence[Array]) -> Array:
+        x, weight, bias = operands
+        result, self.standard = device.normalize(x, weight, bias, self.eps, centred=self.centred)
+        return result
 
 
 @final
@@ -93,7 +103,7 @@ class _Inverse(Op):
         x, inverse = saved
         count = Number(float(group_size(x.data.shape, self.standard.axes)), x.device)
         slope = emit(_INVERSE_SLOPE, upstream, inverse, count)
-        return (_standardize(emit, self.name, self.standard, x, slope),)
+        return (standardize(emit, self.name, self.standard, x, slope),)
 
 
 @final
@@ -120,7 +130,7 @@ class _Dispersion(Op):
             upstream = emit(MUL, upstream, Number(share, device))
         else:  # the variance's is 2 (x - mean) / count
             standard = standard._replace(inverse=device.full(self.result.shape, 2 * share, _WIDE))
-        return (_standardize(emit, self.name, standard, saved, upstream),)
+        return (standardize(emit, self.name, standard, saved, upstream),)
 
 
 def dispersion(emit: Emit, x: Value, axes: Axes, correction: float, *, root: bool) -> Value:
@@ -151,61 +161,14 @@ def normalize(
     wide = cast(emit, x, computing_type(x.data.dtype))
     if order != everything:
         wide = emit(Permute(order), wide)
-    last = everything[len(order) - len(axes) :]
-    moments = x.device.moments(wide.data, last, eps, centred=centred)
-    standard = Standard(last, *moments[:3], False, owns_mean=centred, owns_inverse=True)
-    name = "normalize" if centred else "rms_normalize"
-    result = _standardize(emit, name, standard, wide, weight, bias)
+    shape = tuple([x.data.shape[axis] for axis in axes])
+    result = emit(_Normalize(eps, centred=centred), wide, *_affine(x.device, shape, weight, bias))
     if order != everything:
         result = emit(Permute(tuple(map(order.index, everything))), result)
     return cast(emit, result, x.data.dtype)
 
 
-class BatchNormed(NamedTuple):
-    result: Value
-    # The batch's own, for each channel: F64 constants. The variance has no correction.
-    mean: Value
-    variance: Value
-
-
-def batch_norm(
-    emit: Emit, x: Value, eps: float, weight: Value | None, bias: Value | None
-) -> BatchNormed:
-    """By the batch's statistics."""
-    axes, wide = _beside_channels(x), cast(emit, x, computing_type(x.data.dtype))
-    moments = x.device.moments(wide.data, axes, eps, centred=True)
-    standard = Standard(axes, *moments[:3], True, owns_mean=True, owns_inverse=True)
-    result = cast(
-        emit, _standardize(emit, "batch_norm", standard, wide, weight, bias), x.data.dtype
-    )
-    return BatchNormed(result, Value(moments.mean, x.device), Value(moments.variance, x.device))
-
-
-def batch_norm_by(
-    emit: Emit,
-    x: Value,
-    mean: Value,
-    variance: Value,
-    eps: float,
-    weight: Value | None,
-    bias: Value | None,
-) -> Value:
-    """By given statistics, which get their gradients too."""
-    device, channels = x.device, mean.data.shape
-    zeros, ones = _filled(device, channels, 0), _filled(device, channels, 1)
-    mean, variance, weight, bias = (
-        cast(emit, each, _WIDE) for each in (mean, variance, weight or ones, bias or zeros)
-    )
-    weight = emit(_OVER_ROOT, weight, variance, Number(eps, device))
-    # The kernel subtracts the mean as a constant. This adds 0, and carries the mean's gradient.
-    bias = emit(_MOVED_BIAS, bias, Value(mean.data, device), mean, weight)
-    fixed = mean.data, zeros.data, ones.data
-    standard = Standard(_beside_channels(x), *fixed, True, owns_mean=False, owns_inverse=False)
-    wide = cast(emit, x, computing_type(x.data.dtype))
-    return cast(emit, _standardize(emit, "batch_norm", standard, wide, weight, bias), x.data.dtype)
-
-
-def _standardize(
+def standardize(
     emit: Emit,
     name: str,
     standard: Standard,
@@ -214,13 +177,14 @@ def _standardize(
     bias: Value | None = None,
 ) -> Value:
     shape = standard.mean.shape if standard.weighs_groups else x.data.shape[standard.mean.ndim :]
-    weight, bias = weight or _filled(x.device, shape, 1), bias or _filled(x.device, shape, 0)
-    return emit(_Standardize(name, standard), x, weight, bias)
+    return emit(_Standardize(name, standard), x, *_affine(x.device, shape, weight, bias))
 
 
-def _filled(device: Backend, shape: Shape, value: float) -> Value:
+def _affine(
+    device: Backend, shape: Shape, weight: Value | None, bias: Value | None
+) -> tuple[Value, Value]:
+    return weight or filled(device, shape, 1), bias or filled(device, shape, 0)
+
+
+def filled(device: Backend, shape: Shape, value: float) -> Value:
     return Value(device.full(shape, value, _WIDE), device)
-
-
-def _beside_channels(x: Value) -> Axes:
-    return (0, *range(2, x.data.ndim))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Self, cast
 
 from dfpy._autodiff.value import Value
 from dfpy._ops import standardizing
+from dfpy._ops.batch_norm import batch_norm, batch_norm_by
 from dfpy._shapes import rules
 from dfpy._shapes.axes import some_axes
 from dfpy._tensor.core import Core
@@ -60,9 +61,9 @@ class Normalizing(Core[S, H, E]):
         rules.batch_norm(name, x.data.shape, {key: v.data.shape for key, v in given.items()})
         affine = given.get("weight"), given.get("bias")
         if mean is None:
-            result = standardizing.batch_norm(emit, x, eps, *affine).result
+            result = batch_norm(emit, x, eps, *affine).result
         else:
-            result = standardizing.batch_norm_by(emit, x, given["mean"], given["var"], eps, *affine)
+            result = batch_norm_by(emit, x, given["mean"], given["var"], eps, *affine)
         return cast("Self", self._pass_on(name, result))
 
     def _normalize(self, name: str, axis: object, eps: float, weight: object, bias: object) -> Self:

@@ -8,7 +8,8 @@ from scipy import special
 
 import dfpy as df
 from dfpy._autodiff.op import as_constant, off_tape
-from dfpy._ops import softmax, standardizing
+from dfpy._ops import softmax
+from dfpy._ops.batch_norm import batch_norm
 from tests.helpers import FLOATS, tensor, ulps
 
 SHAPES = [
@@ -71,9 +72,7 @@ def test_any_and_all_take_only_masks():
 
 def test_batch_norm_hands_its_statistics_to_the_layers(rng, device):
     data = rng.standard_normal((6, 3, 7))
-    found = standardizing.batch_norm(
-        off_tape, tensor(data, df.F64, device)._value, 1e-5, None, None
-    )
+    found = batch_norm(off_tape, tensor(data, df.F64, device)._value, 1e-5, None, None)
     np.testing.assert_allclose(found.mean.data, data.mean((0, 2)))
     np.testing.assert_allclose(found.variance.data, data.var((0, 2)))
 

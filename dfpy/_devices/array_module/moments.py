@@ -80,6 +80,14 @@ class ArrayMoments(ArrayStorage):
         result = self._scores(standard, array) * self._aligned(standard, weight)
         return self.copy(result + self._aligned(standard, bias), array.dtype)
 
+    def normalize(
+        self, array: Array, weight: Array, bias: Array, eps: float, *, centred: bool
+    ) -> tuple[Array, Standard]:
+        axes = tuple(range(array.ndim - weight.ndim, array.ndim))
+        moments = self.moments(array, axes, eps, centred=centred)
+        standard = Standard(axes, *moments[:3], False, owns_mean=centred, owns_inverse=True)
+        return self.standardize(standard, array, weight, bias), standard
+
     @quiet
     def standardize_gradients(
         self, standard: Standard, upstream: Array, array: Array, weight: Array

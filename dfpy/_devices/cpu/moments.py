@@ -39,7 +39,7 @@ class CpuMoments(CpuStages):
         doubles = [standard.mean, standard.residual, standard.inverse, weight, bias]
         if not standard.weighs_groups:
             out = self.empty(array.shape, array.dtype)
-            sizes = standard.mean.size, weight.size
+            sizes = standard.mean.size, weight.size, False, False, 0.0
             self._launch("by_rows", sizes, doubles, [self.contiguous(array), out])
             return out
         moves = reordering(array, standard.axes)
@@ -50,6 +50,22 @@ class CpuMoments(CpuStages):
         if layout := _layout(array.shape, standard.axes):
             return self._by_groups(layout, doubles, self.contiguous(array))
         return super().standardize(standard, array, weight, bias)
+
+    def normalize(
+        self, array: Array, weight: Array, bias: Array, eps: float, *, centred: bool
+    ) -> tuple[Array, Standard]:
+        if array.dtype == WIDE or not is_for_kernel(array):
+            return super().normalize(array, weight, bias, eps, centred=centred)
+        shape = array.shape[: array.ndim - weight.ndim]
+        mean, residual, inverse = (self.empty(shape, WIDE) for _ in range(3))
+        out, sizes = (
+            self.empty(array.shape, array.dtype),
+            (mean.size, weight.size, True, centred, eps),
+        )
+        doubles = [mean, residual, inverse, weight, bias]
+        self._launch("by_rows", sizes, doubles, [self.contiguous(array), out])
+        axes = tuple(range(len(shape), array.ndim))
+        return out, Standard(axes, mean, residual, inverse, False, centred, owns_inverse=True)
 
     def standardize_gradients(
         self, standard: Standard, upstream: Array, array: Array, weight: Array
@@ -88,7 +104,7 @@ class CpuMoments(CpuStages):
         return out
 
     def _launch(
-        self, name: str, sizes: Sequence[int], doubles: list[Array], arrays: list[Array]
+        self, name: str, sizes: Sequence[float], doubles: list[Array], arrays: list[Array]
     ) -> None:
         planner = self._planner or self._start()
         first = launcher(planner, f"standardize.{name}", arrays[0].dtype, arrays[0].size)

@@ -48,6 +48,12 @@ class Reductions(ABC):
         """The result has `array`'s type, whatever floats the weight and bias are."""
 
     @abstractmethod
+    def normalize(
+        self, array: Array, weight: Array, bias: Array, eps: float, *, centred: bool
+    ) -> tuple[Array, Standard]:
+        """`moments` and `standardize` together, along as many last axes as `weight` has."""
+
+    @abstractmethod
     def standardize_gradients(
         self, standard: Standard, upstream: Array, array: Array, weight: Array
     ) -> tuple[Array, Array, Array]:

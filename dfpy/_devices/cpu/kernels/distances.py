@@ -56,7 +56,7 @@ def run(
                 if kind == FIRST_MATCH:
                     firsts.data[result + j] = start + _find_in_row(row, rows, centres[j])
                 else:
-                    sums = _add_row(kind, row, factors, rows, centres[j], scales[j])
+                    sums = add_row(kind, row, factors, rows, centres[j], scales[j])
                     firsts.data[result + j], seconds.data[result + j] = sums
             continue
 
@@ -98,7 +98,7 @@ def _distance(values: Floats, at: int, centre: float, scale: float) -> float:
 
 
 @helper
-def _add_row(
+def add_row(
     kind: int, values: Floats, others: Floats, count: int, centre: float, scale: float
 ) -> tuple[float, float]:
     first = second = 0.0

@@ -1,10 +1,14 @@
-"""Standardising contiguous arrays by moments that are known, and its gradient. All in float64."""
+"""Standardising contiguous arrays by their moments, and its gradient. All in float64."""
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
+from dfpy._devices.cpu.abi import SQUARES
 from dfpy._devices.cpu.kernels.compiler import DoubleArray, FloatArray, Floats, helper
+from dfpy._devices.cpu.kernels.distances import add_row
 from dfpy._devices.cpu.kernels.intrinsics import item_size, shift
 from dfpy._devices.cpu.kernels.reduce import plus_product, times_plus
 from dfpy._devices.cpu.kernels.sharing import share
@@ -77,6 +81,9 @@ def by_rows(
     scratch: Floats,
     rows: int,
     length: int,
+    measures: int,
+    centred: int,
+    eps: float,
     mean: DoubleArray,
     residual: DoubleArray,
     inverse: DoubleArray,
@@ -85,10 +92,21 @@ def by_rows(
     source: FloatArray,
     out: FloatArray,
 ) -> None:
-    """Each row is a group, and each column has a weight and a bias."""
+    """Each row is a group, and each column has a weight and a bias.
+
+    If it `measures`, it finds the moments of a float32 row while that is in the cache.
+    """
     first, last = share(rows, task, tasks, 1)
     for row in range(first, last):
         values, results = shift(source.data, row * length), shift(out.data, row * length)
+        if measures:
+            pivot = np.float64(values[0]) if centred else 0.0
+            total, squares = add_row(SQUARES, values, values, length, pivot, 1.0)
+            offset = total / length if centred else 0.0
+            variance = squares / length - offset * offset
+            root = math.sqrt(eps if variance < 0 else variance + eps)
+            mean.data[row], residual.data[row] = pivot + offset, 0.0
+            inverse.data[row] = 0.0 if root == 0 else 1 / root
         m, rest, r = mean.data[row], residual.data[row], inverse.data[row]
         for j in range(length):
             results[j] = times_plus(_score(values, j, m, rest, r), weight.data[j], bias.data[j])
