@@ -36,12 +36,9 @@ class CpuMoments(CpuStages):
     def standardize(self, standard: Standard, array: Array, weight: Array, bias: Array) -> Array:
         if not is_for_kernel(array):
             return super().standardize(standard, array, weight, bias)
-        doubles = [standard.mean, standard.residual, standard.inverse, weight, bias]
         if not standard.weighs_groups:
-            out = self.empty(array.shape, array.dtype)
-            sizes = standard.mean.size, weight.size, False, False, 0.0
-            self._launch("by_rows", sizes, doubles, [self.contiguous(array), out])
-            return out
+            return self._by_columns(standard, array, weight, bias)
+        doubles = [standard.mean, standard.residual, standard.inverse, weight, bias]
         moves = reordering(array, standard.axes)
         if moves and (layout := _layout(array.transpose(moves.order).shape, moves.axes)):
             doubles = [self.permute(each, moves.group_order) for each in doubles]
@@ -58,14 +55,9 @@ class CpuMoments(CpuStages):
             return super().normalize(array, weight, bias, eps, centred=centred)
         shape = array.shape[: array.ndim - weight.ndim]
         mean, residual, inverse = (self.empty(shape, WIDE) for _ in range(3))
-        out, sizes = (
-            self.empty(array.shape, array.dtype),
-            (mean.size, weight.size, True, centred, eps),
-        )
-        doubles = [mean, residual, inverse, weight, bias]
-        self._launch("by_rows", sizes, doubles, [self.contiguous(array), out])
         axes = tuple(range(len(shape), array.ndim))
-        return out, Standard(axes, mean, residual, inverse, False, centred, owns_inverse=True)
+        standard = Standard(axes, mean, residual, inverse, False, centred, owns_inverse=True)
+        return self._by_columns(standard, array, weight, bias, eps), standard
 
     def standardize_gradients(
         self, standard: Standard, upstream: Array, array: Array, weight: Array
@@ -93,6 +85,20 @@ class CpuMoments(CpuStages):
         )
         return out, self.index(totals, (0,)), self.index(totals, (1,))
 
+    def _by_columns(
+        self, standard: Standard, array: Array, weight: Array, bias: Array, eps: float | None = None
+    ) -> Array:
+        """With a weight for each column. Given `eps`, it first fills in the standard's moments."""
+        out = self.empty(array.shape, array.dtype)
+        sizes = standard.mean.size, weight.size, eps is not None, standard.owns_mean, eps or 0.0
+        arrays = [
+            self.contiguous(each) if each.dtype == out.dtype else self.copy(each, out.dtype)
+            for each in (weight, bias, array)
+        ]
+        doubles = [standard.mean, standard.residual, standard.inverse]
+        self._launch("by_rows", sizes, doubles, [*arrays, out])
+        return out
+
     def _by_groups(
         self, layout: Shape, doubles: list[Array], array: Array, upstream: Array | None = None
     ) -> Array:
@@ -107,7 +113,8 @@ class CpuMoments(CpuStages):
         self, name: str, sizes: Sequence[float], doubles: list[Array], arrays: list[Array]
     ) -> None:
         planner = self._planner or self._start()
-        first = launcher(planner, f"standardize.{name}", arrays[0].dtype, arrays[0].size)
+        # In each of these kernels, the third array has the input's type and size.
+        first = launcher(planner, f"standardize.{name}", arrays[2].dtype, arrays[2].size)
         planner.launch(*first, *sizes, *map(self._doubles, doubles), *arrays)
 
 

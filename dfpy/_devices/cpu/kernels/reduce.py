@@ -10,7 +10,7 @@ from llvmlite import ir
 from numba import types
 
 from dfpy._devices.cpu.abi import MAX, SUM
-from dfpy._devices.cpu.codegen.lanes import call
+from dfpy._devices.cpu.codegen.lanes import call, suffix
 from dfpy._devices.cpu.kernels.compiler import (
     DoubleArray,
     FloatArray,
@@ -40,9 +40,10 @@ from dfpy._devices.cpu.kernels.sharing import share
 _HEADROOM: Final = 2.0**64  # no sum of floats overflows once they are divided by this
 
 _singles = pointer_to(types.float32, ir.FloatType())
-# On doubles, with one rounding where the processor can.
+# Of three floats of one type, with one rounding where the processor can.
 times_plus = instruction(
-    types.float64, lambda builder, *a: call(builder, "llvm.fmuladd.f64", ir.DoubleType(), a)
+    lambda first, *_: first,
+    lambda builder, *a: call(builder, f"llvm.fmuladd.{suffix(a[0].type)}", a[0].type, a),
 )
 
 
