@@ -120,9 +120,9 @@ class Call:
         expression = self.expression(parameter)
         if expression is None or self.is_unpacked(parameter):
             return None
-        return self._sizes_in(expression)
+        return self.sizes_in(expression)
 
-    def _sizes_in(self, expression: Expression) -> Dims | None:
+    def sizes_in(self, expression: Expression) -> Dims | None:
         if isinstance(expression, TupleExpr | ListExpr):
             return self._joined(
                 (item.expr, True) if isinstance(item, StarExpr) else (item, False)
@@ -135,7 +135,7 @@ class Call:
         sizes: Dims = ()
         for expression, is_starred in parts:
             more = (
-                self._sizes_in(expression)
+                self.sizes_in(expression)
                 if is_starred
                 else (size_of_expression(self.api, expression),)
             )
