@@ -60,5 +60,13 @@ class GradientCheckError(DfpyError, AssertionError):
     """A derivative does not agree with finite differences."""
 
 
+class JitError(DfpyError, RuntimeError):
+    """A jitted function does something that a compiled step cannot repeat."""
+
+
+class RetraceWarning(UserWarning):
+    """A jitted function keeps being traced again."""
+
+
 class CheckpointError(DfpyError, ValueError):
     """Saved state does not fit the model."""

@@ -11,7 +11,7 @@ from dfpy._devices.interface import Device
 from dfpy._dtypes import F16, F32, F64, I64, Bool, DType, Float
 from dfpy._errors import (
     AnomalyError,
-    ArgumentError,
+    JitError, RetraceWarning, ArgumentError,
     CheckpointError,
     DeviceError,
     DfpyError,
@@ -46,6 +46,7 @@ from dfpy._tensor.ranges import arange
 from dfpy._tensor.ranks import Tensor0D, Tensor1D, Tensor2D, Tensor3D, Tensor4D
 from dfpy._tensor.tensor import Tensor
 from dfpy._tensor.types import Dyn, Mul, NoneTape, OwnedTape, Size, Tape
+from dfpy._jit.function import jit
 from dfpy._transforms import grad, hessian, jacobian, jvp, vjp
 
 __all__ = [
@@ -85,7 +86,7 @@ __all__ = [
     "Tensor3D",
     "Tensor4D",
     "UnusedParametersError",
-    "add",
+    "add", "jit", "JitError", "RetraceWarning",
     "arange",
     "binary_map",
     "concat",

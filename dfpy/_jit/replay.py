@@ -21,7 +21,7 @@ class Replay(Protocol):
 
 def replay_of(graph: Graph) -> Replay:
     if graph.device is CPU:
-        from dfpy._jit.native import NativeReplay
+        from dfpy._jit.cpu.replay import NativeReplay
 
         return NativeReplay(graph)
     return StepwiseReplay(graph)

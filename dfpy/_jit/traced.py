@@ -15,7 +15,7 @@ from dfpy._jit.graph import Buffer, Constant, Graph, Step, Varying, View, leaves
 from dfpy._jit.hooks import replaced
 
 _VIEWS: Final = frozenset({"reshape", "permute", "broadcast", "index"})
-_PRIMITIVES: Final = Backend.__abstractmethods__ - {"empty_cache"}
+_PRIMITIVES: Final = Backend.__abstractmethods__ - {"empty_cache", "contiguous", "address", "restride"}
 
 
 @final
@@ -103,6 +103,8 @@ class Recorder:
         results = self._add_step(
             device, name, arguments, keywords, returned if is_many else [returned]
         )
+        if hasattr(returned, "_make"):
+            return returned._make(results)
         return results if is_many else results[0]
 
     def _update(

@@ -12,6 +12,7 @@ from dfpy._autodiff.nodes import Computed, Detours, Node, Taint, View
 from dfpy._autodiff.op import Op, as_constant
 from dfpy._autodiff.sweep import sweep
 from dfpy._autodiff.tape import BOTH_MENDS, Recording
+from dfpy._autodiff.tracing import current_tracer
 from dfpy._autodiff.value import Number, Value
 from dfpy._devices.interface import Backend, StorageType
 from dfpy._dtypes import F64
@@ -179,6 +180,8 @@ def differentiate(loss: Value, tape: Recording, wrt: Targets | None) -> Gradient
         # Earlier values of a named parameter are followed too, so that reading it can be refused.
         cells = {node.cell for node in named} - {0}
         kept = named | {node for node in kept if node.cell in cells}
+    if tracer := current_tracer():
+        tracer.note_backward(leaves, kept)
     values, entered = {}, []
     for node, value in sweep(records, loss.node, seed, kept, as_constant, accumulate).items():
         if value is not None and node in kept:

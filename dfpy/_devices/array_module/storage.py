@@ -70,6 +70,13 @@ class ArrayStorage(Backend):
     def contiguous(self, array: Array) -> Array:
         return array if array.flags.c_contiguous else self.copy(array, array.dtype)
 
+    def address(self, array: Array) -> int:
+        start: int = array.__array_interface__["data"][0]
+        return start
+
+    def restride(self, array: Array, shape: Shape, strides: Shape, offset: int) -> Array:
+        return np.ndarray(shape, array.dtype, array, offset, strides)
+
     @quiet
     def _write(self, target: Array, source: Array) -> None:
         target[...] = source

@@ -10,7 +10,7 @@ import numpy as np
 from dfpy._devices.cpu import patches
 from dfpy._devices.cpu.patches import Frame, View, Walk
 from dfpy._devices.cpu.plans import ELEMENT_GRAIN, NOTHING, Planner, remembered
-from dfpy._devices.cpu.products import PRODUCT_GRAIN, SMALL_PRODUCT
+from dfpy._devices.cpu.products import PRODUCT_GRAIN
 from dfpy._devices.cpu.storage import CpuStorage
 from dfpy._devices.interface import Array, Shape, StorageType
 from dfpy._dtypes import computing_type
@@ -40,7 +40,7 @@ class CpuConvolution(CpuStorage):
         self, images: Array, weight: Array, bias: Array | None, window: Window, groups: int
     ) -> Array:
         shape = (len(images), len(weight), *_grid(window, images.shape))
-        if _is_small(images.shape, weight.shape, shape):
+        if self._is_small(images.shape, weight.shape, shape):
             return super().convolve(images, weight, bias, window, groups)
         planner, dtype = self._planner or self._start(), computing_type(images.dtype)
         plan = _forward_plan(planner, images.shape, len(weight), window, groups, dtype, False)
@@ -60,7 +60,7 @@ class CpuConvolution(CpuStorage):
         groups: int,
         shape: Shape,
     ) -> Array:
-        if _is_small(shape, weight.shape, outputs.shape):
+        if self._is_small(shape, weight.shape, outputs.shape):
             return super().convolve_to_images(outputs, weight, bias, window, groups, shape)
         planner, dtype = self._planner or self._start(), computing_type(outputs.dtype)
         plan, phases = _adjoint_plan(planner, shape, outputs.shape, window, groups, dtype)
@@ -78,7 +78,7 @@ class CpuConvolution(CpuStorage):
         self, images: Array, outputs: Array, window: Window, groups: int
     ) -> Array:
         shape = (outputs.shape[1], images.shape[1] // groups, *window.kernel)
-        if _is_small(images.shape, shape, outputs.shape):
+        if self._is_small(images.shape, shape, outputs.shape):
             return super().convolve_to_weight(images, outputs, window, groups)
         planner, dtype = self._planner or self._start(), computing_type(images.dtype)
         plan = _forward_plan(planner, images.shape, shape[0], window, groups, dtype, True)
@@ -116,6 +116,9 @@ class CpuConvolution(CpuStorage):
         views = [product.patches for product in plan.products]
         return [np.ndarray(view.shape, dtype, buffer, view.offset, view.strides) for view in views]
 
+    def _is_small(self, images: Shape, weight: Shape, outputs: Shape) -> bool:
+        return 0 in images or math.prod(outputs) * math.prod(weight[1:]) <= self._small_product
+
     def _as_type(self, array: Array, dtype: StorageType) -> Array:
         return array if array.dtype == dtype else self.copy(array, dtype)
 
@@ -125,10 +128,6 @@ class CpuConvolution(CpuStorage):
 
 
 _grid = remembered(Window.grid)
-
-
-def _is_small(images: Shape, weight: Shape, outputs: Shape) -> bool:
-    return 0 in images or math.prod(outputs) * math.prod(weight[1:]) <= SMALL_PRODUCT
 
 
 def _grouped(array: Array, axis: int, groups: int) -> Array:

@@ -18,7 +18,7 @@ _SHARED_SLICE: Final = 32
 
 class CpuIndexing(CpuStorage):
     def triangle(self, array: Array, diagonal: int, *, lower: bool) -> Array:
-        if array.size <= SMALL:
+        if array.size <= self._small:
             return super().triangle(array, diagonal, lower=lower)
         planner = self._planner or self._start()
         kernel = planner.kernel("strided.triangle", CARRIERS[array.itemsize])
@@ -30,7 +30,7 @@ class CpuIndexing(CpuStorage):
         return result
 
     def _join(self, arrays: Sequence[Array], axis: int, result: Array) -> None:
-        if result.size <= SMALL * len(arrays):
+        if result.size <= self._small * len(arrays):
             super()._join(arrays, axis, result)
             return
         before, start = (slice(None),) * axis, 0
@@ -53,13 +53,13 @@ class CpuIndexing(CpuStorage):
 
     def _is_worth_a_kernel(self, size: int) -> bool:
         """The kernel is faster at any size, with the same bits, but small work loads no LLVM."""
-        return size > SMALL or self._planner is not None
+        return size > self._small or self._planner is not None
 
     def _look_up(
         self, table: Array, indices: Array, picked: Array, lookup: Lookup, scatters: bool
     ) -> None:
         planner = self._planner or self._start()
-        failed = np.zeros(1, np.int64)
+        failed = self._flag()
         arguments = _lookup_plan(planner, lookup, table.dtype, scatters)
         planner.launch(*arguments, table, indices, picked, failed)
         if failed[0]:

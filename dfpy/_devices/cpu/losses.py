@@ -4,7 +4,6 @@ import math
 
 from dfpy._devices.array_module.losses import check_labels
 from dfpy._devices.cpu import abi
-from dfpy._devices.cpu.plans import is_for_kernel
 from dfpy._devices.cpu.reductions import CpuReductions
 from dfpy._devices.interface import Array
 
@@ -18,15 +17,15 @@ class CpuLosses(CpuReductions):
         ignore_index: int | None = None,
         label_smoothing: float = 0.0,
     ) -> Array:
-        if not is_for_kernel(logits):
+        if not self._is_for_kernel(logits):
             return super().cross_entropy(
                 logits, labels, ignore_index=ignore_index, label_smoothing=label_smoothing
             )
-        shares = self._by_rows(abi.LOSSES, logits, labels, ignore_index, label_smoothing)
-        loss = self._in_stages("sum", shares, (0,))
-        if math.isnan(loss):
+        failed = self._flag()
+        shares = self._by_rows(abi.LOSSES, logits, labels, ignore_index, label_smoothing, failed=failed)
+        if failed[0]:
             check_labels(labels, logits.shape[1], ignore_index)
-        return loss
+        return self._in_stages("sum", shares, (0,))
 
     def cross_entropy_gradient(
         self,
@@ -37,7 +36,7 @@ class CpuLosses(CpuReductions):
         ignore_index: int | None = None,
         label_smoothing: float = 0.0,
     ) -> Array:
-        if not is_for_kernel(logits):
+        if not self._is_for_kernel(logits):
             return super().cross_entropy_gradient(
                 upstream, logits, labels, ignore_index=ignore_index, label_smoothing=label_smoothing
             )

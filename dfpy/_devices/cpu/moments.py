@@ -6,7 +6,7 @@ from functools import cache
 from typing import Final
 
 from dfpy._devices.cpu import abi
-from dfpy._devices.cpu.plans import ELEMENT_GRAIN, is_for_kernel, remembered
+from dfpy._devices.cpu.plans import ELEMENT_GRAIN, remembered
 from dfpy._devices.cpu.stages import WIDE, CpuStages, launcher, reordering, runs
 from dfpy._devices.interface import Array, Shape
 from dfpy._devices.interface.reductions import Standard
@@ -22,7 +22,7 @@ class CpuMoments(CpuStages):
     def _distance_sums(
         self, array: Array, axes: Shape, pivot: Array, scale: Array | None
     ) -> Sequence[Array]:
-        if not is_for_kernel(array):
+        if not self._is_for_kernel(array):
             return super()._distance_sums(array, axes, pivot, scale)
         if scale is None:  # the kernel for F32 uses none
             scale = self.full(pivot.shape, 1, WIDE) if array.dtype == WIDE else pivot
@@ -34,7 +34,7 @@ class CpuMoments(CpuStages):
         return self._about_centres(abi.SQUARES, array, array, axes, pivot, scale)
 
     def standardize(self, standard: Standard, array: Array, weight: Array, bias: Array) -> Array:
-        if not is_for_kernel(array):
+        if not self._is_for_kernel(array):
             return super().standardize(standard, array, weight, bias)
         if not standard.weighs_groups:
             return self._by_columns(standard, array, weight, bias)
@@ -51,7 +51,7 @@ class CpuMoments(CpuStages):
     def normalize(
         self, array: Array, weight: Array, bias: Array, eps: float, *, centred: bool
     ) -> tuple[Array, Standard]:
-        if array.dtype == WIDE or not is_for_kernel(array):
+        if array.dtype == WIDE or not self._is_for_kernel(array):
             return super().normalize(array, weight, bias, eps, centred=centred)
         shape = array.shape[: array.ndim - weight.ndim]
         mean, residual, inverse = (self.empty(shape, WIDE) for _ in range(3))
@@ -62,7 +62,7 @@ class CpuMoments(CpuStages):
     def standardize_gradients(
         self, standard: Standard, upstream: Array, array: Array, weight: Array
     ) -> tuple[Array, Array, Array]:
-        layout = _layout(array.shape, standard.axes) if is_for_kernel(array) else None
+        layout = _layout(array.shape, standard.axes) if self._is_for_kernel(array) else None
         if layout is None:
             return super().standardize_gradients(standard, upstream, array, weight)
         axes, mean, residual, inverse, weighs_groups, *owns = standard

@@ -81,7 +81,7 @@ class ThreadPool:
     def __init__(self) -> None:
         self.threads = thread_count()
         self._most_tasks = 1 if self.threads == 1 else self.threads * _TASKS_PER_THREAD
-        state = np.zeros(abi.WORKERS + abi.WORKER_WORDS * self.threads, np.int64)
+        self.state = state = np.zeros(abi.WORKERS + abi.WORKER_WORDS * self.threads, np.int64)
         scratch = np.empty((self.threads, abi.SCRATCH_BYTES + 64), np.uint8)
         definition = _MethodDefinition(b"launch", kernel("pool.launch"), _METH_FASTCALL, None)
         linker.keep_forever((state, scratch, definition))

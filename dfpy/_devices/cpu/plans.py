@@ -14,6 +14,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Up to this size NumPy takes microseconds, and nothing is compiled for the work.
 SMALL: Final = 64
+SMALL_PRODUCT: Final = 512  # multiplications
 # The work that is worth handing to another thread: some ten microseconds of it.
 ELEMENT_GRAIN: Final = 1 << 14
 COMPILED_TYPES: Final = "fd"  # float32 and float64, as dtype.char
@@ -35,12 +36,9 @@ class Planner:
         threads = native.ThreadPool()
         self.allocator = buffers.allocator
         self.launch, self.tasks = threads.launch, threads.tasks
+        self.pool = threads.state
         self.kernel, self.vector_loop = native.kernel, native.vector_loop
 
 
 def remembered(make_plan: F) -> F:
     return cast("F", lru_cache(4096)(make_plan))
-
-
-def is_for_kernel(array: Array) -> bool:
-    return array.size > SMALL and array.dtype.char in COMPILED_TYPES

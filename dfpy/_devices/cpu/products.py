@@ -15,8 +15,6 @@ from dfpy._devices.cpu.storage import CpuStorage
 from dfpy._devices.interface import Array, Shape, StorageType
 from dfpy._dtypes import F16, F32
 
-# Up to this many multiplications NumPy takes microseconds, and nothing is compiled.
-SMALL_PRODUCT: Final = 512
 PRODUCT_GRAIN: Final = 1 << 19
 
 
@@ -29,7 +27,7 @@ class CpuProducts(CpuStorage):
         bias: Array | None = None,
     ) -> Array:
         dtype, columns = left.dtype, right.shape[-1 - transposed[1]]
-        if left.size * columns <= SMALL_PRODUCT:
+        if left.size * columns <= self._small_product:
             return super().matmul(left, right, transposed, bias)
         if dtype.char not in COMPILED_TYPES:
             a, b = self.copy(left, F32._numpy), self.copy(right, F32._numpy)

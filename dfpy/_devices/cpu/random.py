@@ -20,7 +20,7 @@ class CpuRandom(CpuStorage):
         self, distribution: Distribution, shape: Shape, dtype: StorageType, key: Array
     ) -> Array:
         is_compiled = dtype.char in COMPILED_TYPES
-        if math.prod(shape) <= SMALL or (distribution == "uniform" and not is_compiled):
+        if math.prod(shape) <= self._small or (distribution == "uniform" and not is_compiled):
             return super().random(distribution, shape, dtype, key)
         if not is_compiled:
             return self.copy(self.random(distribution, shape, F32._numpy, key), dtype)
@@ -29,7 +29,7 @@ class CpuRandom(CpuStorage):
         return out
 
     def dropout(self, array: Array, probability: float, key: Array) -> Array:
-        if array.size <= SMALL and not self._planner:  # the kernel gives the very same bits
+        if array.size <= self._small and not self._planner:  # the kernel gives the very same bits
             return super().dropout(array, probability, key)
         if array.dtype.char not in COMPILED_TYPES:
             wide = self.copy(array, F32._numpy)

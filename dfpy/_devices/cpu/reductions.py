@@ -5,7 +5,7 @@ from typing import Final, Literal
 
 from dfpy._devices.cpu import abi
 from dfpy._devices.cpu.moments import CpuMoments
-from dfpy._devices.cpu.plans import ELEMENT_GRAIN, NOTHING, Plan, Planner, is_for_kernel, remembered
+from dfpy._devices.cpu.plans import ELEMENT_GRAIN, NOTHING, Plan, Planner, remembered
 from dfpy._devices.cpu.stages import reordering
 from dfpy._devices.interface import Array, Index, Reduction, Shape, StorageType
 from dfpy._dtypes import I64
@@ -18,7 +18,7 @@ _EXP: Final = Program(exp(*inputs(1)))
 
 class CpuReductions(CpuMoments):
     def reduce(self, reduction: Reduction, array: Array, axes: tuple[int, ...]) -> Array:
-        if not is_for_kernel(array):
+        if not self._is_for_kernel(array):
             return super().reduce(reduction, array, axes)
         if array.flags.c_contiguous:
             return self._in_stages(reduction, array, axes)
@@ -37,7 +37,7 @@ class CpuReductions(CpuMoments):
         return result if result.shape == shape else self.contiguous(self.broadcast(result, shape))
 
     def arg_reduce(self, reduction: Literal["max", "min"], array: Array, axis: int) -> Array:
-        if not is_for_kernel(array):
+        if not self._is_for_kernel(array):
             return super().arg_reduce(reduction, array, axis)
         if moves := reordering(array, (axis,)):
             found = self.arg_reduce(reduction, self.permute(array, moves.order), *moves.axes)
@@ -48,12 +48,12 @@ class CpuReductions(CpuMoments):
         return self.copy(found, I64._numpy)
 
     def softmax(self, array: Array, *, log: bool) -> Array:
-        if not is_for_kernel(array):
+        if not self._is_for_kernel(array):
             return super().softmax(array, log=log)
         return self._by_rows(abi.LOG_PROBABILITIES if log else abi.PROBABILITIES, array)
 
     def softmax_gradient(self, upstream: Array, result: Array, *, log: bool) -> Array:
-        if not is_for_kernel(result):
+        if not self._is_for_kernel(result):
             return super().softmax_gradient(upstream, result, log=log)
         planner = self._planner or self._start()
         kind = abi.LOG_PROBABILITIES if log else abi.PROBABILITIES
@@ -70,12 +70,13 @@ class CpuReductions(CpuMoments):
         ignored: int | None = None,
         smoothing: float = 0.0,
         upstream: Array = NOTHING,
+        failed: Array = NOTHING,
     ) -> Array:
         planner = self._planner or self._start()
         allocate, arguments = _softmax_plan(planner, "run", kind, rows.shape, rows.dtype)
         out = allocate()
         settings = self.contiguous(labels), ignored is not None, ignored or 0, float(smoothing)
-        planner.launch(*arguments, self.contiguous(rows), out, *settings, upstream)
+        planner.launch(*arguments, self.contiguous(rows), out, *settings, upstream, failed)
         return out
 
 

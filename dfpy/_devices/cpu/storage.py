@@ -7,9 +7,10 @@ from typing import Final
 import numpy as np
 
 from dfpy._devices.array_module import ArrayModuleDevice
+from dfpy._devices.array_module.storage import quiet
 from dfpy._devices.cpu.buffers import BufferPool
 from dfpy._devices.cpu.locking import compiler_lock
-from dfpy._devices.cpu.plans import ELEMENT_GRAIN, SMALL, Planner, is_for_kernel
+from dfpy._devices.cpu.plans import ELEMENT_GRAIN, SMALL, SMALL_PRODUCT, COMPILED_TYPES, Planner
 from dfpy._devices.interface import Array, Shape, StorageType
 from dfpy._expressions.nodes import inputs
 from dfpy._expressions.program import Program
@@ -26,12 +27,23 @@ class CpuStorage(ArrayModuleDevice):
     def __init__(self) -> None:
         super().__init__("cpu", np)
         self.buffers = BufferPool()
+        self._small, self._small_product = SMALL, SMALL_PRODUCT
         self._small_calls = itertools.count()
         self._planner: Planner | None = None
 
     def forget_threads(self) -> None:
         """Threads do not survive a fork, so a child starts its own."""
         self._planner = None
+
+    def planner(self) -> Planner:
+        return self._planner or self._start()
+
+    def _is_for_kernel(self, array: Array) -> bool:
+        return array.size > self._small and array.dtype.char in COMPILED_TYPES
+
+    def _flag(self) -> Array:
+        """For a kernel to set when it meets an index out of range."""
+        return np.zeros(1, np.int64)
 
     def _start(self) -> Planner:
         with compiler_lock:
@@ -58,7 +70,7 @@ class CpuStorage(ArrayModuleDevice):
         if not self._moves_by_kernel(math.prod(shape)):
             return super().full(shape, value, dtype)
         result = self.empty(shape, dtype)
-        self._move(result, super().full((), value, dtype), False)
+        self._move(result, _scalar(value, dtype), False)
         return result
 
     def copy(self, array: Array, dtype: StorageType) -> Array:
@@ -88,19 +100,24 @@ class CpuStorage(ArrayModuleDevice):
             super()._write(target, source)
 
     def _add(self, target: Array, source: Array) -> None:
-        if is_for_kernel(target) and _are_alike(target, source):
+        if self._is_for_kernel(target) and _are_alike(target, source):
             self._move(target, source, True)
         else:
             super()._add(target, source)
 
     def _moves_by_kernel(self, size: int) -> bool:
         """NumPy gives the same bits, so only a large move is reason to load LLVM."""
-        return size > (SMALL if self._planner else MOVE_GRAIN)
+        return size > (self._small if self._planner else MOVE_GRAIN)
 
     def _move(self, target: Array, source: Array, adds: bool) -> None:
         planner = self._planner or self._start()
         kernel = planner.kernel("strided.run", CARRIERS[target.itemsize])
         planner.launch(kernel, planner.tasks(target.size // MOVE_GRAIN), target, source, adds)
+
+
+@quiet
+def _scalar(value: float, dtype: StorageType) -> Array:
+    return np.full((), value, dtype)
 
 
 def _are_alike(target: Array, source: Array) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 
 from dfpy._devices.array_module.taps import resampling_taps
 from dfpy._devices.cpu.convolution import CpuConvolution
-from dfpy._devices.cpu.plans import ELEMENT_GRAIN, Plan, Planner, is_for_kernel, remembered
+from dfpy._devices.cpu.plans import ELEMENT_GRAIN, Plan, Planner, remembered
 from dfpy._devices.interface import Array, Shape, StorageType
 from dfpy._dtypes import I64
 from dfpy._shapes.resampling import Resampling
@@ -16,7 +16,7 @@ from dfpy._shapes.windows import Window
 
 class CpuWindows(CpuConvolution):
     def pool_winners(self, images: Array, window: Window, sign: int) -> Array:
-        if not is_for_kernel(images):
+        if not self._is_for_kernel(images):
             return super().pool_winners(images, window, sign)
         planner = self._planner or self._start()
         allocate, arguments = _winners_plan(planner, images.shape, window, sign, images.dtype)
@@ -25,14 +25,14 @@ class CpuWindows(CpuConvolution):
         return out
 
     def pick_pixels(self, images: Array, winners: Array) -> Array:
-        if not is_for_kernel(images):
+        if not self._is_for_kernel(images):
             return super().pick_pixels(images, winners)
         out = self.empty(winners.shape, images.dtype)
         self._pick(False, self.contiguous(images), winners, out)
         return out
 
     def place_pixels(self, pixels: Array, winners: Array, shape: Shape) -> Array:
-        if not is_for_kernel(pixels):
+        if not self._is_for_kernel(pixels):
             return super().place_pixels(pixels, winners, shape)
         out = self.empty(shape, pixels.dtype)
         self._pick(True, out, winners, self.contiguous(pixels))
@@ -47,7 +47,7 @@ class CpuWindows(CpuConvolution):
     def resample(self, array: Array, axis: int, resampling: Resampling) -> Array:
         before, after = array.shape[:axis], array.shape[axis + 1 :]
         out = self.empty((*before, resampling.gives, *after), array.dtype)
-        if not is_for_kernel(array) and not is_for_kernel(out):
+        if not self._is_for_kernel(array) and not self._is_for_kernel(out):
             return super().resample(array, axis, resampling)
         planner = self._planner or self._start()
         slabs = math.prod(before), -1, math.prod(after)

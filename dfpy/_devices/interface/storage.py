@@ -42,3 +42,16 @@ class Storage(ABC):
     @abstractmethod
     def place(self, arrays: Sequence[Array], indices: Sequence[Index], shape: Shape) -> Array:
         """Zeros of `shape`, with each array added at its index."""
+
+    # These serve the compiler, which does not trace them.
+
+    @abstractmethod
+    def contiguous(self, array: Array) -> Array:
+        """The array itself, or a copy if its elements are not in row-major order."""
+
+    @abstractmethod
+    def address(self, array: Array) -> int: ...
+
+    @abstractmethod
+    def restride(self, array: Array, shape: Shape, strides: Shape, offset: int) -> Array:
+        """Any view of a contiguous array, by strides and an offset in bytes."""

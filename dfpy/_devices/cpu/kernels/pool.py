@@ -34,8 +34,8 @@ _SPINS: Final = 8192
 _HALF: Final = 1 << 32
 
 # Positions of words in a Python object. C extensions rely on the same layouts.
-_BODY: Final = object.__basicsize__ // 8
-_TYPE: Final = _BODY - 1
+BODY: Final = object.__basicsize__ // 8
+_TYPE: Final = BODY - 1
 
 _as_integer = c_function("PyLong_AsLongLong", I64)
 _error_is_set = c_function("PyErr_Occurred", I64)
@@ -52,7 +52,7 @@ _free = c_function("PyMem_RawFree")
 
 def launch(state: Words, arguments: Words, count: int) -> int:
     """A Python built-in function, bound to the array that holds the pool's state."""
-    pool = words(state[_BODY])
+    pool = words(state[BODY])
     slots = stack_words(abi.MAX_SLOTS)
     if count * abi.ARRAY_SLOTS > abi.MAX_SLOTS:
         _bad_call()
@@ -70,9 +70,9 @@ def launch(state: Words, arguments: Words, count: int) -> int:
         return 0
     thread = 0 if tasks == abi.BRIEF else _release_gil()
     if has_pool and tasks > 1:
-        _share_out(pool, kernel, address(shift(slots, 2)), tasks, scratch)
+        share_out(pool, kernel, address(shift(slots, 2)), tasks, scratch)
     else:
-        call_address(kernel, address(shift(slots, 2)), 0, 1, _aligned(scratch))
+        call_address(kernel, address(shift(slots, 2)), 0, 1, aligned(scratch))
     if has_pool:
         atomic_exchange(pool, abi.BUSY, 0)
     else:
@@ -109,17 +109,17 @@ def _unpack(pool: Words, arguments: Words, count: int, slots: Words) -> None:
         item = words(arguments[position])
         if item[_TYPE] == pool[abi.ARRAY_TYPE]:
             for field in range(abi.ARRAY_SLOTS):
-                slots[filled + field] = item[_BODY + field]
+                slots[filled + field] = item[BODY + field]
             slots[filled + 1] &= _HALF - 1  # the rank is a C int, followed by padding
             filled += abi.ARRAY_SLOTS
         else:
             is_float = item[_TYPE] == pool[abi.FLOAT_TYPE]
-            slots[filled] = item[_BODY] if is_float else _as_integer(arguments[position])
+            slots[filled] = item[BODY] if is_float else _as_integer(arguments[position])
             filled += 1
 
 
 @helper
-def _share_out(pool: Words, kernel: int, slots: int, tasks: int, scratch: int) -> None:
+def share_out(pool: Words, kernel: int, slots: int, tasks: int, scratch: int) -> None:
     pool[abi.KERNEL], pool[abi.SLOTS], pool[abi.TASKS] = kernel, slots, tasks
     pool[abi.FINISHED] = 0
     atomic_exchange(pool, abi.UNCLAIMED, tasks * _HALF)
@@ -157,11 +157,11 @@ def _run_one(pool: Words, scratch: int, from_back: bool) -> bool:
             break
     # The job is read only now: it cannot end, or be replaced, until this task is finished.
     task = end - 1 if from_back else start
-    call_address(pool[abi.KERNEL], pool[abi.SLOTS], task, pool[abi.TASKS], _aligned(scratch))
+    call_address(pool[abi.KERNEL], pool[abi.SLOTS], task, pool[abi.TASKS], aligned(scratch))
     atomic_add(pool, abi.FINISHED, 1)
     return True
 
 
 @helper
-def _aligned(memory: int) -> int:
+def aligned(memory: int) -> int:
     return (memory + 63) & -64

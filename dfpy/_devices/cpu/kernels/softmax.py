@@ -31,11 +31,12 @@ def run(
     ignored: int,
     smoothing: float,
     upstream: FloatArray,
+    failed: IntArray,
 ) -> None:
     """`exp` is that function's vector loop.
 
-    A row's loss is its share of the mean: NaN for a label out of range, and 0 for the label
-    `ignored` if the kernel `ignores` one.
+    A row's loss is its share of the mean, and 0 for the label `ignored` if the kernel `ignores`
+    one. Any other label out of range sets `failed`.
     """
     length = source.shape[source.rank - 1]
     tops, spare = scratch, shift(scratch, _BLOCK)
@@ -78,6 +79,8 @@ def run(
                 if has_label:
                     target = _target(logits, length, label, smoothing, tops[i])
                     loss = (math.log(total) - target) / kept
+                elif not is_ignored:
+                    failed.data[0] = 1
                 out.data[row + i] = 0.0 if is_ignored else loss
                 continue
             results = shift(out.data, (row + i) * length)

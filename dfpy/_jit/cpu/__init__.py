@@ -1,0 +1,1 @@
+"""Replay on the CPU: each step becomes the kernel launches that it would make eagerly."""

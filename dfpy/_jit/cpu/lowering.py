@@ -1,0 +1,72 @@
+"""Turns each step into launches on blocks, or leaves it to NumPy."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from dfpy._devices.interface import Array
+from dfpy._jit.cpu.code import Bands
+from dfpy._jit.cpu.rehearsal import Block, Launch, NeedsNumPy, Place, Rehearsal
+from dfpy._jit.graph import Buffer, Graph, Step, Varying
+
+
+class Stage(NamedTuple):
+    steps: Sequence[Step]
+    launches: Sequence[Launch] | None  # `None` for a step that NumPy computes
+    checks: bool = False  # it may find an index out of range
+
+
+class Lowering:
+    def __init__(self, graph: Graph) -> None:
+        self.device = Rehearsal()
+        self.arrays: dict[Buffer, Array] = {}
+        for each in graph.inputs:
+            if isinstance(each, Buffer):
+                self.allocate(each)
+
+    def allocate(self, buffer: Buffer) -> Array:
+        self.arrays[buffer] = self.device.empty(buffer.shape, buffer.dtype)
+        return self.arrays[buffer]
+
+    def find(self, given: Buffer | Varying) -> Any:
+        return given if isinstance(given, Varying) else self.arrays[given]
+
+    def place(self, buffer: Buffer) -> Place:
+        place = self.device.place_of(self.arrays[buffer])
+        assert place is not None
+        return place
+
+    def lower(self, step: Step) -> Stage:
+        device = self.device
+        device.launches = []
+        try:
+            for buffer, array in zip(step.results, step.run(device, self.find), strict=True):
+                place = device.place_of(array)
+                if place is None:
+                    raise NeedsNumPy
+                # A result must have a block to itself, which a primitive may not have given it.
+                is_own = place.offset == 0 and place.block in blocks_of(device.launches)
+                is_own &= all(self.place(x.buffer).block is not place.block for x in step.operands)
+                self.arrays[buffer] = array if is_own else device.copy(array, array.dtype)
+        except NeedsNumPy:
+            for buffer in step.results:
+                self.allocate(buffer)
+            return Stage([step], None, checks=True)
+        given = [each for launch in device.launches for each in launch.arguments]
+        return Stage([step], device.launches, any(each is device.failed for each in given))
+
+    def blocks(self, stage: Stage) -> set[Block]:
+        if stage.launches is not None:
+            return set(blocks_of(stage.launches))
+        (step,) = stage.steps
+        used = [*step.results, *[view.buffer for view in step.operands]]
+        return {self.place(buffer).block for buffer in used}
+
+
+def blocks_of(launches: Sequence[Launch]) -> Iterator[Block]:
+    for launch in launches:
+        for argument in launch.arguments:
+            if isinstance(argument, Place):
+                yield argument.block
+            elif isinstance(argument, Bands):
+                for band in argument:
+                    yield from blocks_of(band)

@@ -1,0 +1,171 @@
+"""Runs a whole graph in one native call, on memory that was planned once."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
+from operator import getitem
+from typing import Any, Final
+
+import numpy as np
+
+from dfpy._autodiff.cell import commit
+from dfpy._devices import CPU
+from dfpy._devices.interface import Array, Call
+from dfpy._jit.cpu.arena import arrange
+from dfpy._jit.cpu.bands import in_stages
+from dfpy._jit.cpu.code import Assembler
+from dfpy._jit.cpu.lowering import Lowering, Stage
+from dfpy._jit.cpu.rehearsal import Block, Place
+from dfpy._jit.graph import Buffer, Graph, Step, Varying, View
+from dfpy._jit.replay import Finish, StepwiseReplay, outputs_of, run_step
+
+_BYTE: Final = np.dtype(np.uint8)
+_WORD: Final = np.dtype(np.int64)
+
+
+class NativeReplay:
+    """The code is linked to a tuple: the inputs, the kept results, the arena, and a flag."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        lowering = Lowering(graph)
+        self.stages = in_stages(graph, lowering)
+        uses = [lowering.blocks(stage) for stage in self.stages]
+        self._places = {buffer: lowering.place(buffer) for buffer in lowering.arrays}
+
+        self._positions: dict[Any, int] = {each: at for at, each in enumerate(graph.inputs)}
+        kept = [r for step in graph.steps for r in step.results if r in graph.kept]
+        self._positions |= {buffer: len(graph.inputs) + at for at, buffer in enumerate(kept)}
+        self._arena = len(self._positions)
+        self._links: dict[Any, tuple[int, int]] = {
+            self._places[each].block if isinstance(each, Buffer) else each: (at, 0)
+            for each, at in self._positions.items()
+        }
+        lives: dict[Block, tuple[int, int]] = {}
+        for time, blocks in enumerate(uses):
+            for block in blocks - self._links.keys():
+                lives[block] = lives.get(block, (time,))[0], time
+        offsets, self.arena_bytes = arrange(lives)
+        self._links |= {block: (self._arena, offset) for block, offset in offsets.items()}
+
+        heirs = self._heirs(uses)
+        self.overwritten = frozenset(heirs)
+        old = {graph.outputs[at].buffer: self._positions[each] for at, each in heirs.items()}  # type: ignore[union-attr]
+        allocators = [CPU.buffers.allocator(*layout) for layout in self._layouts(kept)]
+        self._allocators: dict[bool, list[Callable[[], Array] | int]] = {
+            False: [*allocators],
+            True: [old.get(buffer, new) for buffer, new in zip([*kept, None], allocators)],
+        }
+        self._outputs = [self._positions.get(_if_whole(each), -1) for each in graph.outputs]
+
+        flag = lowering.device.failed
+        self._assembler = Assembler(
+            lambda x: (self._arena + 1, 0) if x is flag else self._links.get(x) if _is_key(x) else None
+        )
+        self._parts = self._assembled()
+        self._last = self._parts.pop()
+        self._kernel = CPU.planner().kernel("replay.run")
+
+    def _layouts(self, kept: Sequence[Buffer]) -> list[Any]:
+        return [*[(each.shape, each.dtype) for each in kept], ((self.arena_bytes,), _BYTE)]
+
+    def _heirs(self, uses: Sequence[set[Block]]) -> dict[int, Buffer]:
+        """The new values of state that can be written over the old, once nothing can fail."""
+        graph = self._graph
+        safe_from = max((at + 1 for at, each in enumerate(self.stages) if each.checks), default=0)
+        last_use = {block: time for time, blocks in enumerate(uses) for block in blocks}
+        made = {
+            result: (time, step)
+            for time, stage in enumerate(self.stages)
+            for step in stage.steps
+            for result in step.results
+        }
+        claims = Counter(graph.outputs[at] for at in graph.successors)
+        heirs = {}
+        for at, old in graph.successors.items():
+            new = graph.outputs[at]
+            if not isinstance(new, View) or new.buffer not in made or old in graph.kept:
+                continue
+            time, step = made[new.buffer]
+            readers = [
+                (each, view)
+                for each in self.stages[time].steps
+                for view in each.operands
+                if view.buffer is old
+            ]
+            if (
+                (new.shape, new.dtype) == (old.shape, old.dtype)
+                and claims[new] == 1
+                and safe_from <= time >= last_use.get(self._places[old].block, 0)
+                and all(each is step and view.is_whole for each, view in readers)
+                and (step.primitive == "map" or not readers)
+            ):
+                heirs[at] = old
+        return heirs
+
+    def _assembled(self) -> list[Any]:
+        """Code, and between it the steps that NumPy computes. It ends with code."""
+        parts: list[Any] = [[]]
+        for stage in self.stages:
+            if stage.launches is None:
+                parts += [stage.steps[0], []]
+            else:
+                parts[-1] += stage.launches
+        return [self._assembler.assemble(each) if type(each) is list else each for each in parts]
+
+    def start(self, inputs: list[Any], in_place: bool) -> tuple[Sequence[Array], Finish]:
+        for source in self._allocators[in_place]:
+            inputs.append(inputs[source] if type(source) is int else source())  # type: ignore[operator]
+        given = (*inputs, np.zeros((), _WORD))
+        if -1 in self._outputs:
+            outputs = outputs_of(self._graph, lambda buffer: given[self._positions[buffer]])
+        else:
+            outputs = list(map(given.__getitem__, self._outputs))
+        return outputs, partial(self._finish, given)
+
+    def _finish(self, given: tuple[Any, ...], writes: list[Call]) -> None:
+        planner, failed = CPU.planner(), given[-1]
+        launch = planner.launch, self._kernel, 1, planner.pool
+        try:
+            for part in self._parts:
+                if type(part) is not Step:
+                    commit([(*launch, part, id(given), failed), (getitem, (None,), failed)])
+                else:
+                    self.run_in_numpy(part, given)
+            # Indexing by the flag raises if it is set, in C, and so stops the writes.
+            commit([(*launch, self._last, id(given), failed), (getitem, (None,), failed), *writes])
+        except IndexError:
+            if not failed:
+                raise
+        else:
+            return
+        StepwiseReplay(self._graph).start(list(given), False)  # which raises the proper error
+
+    def run_in_numpy(self, step: Step, given: tuple[Any, ...]) -> None:
+        def find(each: Buffer | Varying) -> Any:
+            if each in self._positions or isinstance(each, Varying):
+                return given[self._positions[each]]
+            place: Place = self._places[each]
+            offset = self._links[place.block][1]
+            return np.ndarray(each.shape, each.dtype, given[self._arena], offset)
+
+        for buffer, array in zip(step.results, run_step(self._graph, step, find)):
+            find(buffer)[...] = array
+
+    def timer(self, stage: Stage, inputs: list[Any]) -> Callable[[], None]:
+        """Runs one stage alone. Call those of all the stages in order, on one `inputs`."""
+        given, planner = tuple(inputs), CPU.planner()
+        if stage.launches is None:
+            return partial(self.run_in_numpy, stage.steps[0], given)
+        code = self._assembler.assemble(stage.launches)
+        return lambda: planner.launch(self._kernel, 1, planner.pool, code, id(given), given[-1])
+
+
+def _if_whole(output: Any) -> Buffer | None:
+    return output.buffer if type(output) is View and output == output.buffer.whole() else None
+
+
+def _is_key(given: object) -> bool:
+    return not isinstance(given, np.ndarray)
