@@ -1,46 +1,16 @@
 """Symbolic derivatives, in reverse mode."""
 
-import math
-from collections.abc import Callable, Sequence
-from typing import Final
+from collections.abc import Sequence
+from typing import Final, NamedTuple
 
-from dfpy._expressions.nodes import (
-    PREDICATES,
-    Expr,
-    as_expr,
-    equal,
-    exp,
-    in_order,
-    log,
-    where,
-)
+from dfpy._expressions.functions import FUNCTIONS
+from dfpy._expressions.functions.logistic import bell, minus_magnitude
+from dfpy._expressions.functions.registry import Rule
+from dfpy._expressions.nodes import PREDICATES, Expr, as_expr, in_order, where
 
+__all__ = ["bell", "minus_magnitude", "pull_back"]
 
-def minus_magnitude(x: Expr) -> Expr:
-    """-|x|, with a one-sided slope at 0 so that smooth functions built on it stay smooth."""
-    return where(x < 0, x, -x)
-
-
-def bell(x: Expr) -> Expr:
-    """The slope of the logistic function. Written as y(1 - y), it would be 0 in one tail."""
-    small = exp(minus_magnitude(x))
-    return small / (1 + small * (2 + small))
-
-
-def _pow(g: Expr, y: Expr, base: Expr, exponent: Expr) -> Sequence[Expr]:
-    # Below 0.5, exponent - 1 is rounded, and the power may overflow before it is scaled.
-    by_quotient = (exponent < 0.5) & (abs(base) > 0) & (abs(base) < math.inf)
-    quotient = exponent * y / where(by_quotient, base, 1)
-    # The guards replace 0 * inf by its limit.
-    power = where(equal(exponent, 0), 0, exponent * base ** (exponent - 1))
-    return (
-        g * where(by_quotient, quotient, power),
-        g * where(equal(y, 0) | (equal(base, 0) & equal(exponent, 0)), 0, y * log(base)),
-    )
-
-
-# From the upstream gradient, the result and the arguments: the gradient of each argument.
-_RULES: Final[dict[str, Callable[..., Sequence[Expr | None]]]] = {
+_RULES: Final[dict[str, Rule]] = {
     "add": lambda g, y, a, b: (g, g),
     "subtract": lambda g, y, a, b: (g, -g),
     "multiply": lambda g, y, a, b: (g * b, g * a),
@@ -48,23 +18,63 @@ _RULES: Final[dict[str, Callable[..., Sequence[Expr | None]]]] = {
     "negative": lambda g, y, x: (-g,),
     "abs": lambda g, y, x: (where(x < 0, -g, where(x > 0, g, abs(x))),),
     "sqrt": lambda g, y, x: (g / (2 * y),),
-    "exp": lambda g, y, x: (g * y,),
-    "log": lambda g, y, x: (g / x,),
-    "tanh": lambda g, y, x: (g * (4 * bell(2 * x)),),
-    "pow": _pow,
-    "where": lambda g, y, mask, a, b: (None, where(mask, g, 0), where(mask, 0, g)),
+    **{name: function.rule for name, function in FUNCTIONS.items()},
 }
+_FLAT: Final = PREDICATES | {"floor", "ceil", "rint", "sign"}
+
+
+class _Share(NamedTuple):
+    """A gradient that counts only where `is_live` holds, or everywhere if that is `None`.
+
+    The condition is applied last. A zero sent down the arm that a `where` did not choose could meet
+    an infinite slope there, and come back as NaN.
+    """
+
+    gradient: Expr
+    is_live: Expr | None = None
+
+    def given(self, condition: Expr) -> "_Share":
+        both = condition if self.is_live is None else self.is_live & condition
+        return _Share(self.gradient, both)
+
+    def masked(self) -> Expr:
+        return self.gradient if self.is_live is None else where(self.is_live, self.gradient, 0)
+
+    def plus(self, other: "_Share") -> "_Share":
+        if self.is_live is other.is_live:
+            return _Share(self.gradient + other.gradient, self.is_live)
+        total = self.masked() + other.masked()
+        if self.is_live is None or other.is_live is None:
+            return _Share(total)
+        return _Share(total, self.is_live | other.is_live)
 
 
 def pull_back(output: Expr, upstream: Expr, variables: Sequence[Expr]) -> list[Expr]:
     """For each variable, `upstream` times the derivative of `output` in it."""
-    gradients = {output.text: upstream}
+    shares = {output.text: _Share(upstream)}
     for node in reversed(in_order([output])):
-        if node.text not in gradients or not node.arguments or node.operation in PREDICATES:
-            continue
-        shares = _RULES[node.operation](gradients[node.text], node, *node.arguments)
-        for argument, share in zip(node.arguments, shares, strict=True):
-            if share is not None:
-                earlier = gradients.get(argument.text)
-                gradients[argument.text] = share if earlier is None else earlier + share
-    return [gradients.get(variable.text, as_expr(0)) for variable in variables]
+        if node.text in shares and node.arguments and node.operation not in _FLAT:
+            for argument, share in _pass_down(node, shares[node.text]):
+                earlier = shares.get(argument.text)
+                shares[argument.text] = share if earlier is None else earlier.plus(share)
+    return [shares.get(variable.text, _Share(as_expr(0))).masked() for variable in variables]
+
+
+def _pass_down(node: Expr, share: _Share) -> list[tuple[Expr, _Share]]:
+    if node.operation == "where":
+        condition, chosen, otherwise = node.arguments
+        return [(chosen, share.given(condition)), (otherwise, share.given(~condition))]
+    gradients = _RULES[node.operation](share.gradient, node, *node.arguments)
+    return [
+        (argument, _lifted(_Share(gradient, share.is_live)))
+        for argument, gradient in zip(node.arguments, gradients, strict=True)
+    ]
+
+
+def _lifted(share: _Share) -> _Share:
+    """A rule's `where(condition, 0, gradient)` is an arm that was not chosen, too."""
+    if share.gradient.operation == "where":
+        condition, chosen, otherwise = share.gradient.arguments
+        if chosen.operation == "constant" and chosen.number == 0:
+            return _Share(otherwise, share.is_live).given(~condition)
+    return share

@@ -1,36 +1,65 @@
 """The expression language: a tree of scalar operations, written with Python's operators."""
 
-from collections.abc import Callable, Iterable
-from typing import Final, TypeAlias, final
+import hashlib
+import numbers
+from collections.abc import Callable, Container, Iterable, Sequence
+from typing import TYPE_CHECKING, ClassVar, Final, TypeAlias, final
 
+from dfpy._errors import OperandError
+
+LOGIC: Final = frozenset({"and", "or", "xor", "not"})
+PREDICATES: Final = LOGIC | {"less", "less_equal", "equal", "not_equal"}
 # Operations that IEEE 754 rounds correctly, so that every implementation gives the same bits.
-EXACT: Final = frozenset(
-    {"input", "constant", "add", "subtract", "multiply", "divide", "negative", "abs", "sqrt"}
-    | {"less", "less_equal", "equal", "not_equal", "and", "or", "xor", "not", "where"}
-)
-PREDICATES: Final = frozenset(
-    {"less", "less_equal", "equal", "not_equal", "and", "or", "xor", "not"}
+EXACT: Final = (
+    PREDICATES
+    | {"input", "constant", "add", "subtract", "multiply", "divide", "negative", "abs", "sqrt"}
+    | {"floor", "ceil", "rint", "copysign", "where"}
+    | {"sign", "minimum", "maximum"}  # functions, whose bodies only compare and choose
 )
 
 
 @final
 class Expr:
-    """One operation on its arguments. Equal trees have equal `text`, which names a kernel."""
+    """A scalar that stands for every element at once. Operators on it build a formula."""
 
     __slots__ = ("arguments", "number", "operation", "text")
+
+    # NumPy's numbers then leave their operators to this class.
+    __array_ufunc__: ClassVar[None] = None
 
     def __init__(self, operation: str, *arguments: "Operand", number: float = 0) -> None:
         self.operation = operation
         self.arguments = tuple(map(as_expr, arguments))
-        self.number = number  # a constant's value, or an input's position
-        inner = ",".join(argument.text for argument in self.arguments) or repr(number)
-        self.text: str = f"{operation}({inner})"
+        self.number = number  # a constant's value, an input's position, or a function's order
+        # Equal trees have equal text in every process, since it names kernels on disk.
+        self.text: str = f"{operation}({number!r})"
+        if arguments:
+            whole = ",".join([self.text, *[argument.text for argument in self.arguments]])
+            self.text = f"{operation}#{hashlib.sha256(whole.encode()).hexdigest()[:32]}"
 
     def __repr__(self) -> str:
         return self.text
 
     def __bool__(self) -> bool:
-        raise TypeError("An expression has no truth value. Choose with where(condition, a, b).")
+        raise OperandError(
+            "An expression stands for every element at once, so `if`, `and`, `or`, `min` and `max` "
+            "cannot test it. Write df.scalar.where(x > 0, a, b), and join conditions with & and |."
+        )
+
+    if not TYPE_CHECKING:  # so that mypy, too, refuses math.exp(x)
+
+        def __float__(self):
+            raise OperandError(
+                "An expression is not a Python number, so `math` and float() cannot take it. "
+                "Use df.scalar's functions, as in df.scalar.exp(x)."
+            )
+
+    # Python's own == would quietly be False.
+    def __eq__(self, other: "Operand") -> "Expr":  # type: ignore[override]
+        return equal(self, other)
+
+    def __ne__(self, other: "Operand") -> "Expr":  # type: ignore[override]
+        return not_equal(self, other)
 
     def __add__(self, other: "Operand") -> "Expr":
         return Expr("add", self, other)
@@ -57,7 +86,12 @@ class Expr:
         return Expr("divide", other, self)
 
     def __pow__(self, other: "Operand") -> "Expr":
-        return Expr("pow", self, other)
+        if isinstance(other, int | float) and other in (2, 3):
+            return self * self if other == 2 else self * self * self
+        return Expr("pow", self, other, 1)
+
+    def __rpow__(self, other: float) -> "Expr":
+        return as_expr(other) ** self
 
     def __neg__(self) -> "Expr":
         return Expr("negative", self)
@@ -94,21 +128,35 @@ Operand: TypeAlias = Expr | float
 
 
 def as_expr(operand: Operand) -> Expr:
-    return operand if isinstance(operand, Expr) else Expr("constant", number=operand)
+    if isinstance(operand, Expr):
+        return operand
+    if type(operand) in (int, float):
+        return Expr("constant", number=operand)
+    given: object = operand
+    if isinstance(given, numbers.Real):
+        return Expr("constant", number=float(given))
+    raise OperandError(
+        f"An expression is made of its arguments and of numbers, and got {type(given).__name__}. "
+        "A tensor must come in as an operand, as in df.binary_map(x, w, f), to get its gradient."
+    )
 
 
 def inputs(count: int) -> tuple[Expr, ...]:
     return tuple(Expr("input", number=position) for position in range(count))
 
 
-def _function(operation: str) -> Callable[[Operand], Expr]:
+def named(operation: str) -> Callable[[Operand], Expr]:
     return lambda argument: Expr(operation, argument)
 
 
-sqrt = _function("sqrt")
-exp = _function("exp")
-log = _function("log")
-tanh = _function("tanh")
+sqrt = named("sqrt")
+floor = named("floor")
+ceil = named("ceil")
+rint = named("rint")
+sign = named("sign")
+exp = named("exp")
+log = named("log")
+tanh = named("tanh")
 
 
 def equal(left: Operand, right: Operand) -> Expr:
@@ -124,19 +172,54 @@ def is_nan(x: Expr) -> Expr:
 
 
 def where(condition: Expr, chosen: Operand, otherwise: Operand) -> Expr:
+    """The arm that is not chosen has no effect on the value or on any derivative."""
     return Expr("where", condition, chosen, otherwise)
 
 
-def in_order(outputs: Iterable[Expr]) -> list[Expr]:
-    """Each distinct subexpression once, after its arguments."""
+def minimum(a: Operand, b: Operand) -> Expr:
+    """The smaller, or NaN if either is. A tie shares the gradient evenly."""
+    return Expr("minimum", a, b)
+
+
+def maximum(a: Operand, b: Operand) -> Expr:
+    """The larger, or NaN if either is. A tie shares the gradient evenly."""
+    return Expr("maximum", a, b)
+
+
+def at_most(x: Expr, limit: Operand) -> Expr:
+    """NaN stays NaN, here and in `at_least`."""
+    return where(x > limit, limit, x)
+
+
+def at_least(x: Expr, limit: Operand) -> Expr:
+    return where(x < limit, limit, x)
+
+
+def in_order(
+    outputs: Iterable[Expr],
+    known: Container[str] = (),
+    needs: Callable[[Expr], Sequence[Expr]] = lambda node: node.arguments,
+) -> list[Expr]:
+    """Each distinct subexpression whose text is not `known` once, after those that it needs."""
     ordered: dict[str, Expr] = {}
-
-    def visit(node: Expr) -> None:
-        if node.text not in ordered:
-            for argument in node.arguments:
-                visit(argument)
+    pending = [(output, False) for output in outputs][::-1]
+    while pending:
+        node, is_ready = pending.pop()
+        if is_ready:
             ordered[node.text] = node
-
-    for output in outputs:
-        visit(output)
+        elif node.text not in ordered and node.text not in known:
+            pending.append((node, True))
+            pending += [(argument, False) for argument in reversed(needs(node))]
     return list(ordered.values())
+
+
+def rewrite(outputs: Sequence[Expr], replace: Callable[[Expr, list[Expr]], Expr]) -> list[Expr]:
+    """Rebuild from the leaves up: `replace(node, its new arguments)` takes each node's place."""
+    new: dict[str, Expr] = {}
+    for node in in_order(outputs):
+        new[node.text] = replace(node, [new[argument.text] for argument in node.arguments])
+    return [new[output.text] for output in outputs]
+
+
+def with_arguments(node: Expr, arguments: Sequence[Expr]) -> Expr:
+    return Expr(node.operation, *arguments, number=node.number) if arguments else node

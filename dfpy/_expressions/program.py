@@ -1,11 +1,29 @@
 """A pointwise kernel, before any device has rendered it."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar, final
+from functools import cached_property, partial
+from typing import ClassVar, Generic, Protocol, TypeVar, final
 
+from dfpy._expressions.lowering import lower
+from dfpy._expressions.machine import DOUBLE, SINGLE, Format
 from dfpy._expressions.nodes import EXACT, PREDICATES, Expr, in_order
 
 T = TypeVar("T")
+
+
+class Renderer(Protocol, Generic[T]):
+    """Runs a program on one kind of value: arrays, machine registers or source text."""
+
+    supplied: ClassVar[frozenset[str]]  # the functions that `call` takes besides the primitives
+    form: Format
+
+    def constant(self, number: float, is_wide: bool) -> T:
+        """In float64 if it `is_wide`, and otherwise in the program's type."""
+
+    def call(self, operation: str, arguments: Sequence[T]) -> T: ...
+
+    def rarely(self, condition: T, rare: Callable[[], T], usual: T) -> T:
+        """`where(condition, rare(), usual)`. Nothing else uses the values that `rare` makes."""
 
 
 @final
@@ -20,24 +38,41 @@ class Program:
         self.steps = in_order(outputs)
         used = {int(step.number) for step in self.steps if step.operation == "input"}
         self.reads = tuple(sorted(used.union(also_reads)))
-        self.text = f"{self.reads} -> {outputs}"
         self.gives_masks = outputs[0].operation in PREDICATES
         self.is_exact = all(step.operation in EXACT for step in self.steps)
+        self._lowered: dict[tuple[Format, frozenset[str]], list[Expr]] = {}
 
-    def evaluate(
-        self,
-        operands: Sequence[T],
-        constant: Callable[[float], T],
-        call: Callable[[str, Sequence[T]], T],
-    ) -> list[T]:
-        """Run the program on any kind of value: arrays, machine registers or source text."""
+    @cached_property
+    def text(self) -> str:
+        """Names the kernel. It changes with the body of any function that the program calls."""
+        return f"{self.reads} -> {self.lowered(SINGLE)} or {self.lowered(DOUBLE)}"
+
+    def lowered(self, form: Format, supplied: frozenset[str] = frozenset()) -> list[Expr]:
+        if (form, supplied) not in self._lowered:
+            self._lowered[form, supplied] = lower(self.outputs, form, supplied)
+        return self._lowered[form, supplied]
+
+    def evaluate(self, operands: Sequence[T], renderer: Renderer[T]) -> list[T]:
         given = dict(zip(self.reads, operands, strict=True))
-        known: dict[str, T] = {}
-        for step in self.steps:
-            if step.operation == "input":
-                known[step.text] = given[int(step.number)]
-            elif step.operation == "constant":
-                known[step.text] = constant(step.number)
-            else:
-                known[step.text] = call(step.operation, [known[a.text] for a in step.arguments])
-        return [known[output.text] for output in self.outputs]
+
+        def compute(output: Expr, known: dict[str, T]) -> T:
+            for step in in_order([output], known, _always_needed):
+                arguments = [known[each.text] for each in _always_needed(step)]
+                if step.operation == "input":
+                    value = given[int(step.number)]
+                elif not arguments:
+                    value = renderer.constant(step.number, step.operation == "wide_constant")
+                elif step.operation == "rarely":
+                    rare = partial(compute, step.arguments[1], dict(known))
+                    value = renderer.rarely(arguments[0], rare, arguments[1])
+                else:
+                    value = renderer.call(step.operation, arguments)
+                known[step.text] = value
+            return known[output.text]
+
+        shared: dict[str, T] = {}
+        return [compute(each, shared) for each in self.lowered(renderer.form, renderer.supplied)]
+
+
+def _always_needed(node: Expr) -> Sequence[Expr]:
+    return node.arguments[::2] if node.operation == "rarely" else node.arguments

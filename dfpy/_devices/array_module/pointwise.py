@@ -1,21 +1,12 @@
 """Programs evaluated at each element."""
 
 from collections.abc import Sequence
-from typing import Any, Final
 
+from dfpy._devices.array_module.primitives import ArrayRenderer
 from dfpy._devices.array_module.storage import ArrayStorage, quiet
 from dfpy._devices.interface import Array, Call, Shape, StorageType
 from dfpy._dtypes import Bool, computing_type
 from dfpy._expressions.program import Program
-
-# The operations whose name in the expression language is not NumPy's.
-_FUNCTION_NAMES: Final = {
-    "and": "logical_and",
-    "or": "logical_or",
-    "xor": "logical_xor",
-    "not": "logical_not",
-    "pow": "power",
-}
 
 
 class ArrayPointwise(ArrayStorage):
@@ -42,16 +33,7 @@ class ArrayPointwise(ArrayStorage):
         outputs: Sequence[Array],
         dtype: StorageType,
     ) -> None:
-        xp = self._xp
-
-        def load(operand: Array | float) -> Any:
-            is_mask = getattr(operand, "dtype", None) is Bool._numpy
-            return operand if is_mask else xp.asarray(operand, dtype)
-
-        results = program.evaluate(
-            [load(operand) for operand in operands],
-            load,
-            lambda name, arguments: getattr(xp, _FUNCTION_NAMES.get(name, name))(*arguments),
-        )
+        renderer = ArrayRenderer(self._xp, dtype)
+        results = program.evaluate([renderer.load(operand) for operand in operands], renderer)
         for output, result in zip(outputs, results, strict=True):
             output[...] = result

@@ -3,12 +3,11 @@
 `operands` has a word for each input and then each output: an address, or a number as a double.
 """
 
-from collections.abc import Callable, Sequence
-from typing import Any, Final
+from collections.abc import Sequence
+from typing import Any
 
 from llvmlite import ir
 
-from dfpy._devices.cpu.codegen import elementary
 from dfpy._devices.cpu.codegen.lanes import (
     FLOAT_TYPES,
     I8,
@@ -20,32 +19,10 @@ from dfpy._devices.cpu.codegen.lanes import (
     suffix,
     vector_at,
 )
+from dfpy._devices.cpu.codegen.primitives import VectorRenderer
 from dfpy._devices.cpu.host import host
 from dfpy._devices.interface import StorageType
 from dfpy._expressions.program import Program
-
-_OPERATIONS: Final[dict[str, Callable[..., Lanes]]] = {
-    "add": lambda a, b: a + b,
-    "subtract": lambda a, b: a - b,
-    "multiply": lambda a, b: a * b,
-    "divide": lambda a, b: a / b,
-    "negative": lambda x: x.emit("fneg"),
-    "abs": lambda x: x.intrinsic("fabs"),
-    "sqrt": lambda x: x.intrinsic("sqrt"),
-    "pow": lambda a, b: a.intrinsic("pow", b),  # the C library's, lane by lane
-    "exp": elementary.exp,
-    "log": elementary.log,
-    "tanh": elementary.tanh,
-    "less": lambda a, b: a.compare("<", b),
-    "less_equal": lambda a, b: a.compare("<=", b),
-    "equal": lambda a, b: a.compare("==", b),
-    "not_equal": lambda a, b: a.compare("!=", b),
-    "and": lambda a, b: a.emit("and_", b),
-    "or": lambda a, b: a.emit("or_", b),
-    "xor": lambda a, b: a.emit("xor", b),
-    "not": lambda a: a.emit("not_"),
-    "where": lambda mask, a, b: b.replace(mask, a),
-}
 
 
 def render(
@@ -64,11 +41,11 @@ def render(
     position = builder.phi(I64)
     following = builder.add(position, I64(step.width))
     position.add_incoming(I64(0), entry)
-    position.add_incoming(following, whole)
     builder.cbranch(builder.icmp_signed("<=", following, count), whole, tail_test)
 
     builder.position_at_end(whole)
     step.emit(position, mask=None)
+    position.add_incoming(following, builder.block)
     builder.branch(test)
 
     # The last elements take the same instructions under a mask, and so get the same bits.
@@ -119,8 +96,7 @@ class _Step:
                 Lanes(self.builder, self._load(o, position, mask))
                 for o in self.operands[:input_count]
             ],
-            Lanes(self.builder, self.vector(None)).like,
-            lambda name, arguments: _OPERATIONS[name](*arguments),
+            VectorRenderer(Lanes(self.builder, self.vector(None))),
         )
         for pointer, result in zip(self.operands[input_count:], results, strict=True):
             self._store(result.value, pointer, position, mask)

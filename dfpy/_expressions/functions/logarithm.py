@@ -1,0 +1,73 @@
+"""Logarithms, from the series log m = 2 atanh s = 2 (s + s³/3 + ...), with s = (m - 1)/(m + 1)."""
+
+import math
+from fractions import Fraction
+from typing import Final
+
+from dfpy._expressions.arithmetic import Pair, series
+from dfpy._expressions.functions.exponential import ln2_parts
+from dfpy._expressions.functions.registry import function
+from dfpy._expressions.machine import Format, copysign, exponent, multiply_add, significand
+from dfpy._expressions.nodes import Expr, as_expr, equal, where
+
+_REACH: Final = (3 - math.sqrt(8)) ** 2  # of s²
+_LOG2_E: Final = 1 / math.log(2)
+
+
+def _split(form: Format, x: Expr) -> tuple[Expr, Expr]:
+    """A whole number n and a small f with x = 2^n (1 + f)."""
+    is_subnormal = x < 2.0 ** (1 - form.bias)
+    normal = where(is_subnormal, x * 2.0**form.fraction_bits, x)
+    return exponent(normal) - where(is_subnormal, form.fraction_bits, 0), significand(normal) - 1
+
+
+def _log_near_one(form: Format, f: Expr, small: Expr | None = None) -> Expr:
+    """log(1 + f) + small. Writing 2s as f - s f keeps the leading term exact."""
+    s = f / (f + 2)
+    tail = multiply_add(
+        s * s, series(form, s * s, lambda k: 2 / (2 * k + 3), _REACH, _REACH / 2), -f
+    )
+    return multiply_add(s, tail, f) if small is None else f + multiply_add(s, tail, small)
+
+
+def _natural(form: Format, x: Expr, small: Expr | None = None) -> Expr:
+    head, tail = ln2_parts(form)
+    n, f = _split(form, x)
+    rest = n * tail if small is None else multiply_add(n, tail, small)
+    return _with_limits(x, multiply_add(n, head, _log_near_one(form, f, rest)))
+
+
+def _with_limits(x: Expr, ordinary: Expr) -> Expr:
+    limit = where(equal(x, 0), -math.inf, where(x < 0, math.nan, x))
+    return where((x > 0) & (x < math.inf), ordinary, limit)
+
+
+def long_log(form: Format, x: Expr) -> Pair:
+    """The logarithm of a positive finite x, with the extra bits that `exp` of a multiple needs."""
+    head, tail = ln2_parts(form)
+    n, f = _split(form, x)
+    s = Pair(f, as_expr(0)) / Pair.ordered_sum(as_expr(2), f)
+    square = s * s
+    longer = form._replace(precision=form.precision + form.exponent_bits - 1)
+    rest = series(longer, square.high, lambda k: 2 / (2 * k + 5), _REACH, _REACH**2 / 2)
+    cubic = Pair.constant(form, Fraction(2, 3)).plus_smaller(square * rest)
+    near_one = s.scaled(2).plus_smaller(square * s * cubic)
+    return Pair(n * head, n * tail).plus_smaller(near_one)
+
+
+@function(lambda g, y, x: g / x)
+def log(form: Format, x: Expr) -> Expr:
+    return _natural(form, x)
+
+
+@function(lambda g, y, x: g * (_LOG2_E / x))
+def log2(form: Format, x: Expr) -> Expr:
+    n, f = _split(form, x)
+    return _with_limits(x, multiply_add(_log_near_one(form, f), _LOG2_E, n))
+
+
+@function(lambda g, y, x: g / (1 + x))
+def log1p(form: Format, x: Expr) -> Expr:
+    total = 1 + x
+    lost = x - (total - 1)
+    return copysign(_natural(form, total, lost / total), x)

@@ -1,0 +1,117 @@
+"""The logistic function's relatives. All go by exp(-|x|), which cannot overflow."""
+
+import math
+from fractions import Fraction
+from typing import Final
+
+from dfpy._expressions.arithmetic import Pair
+from dfpy._expressions.functions.exponential import (
+    deepest_decay,
+    split_exponential,
+    times_decay,
+)
+from dfpy._expressions.functions.logarithm import log1p
+from dfpy._expressions.functions.registry import function
+from dfpy._expressions.machine import Format, copysign, multiply_add, power_of_two
+from dfpy._expressions.nodes import Expr, at_least, at_most, where
+
+# The approximate GELU is x sigmoid(_LINEAR x + _CUBIC x³).
+_LINEAR: Final = Fraction("1.595769121605730711759784239737527473903")  # sqrt(8/π)
+_CUBIC: Final = _LINEAR * Fraction("0.044715")
+
+
+def minus_magnitude(x: Expr) -> Expr:
+    """-|x|, with a one-sided slope at 0 so that smooth functions built on it stay smooth."""
+    return where(x < 0, x, -x)
+
+
+def _bounded_size(form: Format, x: Expr) -> Expr:
+    return at_most(abs(x), deepest_decay(form))
+
+
+def _decay(form: Format, x: Expr) -> Expr:
+    return times_decay(form, 1, -_bounded_size(form, x))
+
+
+@function(lambda g, y, x: g * (4 * bell(2 * x)))
+def tanh(form: Format, x: Expr) -> Expr:
+    size = at_most(abs(x), 20)  # from here on the result rounds to 1
+    n, p = split_exponential(form, size + size)
+    scale = power_of_two(n)
+    growth = multiply_add(p, scale, scale - 1)  # exp(2|x|) - 1, with no cancellation near 0
+    return copysign(growth / (growth + 2), x)
+
+
+@function(lambda g, y, x: g * bell(x))
+def sigmoid(form: Format, x: Expr) -> Expr:
+    small = _decay(form, x)
+    return where(x < 0, small, 1) / (1 + small)
+
+
+@function(lambda g, y, x: -g * (y * tanh(0.5 * x)))
+def bell(form: Format, x: Expr) -> Expr:
+    """The slope of the logistic function. Written as y(1 - y), it would be 0 in one tail."""
+    small = _decay(form, x)
+    return small / multiply_add(small, 2 + small, 1)
+
+
+@function(lambda g, y, x: g * sigmoid(x))
+def softplus(form: Format, x: Expr) -> Expr:
+    return at_least(x, 0) + log1p(_decay(form, x))
+
+
+def _gated(form: Format, x: Expr, size: Expr, exponent: Expr | Pair) -> Expr:
+    """x sigmoid(z), from |x| and -|z|, for a z with the sign of x."""
+    above = where(x < 0, times_decay(form, -size, exponent), x)
+    return above / (1 + times_decay(form, 1, exponent))
+
+
+def _gated_slope(form: Format, x: Expr, exponent: Expr | Pair, lead: Expr | Pair) -> Expr:
+    """The slope of `_gated`, where `lead` is 1 - x z'."""
+    small = times_decay(form, 1, exponent)
+    # The slope at -|x| is small (lead + small) / (1 + small)², and the two slopes add up to 1.
+    above = lead + small if isinstance(lead, Expr) else lead.high + (small + lead.low)
+    below = times_decay(form, above / (1 + multiply_add(small, small, small + small)), exponent)
+    return where(x < 0, below, 1 - below)
+
+
+def _gated_curvature(x: Expr, linear: float, cubic: float) -> Expr:
+    x = at_least(at_most(x, 1000), -1000)  # `bell` is 0 by then
+    z, slope = x * (linear + cubic * x * x), linear + 3 * cubic * x * x
+    return bell(z) * (2 * slope + x * (6 * cubic * x - slope * slope * tanh(0.5 * z)))
+
+
+@function(lambda g, y, x: g * silu_slope(x))
+def silu(form: Format, x: Expr) -> Expr:
+    size = _bounded_size(form, x)
+    return _gated(form, x, size, -size)
+
+
+@function(lambda g, y, x: g * _gated_curvature(x, 1, 0))
+def silu_slope(form: Format, x: Expr) -> Expr:
+    size = _bounded_size(form, x)
+    return _gated_slope(form, x, -size, 1 - size)
+
+
+def _gelu_terms(form: Format, x: Expr) -> tuple[Expr, Pair, Pair]:
+    """|x|, and -|z| with its cubic part. An error in z is a relative error in the far tail."""
+    limit = 0.0
+    for _ in range(5):
+        limit = math.cbrt((deepest_decay(form) - float(_LINEAR) * limit) / float(_CUBIC))
+    size = at_most(abs(x), limit)
+    cubic = Pair.product(size, size) * (Pair.constant(form, -_CUBIC) * size)
+    return size, Pair.constant(form, -_LINEAR) * size + cubic, cubic
+
+
+@function(lambda g, y, x: g * tanh_gelu_slope(x))
+def tanh_gelu(form: Format, x: Expr) -> Expr:
+    size, exponent, _ = _gelu_terms(form, x)
+    return _gated(form, x, size, exponent)
+
+
+@function(lambda g, y, x: g * _gated_curvature(x, float(_LINEAR), float(_CUBIC)))
+def tanh_gelu_slope(form: Format, x: Expr) -> Expr:
+    _, exponent, cubic = _gelu_terms(form, x)
+    lead = Pair.sum(1 + exponent.high, 2 * cubic.high)
+    lost = multiply_add(2, cubic.low, exponent.low) + lead.low
+    return _gated_slope(form, x, exponent, Pair(lead.high, lost))

@@ -1,0 +1,31 @@
+"""How a function is defined."""
+
+from collections.abc import Callable, Sequence
+from typing import Final, NamedTuple, TypeAlias
+
+from dfpy._expressions.machine import Format
+from dfpy._expressions.nodes import Expr, Operand, named
+
+# From the upstream gradient, the result and the arguments: the gradient of each argument.
+Rule: TypeAlias = Callable[..., Sequence[Expr]]
+
+
+class Function(NamedTuple):
+    body: Callable[..., Expr]  # of a format, the arguments, and `order` if the node has one
+    rule: Rule
+    wide_precision: int = 0  # if set, float32 is computed in float64 to so many bits
+
+
+FUNCTIONS: Final[dict[str, Function]] = {}
+
+
+def function(
+    rule: Callable[[Expr, Expr, Expr], Expr], wide_precision: int = 0
+) -> Callable[[Callable[[Format, Expr], Expr]], Callable[[Operand], Expr]]:
+    """Define a function of one argument by its body. `rule(g, y, x)` is `g` times the slope."""
+
+    def define(body: Callable[[Format, Expr], Expr]) -> Callable[[Operand], Expr]:
+        FUNCTIONS[body.__name__] = Function(body, lambda g, y, x: [rule(g, y, x)], wide_precision)
+        return named(body.__name__)
+
+    return define
