@@ -4,50 +4,132 @@ A derivative is written out only where the symbolic one would lose precision, ke
 alive, or break a tie in another way.
 """
 
-from dfpy._expressions.derivatives import bell, minus_magnitude
-from dfpy._expressions.nodes import Expr, equal, exp, is_nan, log, not_equal, sqrt, tanh, where
-from dfpy._ops.elementwise import nary, unary
+import math
+from functools import cache
+from typing import Final
+
+from dfpy._expressions.functions import (
+    exponential,
+    gamma,
+    logarithm,
+    logistic,
+    normal,
+    rational,
+    trigonometric,
+)
+from dfpy._expressions.nodes import (
+    Expr,
+    at_least,
+    at_most,
+    ceil,
+    equal,
+    exp,
+    floor,
+    log,
+    maximum,
+    minimum,
+    not_equal,
+    sign,
+    sqrt,
+    tanh,
+    where,
+)
+from dfpy._ops.elementwise import Elementwise, nary, unary
 
 
-def _sigmoid(x: Expr) -> Expr:
-    small = exp(minus_magnitude(x))
-    return where(x < 0, small, 1) / (1 + small)
+def _to_quotient(g: Expr, y: Expr, a: Expr, b: Expr) -> tuple[Expr, Expr]:
+    # A subnormal quotient has lost bits that a small divisor would bring back into view.
+    is_faint = (abs(a) < 1e-37) & (abs(b) > 1e-18) & (abs(b) < 1)
+    return g / b, -(g * where(is_faint, a, a / b)) / where(is_faint, b * b, b)
 
 
-def _to_winner(g: Expr, first_loses: Expr, second_loses: Expr) -> tuple[Expr, Expr]:
-    """A tie shares the gradient evenly."""
-    return (
-        where(first_loses, 0, where(second_loses, g, 0.5 * g)),
-        where(second_loses, 0, where(first_loses, g, 0.5 * g)),
-    )
+def _half_power(x: Expr) -> Expr:
+    """Unlike a square root, it is +0 at -0 and +inf at -inf."""
+    return where(equal(x, -math.inf), math.inf, abs(sqrt(x)))
+
+
+def _leaky(x: Expr, slope: Expr) -> Expr:
+    return where(x > 0, x, slope * x)
+
+
+def _nan_to_num(x: Expr, nan: Expr, posinf: Expr, neginf: Expr) -> Expr:
+    return where(abs(x) < math.inf, x, where(x > 0, posinf, where(x < 0, neginf, nan)))
+
+
+def _to_square(g: Expr, y: Expr, x: Expr) -> Expr:
+    return 2 * (g * x)
+
+
+def _to_cube(g: Expr, y: Expr, x: Expr) -> Expr:
+    return g * x * x * 3
 
 
 ADD = nary("add", lambda a, b: a + b)
 SUB = nary("sub", lambda a, b: a - b)
 MUL = nary("mul", lambda a, b: a * b)
-DIV = nary("div", lambda a, b: a / b)
+DIV = nary("div", lambda a, b: a / b, _to_quotient)
 POW = nary("pow", lambda a, b: a**b)
-MINIMUM = nary(
-    "minimum",
-    lambda a, b: where((a < b) | is_nan(a), a, b),
-    lambda g, y, a, b: _to_winner(g, a > b, b > a),
-)
-MAXIMUM = nary(
-    "maximum",
-    lambda a, b: where((a > b) | is_nan(a), a, b),
-    lambda g, y, a, b: _to_winner(g, a < b, b < a),
-)
+# Cheaper forms of POW for a number as the exponent, with the same special cases.
+POWERS: Final[dict[float, Elementwise]] = {
+    1: unary("pow", lambda x: 1 * x),
+    2: unary("pow", lambda x: x * x, _to_square),
+    3: unary("pow", lambda x: x**3, _to_cube),
+    0.5: unary("pow", _half_power, lambda g, y, x: g / (2 * y)),
+    -0.5: unary("pow", lambda x: 1 / _half_power(x), lambda g, y, x: -0.5 * g * y / abs(x)),
+    -1: unary("pow", lambda x: 1 / x),
+    -2: unary("pow", lambda x: 1 / x / x, lambda g, y, x: -2 * (g * y / x)),
+}
+MINIMUM = nary("minimum", minimum)
+MAXIMUM = nary("maximum", maximum)
 WHERE = nary("where", lambda x, mask, other: where(mask, x, other))
 
 NEGATIVE = unary("negative", lambda x: -x)
 ABS = unary("abs", abs)
-SQUARE = unary("square", lambda x: x * x, lambda g, y, x: 2 * (g * x))
+SQUARE = unary("square", lambda x: x * x, _to_square)
+CUBE = unary("cube", lambda x: x**3, _to_cube)
+RECIPROCAL = unary("reciprocal", lambda x: 1 / x)
 SQRT = unary("sqrt", sqrt, lambda g, y, x: g / (2 * y))
+SIGN = unary("sign", sign)
+CEIL = unary("ceil", ceil)
+FLOOR = unary("floor", floor)
+CLAMP = nary("clamp", lambda x, low, high: at_most(at_least(x, low), high))
+NAN_TO_NUM = nary("nan_to_num", _nan_to_num)
+
 EXP = unary("exp", exp, lambda g, y, x: g * y)
+EXPM1 = unary("expm1", exponential.expm1)
 LOG = unary("log", log)
+LOG2 = unary("log2", logarithm.log2)
+LOG1P = unary("log1p", logarithm.log1p)
+SIN = unary("sin", trigonometric.sin)
+COS = unary("cos", trigonometric.cos)
+TAN = unary("tan", trigonometric.tan, lambda g, y, x: g * (1 + y * y))
+ATAN = unary("atan", trigonometric.atan)
+ERF = unary("erf", normal.erf)
+LGAMMA = unary("lgamma", gamma.lgamma)
+DIGAMMA = unary("digamma", gamma.digamma)
+
+
+@cache
+def polygamma(order: int) -> Elementwise:
+    return unary("polygamma", lambda x: gamma.polygamma(x, order))
+
+
 TANH = unary("tanh", tanh)
-SIGMOID = unary("sigmoid", _sigmoid, lambda g, y, x: g * bell(x))
+HARD_TANH = unary("hard_tanh", lambda x: at_most(at_least(x, -1), 1))
+RATIONAL_TANH = unary("rational_tanh", rational.rational_tanh)
+RECTIFIED_TANH = unary("rectified_tanh", lambda x: where(x <= 0, 0, tanh(x)))
+SIGMOID = unary("sigmoid", logistic.sigmoid)
+SOFTPLUS = unary("softplus", logistic.softplus)
+SILU = unary("silu", logistic.silu)
+GELU: Final = {"none": unary("gelu", normal.gelu), "tanh": unary("gelu", logistic.tanh_gelu)}
 RELU = unary("relu", lambda x: where(x <= 0, 0, x), lambda g, y, x: where(y <= 0, 0, g))
+LEAKY_RELU = nary("leaky_relu", _leaky)
+PRELU = nary("prelu", _leaky)
+
+AND = nary("and", lambda a, b: a & b)
+OR = nary("or", lambda a, b: a | b)
+XOR = nary("xor", lambda a, b: a ^ b)
+INVERT = unary("invert", lambda x: ~x)
 
 EQ = nary("eq", lambda a, b: equal(a, b))
 NE = nary("ne", lambda a, b: not_equal(a, b))

@@ -1,11 +1,26 @@
 """Methods that apply a function to each element."""
 
-from typing import Self, cast
+from __future__ import annotations
 
-from dfpy._autodiff.op import Op
+import math
+import numbers
+from typing import TYPE_CHECKING, Final, Literal, Self, cast
+
+import numpy as np
+
+from dfpy import _refusals
+from dfpy._autodiff.op import Op, as_constant
+from dfpy._autodiff.value import Number
+from dfpy._dtypes import Bool, name_of
+from dfpy._errors import ArgumentError, OperandError
 from dfpy._ops import pointwise
-from dfpy._tensor.core import Core
-from dfpy._tensor.types import E, H, S
+from dfpy._tensor.core import Core, as_element, wrap
+from dfpy._tensor.types import E, H, NoneTape, S, Scalar, Tape
+
+if TYPE_CHECKING:
+    from dfpy._tensor.tensor import Tensor
+
+_INTEGER_RANGE: Final = (-(2**63), 2**63 - 1)
 
 
 class Pointwise(Core[S, H, E]):
@@ -21,9 +36,53 @@ class Pointwise(Core[S, H, E]):
         """|x|, with slope 0 at 0."""
         return self._apply_to_numbers(pointwise.ABS)
 
+    def sign(self) -> Self:
+        """-1, 0 or 1, with slope 0. NaN stays NaN."""
+        return self._apply_to_numbers(pointwise.SIGN)
+
+    def ceil(self) -> Self:
+        """Rounded up to a whole number, with slope 0."""
+        return self._apply(pointwise.CEIL)
+
+    def floor(self) -> Self:
+        """Rounded down to a whole number, with slope 0."""
+        return self._apply(pointwise.FLOOR)
+
+    def clamp(self, min: Scalar | None = None, max: Scalar | None = None) -> Self:
+        """Each element moved into [min, max], with slope 1 on that closed interval."""
+        emit, own = self._own("clamp"), self._numbers("clamp")
+        lowest, highest = (-math.inf, math.inf) if own.data.dtype.kind == "f" else _INTEGER_RANGE
+        low = self._setting("clamp", "min", lowest if min is None else min)
+        high = self._setting("clamp", "max", highest if max is None else max)
+        if not low.data <= high.data:
+            raise ArgumentError(
+                f"clamp: no number lies from min={min} to max={max}. Give the lower bound first."
+            )
+        return cast("Self", self._pass_on("clamp", emit(pointwise.CLAMP, own, low, high)))
+
+    def nan_to_num(
+        self, nan: Scalar = 0, posinf: Scalar | None = None, neginf: Scalar | None = None
+    ) -> Self:
+        """Replace NaN and the infinities, the latter by default with the largest finite numbers."""
+        largest = float(np.finfo(self._floats("nan_to_num").data.dtype).max)
+        return self._apply_with(
+            pointwise.NAN_TO_NUM,
+            nan=nan,
+            posinf=largest if posinf is None else posinf,
+            neginf=-largest if neginf is None else neginf,
+        )
+
     def square(self) -> Self:
         """x²."""
         return self._apply_to_numbers(pointwise.SQUARE)
+
+    def cube(self) -> Self:
+        """x³."""
+        return self._apply_to_numbers(pointwise.CUBE)
+
+    def reciprocal(self) -> Self:
+        """1 / x."""
+        return self._apply(pointwise.RECIPROCAL)
 
     def sqrt(self) -> Self:
         """The square root; NaN below 0."""
@@ -33,21 +92,126 @@ class Pointwise(Core[S, H, E]):
         """e to the x."""
         return self._apply(pointwise.EXP)
 
+    def expm1(self) -> Self:
+        """exp(x) - 1, accurate near 0."""
+        return self._apply(pointwise.EXPM1)
+
     def log(self) -> Self:
         """The natural logarithm; -inf at 0 and NaN below."""
         return self._apply(pointwise.LOG)
+
+    def log2(self) -> Self:
+        """The logarithm to base 2."""
+        return self._apply(pointwise.LOG2)
+
+    def log1p(self) -> Self:
+        """log(1 + x), accurate near 0."""
+        return self._apply(pointwise.LOG1P)
+
+    def sin(self) -> Self:
+        """The sine of an angle in radians."""
+        return self._apply(pointwise.SIN)
+
+    def cos(self) -> Self:
+        """The cosine of an angle in radians."""
+        return self._apply(pointwise.COS)
+
+    def tan(self) -> Self:
+        """The tangent of an angle in radians."""
+        return self._apply(pointwise.TAN)
+
+    def atan(self) -> Self:
+        """The angle, from -π/2 to π/2, that has this tangent."""
+        return self._apply(pointwise.ATAN)
 
     def tanh(self) -> Self:
         """The hyperbolic tangent."""
         return self._apply(pointwise.TANH)
 
+    def hard_tanh(self) -> Self:
+        """x clamped to [-1, 1], with slope 1 on that closed interval."""
+        return self._apply(pointwise.HARD_TANH)
+
+    def rational_tanh(self) -> Self:
+        """A rational approximation of 1.7159 tanh(2x/3)."""
+        return self._apply(pointwise.RATIONAL_TANH)
+
+    def rectified_tanh(self) -> Self:
+        """max(0, tanh(x)), with slope 0 at 0."""
+        return self._apply(pointwise.RECTIFIED_TANH)
+
     def sigmoid(self) -> Self:
         """1 / (1 + exp(-x))."""
         return self._apply(pointwise.SIGMOID)
 
+    def softplus(self) -> Self:
+        """log(1 + exp(x))."""
+        return self._apply(pointwise.SOFTPLUS)
+
+    def silu(self) -> Self:
+        """x sigmoid(x)."""
+        return self._apply(pointwise.SILU)
+
+    def gelu(self, approximate: Literal["none", "tanh"] = "none") -> Self:
+        """x Φ(x), where Φ is the normal distribution function, or its approximation by tanh."""
+        if not isinstance(approximate, str) or approximate not in pointwise.GELU:
+            raise ArgumentError(f'gelu: approximate must be "none" or "tanh", not {approximate!r}.')
+        return self._apply(pointwise.GELU[approximate])
+
     def relu(self) -> Self:
         """max(x, 0), with slope 0 at 0. NaN stays NaN."""
         return self._apply(pointwise.RELU)
+
+    def leaky_relu(self, negative_slope: Scalar = 0.01) -> Self:
+        """x above 0, and `negative_slope` times x elsewhere."""
+        return self._apply_with(pointwise.LEAKY_RELU, negative_slope=negative_slope)
+
+    def prelu(self, slope: Tensor[S, NoneTape, E] | Scalar) -> Self:
+        """x above 0, and `slope` times x elsewhere. A tensor of slopes gets a gradient too."""
+        emit, own = self._own("prelu"), self._floats("prelu")
+        result = emit(pointwise.PRELU, own, self._alike("prelu", slope))
+        return cast("Self", self._pass_on("prelu", result))
+
+    def __and__(self, other: Tensor[S, Tape, Bool] | bool) -> Tensor[S, NoneTape, Bool]:
+        return self._logical(pointwise.AND, other)
+
+    def __rand__(self, other: bool) -> Tensor[S, NoneTape, Bool]:
+        return self._logical(pointwise.AND, other)
+
+    def __or__(self, other: Tensor[S, Tape, Bool] | bool) -> Tensor[S, NoneTape, Bool]:
+        return self._logical(pointwise.OR, other)
+
+    def __ror__(self, other: bool) -> Tensor[S, NoneTape, Bool]:
+        return self._logical(pointwise.OR, other)
+
+    def __xor__(self, other: Tensor[S, Tape, Bool] | bool) -> Tensor[S, NoneTape, Bool]:
+        return self._logical(pointwise.XOR, other)
+
+    def __rxor__(self, other: bool) -> Tensor[S, NoneTape, Bool]:
+        return self._logical(pointwise.XOR, other)
+
+    def __invert__(self) -> Tensor[S, NoneTape, Bool]:
+        return self._logical(pointwise.INVERT)
+
+    def _logical(self, op: Op, *others: object) -> Tensor[S, NoneTape, Bool]:
+        own = self._value
+        if own.data.dtype != Bool._numpy:
+            raise _refusals.needs_dtype(op.name, "Bool", name_of(own.data.dtype))
+        operands = [self._alike(op.name, other, borrowed=True) for other in others]
+        return wrap(as_constant(op, own, *operands))
+
+    def _setting(self, operation: str, name: str, given: object) -> Number:
+        if not isinstance(given, float | int | numbers.Real):
+            raise OperandError(
+                f"{operation}: {name} must be a number, not {type(given).__name__}. "
+                "For one that varies by element, use minimum, maximum, prelu or where."
+            )
+        return Number(as_element(operation, given, self._value.data.dtype), self._value.device)
+
+    def _apply_with(self, op: Op, **settings: object) -> Self:
+        emit, own = self._own(op.name), self._floats(op.name)
+        operands = [self._setting(op.name, *setting) for setting in settings.items()]
+        return cast("Self", self._pass_on(op.name, emit(op, own, *operands)))
 
     def _apply_to_numbers(self, op: Op) -> Self:
         emit = self._own(op.name)

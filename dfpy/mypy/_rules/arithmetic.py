@@ -19,6 +19,7 @@ from dfpy.mypy._tensors import StaticTensor, as_tensor, is_any, tensor_type
 
 FUNCTIONS = "dfpy._tensor.functions"
 _FLOATS = ("builtins.float", "numpy.floating")
+_FLOATS_ONLY = ("div", "pow", "prelu", "unary_map", "binary_map")
 _INTEGERS = ("builtins.int", "numpy.integer", "numpy.bool")
 
 
@@ -30,14 +31,23 @@ def of_floats(call: Call) -> Type:
 
 
 @method("__neg__", operation="negative")
-@method("abs", "__abs__", "square")
+@method("abs", "__abs__", "square", "cube", "sign")
 def of_numbers(call: Call) -> Type:
     call.fallback = call.receiver.type
     call.check_numbers(call.receiver)
     return call.fallback
 
 
-@method("__add__", "__sub__", "__mul__", "__pow__", "minimum", "maximum")
+@method("clamp")
+def clamp(call: Call) -> Type:
+    result = of_numbers(call)
+    for bound in flatten_nested_unions([*call.types("min"), *call.types("max")]):
+        if _derives(bound, _FLOATS):  # the signature has checked for anything else
+            check_number(call, call.receiver, bound)
+    return result
+
+
+@method("__add__", "__sub__", "__mul__", "__pow__", "minimum", "maximum", "prelu")
 @method("__radd__", operation="add")
 @method("__rsub__", operation="sub")
 @method("__rmul__", operation="mul")
@@ -55,9 +65,19 @@ def binary_function(call: Call) -> Type:
     return _binary(call, call.require_tensor(left[0]), right) if left else call.fallback
 
 
+@function("dfpy._tensor.maps", "unary_map")
+def unary_map(call: Call) -> Type:
+    return _binary(call, call.tensor("x"), ())
+
+
+@function("dfpy._tensor.maps", "binary_map")
+def binary_map(call: Call) -> Type:
+    return _binary(call, call.tensor("lhs"), call.types("rhs"))
+
+
 def _binary(call: Call, left: StaticTensor, right: Sequence[Type]) -> Type:
     call.fallback = left.type
-    (call.check_floats if call.operation in ("div", "pow") else call.check_numbers)(left)
+    (call.check_floats if call.operation in _FLOATS_ONLY else call.check_numbers)(left)
     for other in right:
         check_alike(call, left, other)
     return left.type
@@ -65,11 +85,26 @@ def _binary(call: Call, left: StaticTensor, right: Sequence[Type]) -> Type:
 
 @method("eq", "ne", "lt", "le", "gt", "ge")
 def comparison(call: Call) -> Type:
-    left, mask = call.receiver, call.instance("dfpy._dtypes.Bool")
-    call.fallback = tensor_type(call.api, left.dims, call.no_tape, mask, left.shape)
+    left = call.receiver
+    call.fallback = _mask_like(call, left)
     for other in call.types(0):
         check_alike(call, left, other, borrowed=True)
     return call.fallback
+
+
+@method("__and__", "__or__", "__xor__", "__invert__")
+@method("__rand__", operation="and")
+@method("__ror__", operation="or")
+@method("__rxor__", operation="xor")
+def logical(call: Call) -> Type:
+    call.fallback = _mask_like(call, call.receiver)
+    call.check_dtype(call.receiver, "Bool")
+    return comparison(call)
+
+
+def _mask_like(call: Call, like: StaticTensor) -> Type:
+    mask = call.instance("dfpy._dtypes.Bool")
+    return tensor_type(call.api, like.dims, call.no_tape, mask, like.shape)
 
 
 @method("where")
