@@ -47,8 +47,8 @@ class Arithmetic(Core[S, H, E]):
         return self._combine(pointwise.DIV, other, floats_only=True, reflected=True)
 
     def __pow__(self, other: Tensor[S, NoneTape, E] | Scalar) -> Self:
-        if isinstance(other, int | float) and other == 2:
-            return self._apply(pointwise.SQUARE)
+        if isinstance(other, int | float) and other in pointwise.POWERS:
+            return self._apply(pointwise.POWERS[other])
         return self._combine(pointwise.POW, other, floats_only=True)
 
     def __rpow__(self, other: Scalar) -> Self:
