@@ -11,21 +11,24 @@ from dfpy._devices.interface import Device
 from dfpy._dtypes import F16, F32, F64, I64, Bool, DType, Float
 from dfpy._errors import (
     AnomalyError,
-    JitError, RetraceWarning, ArgumentError,
+    ArgumentError,
     CheckpointError,
     DeviceError,
     DfpyError,
     DTypeError,
     GradientCheckError,
+    JitError,
     LostGradientError,
     MissingGradientError,
     OperandError,
     OutOfMemoryError,
     OutOfRangeError,
+    RetraceWarning,
     ShapeError,
     TapeMovedError,
     UnusedParametersError,
 )
+from dfpy._jit.function import jit
 from dfpy._tensor.functions import (
     add,
     div,
@@ -46,7 +49,6 @@ from dfpy._tensor.ranges import arange
 from dfpy._tensor.ranks import Tensor0D, Tensor1D, Tensor2D, Tensor3D, Tensor4D
 from dfpy._tensor.tensor import Tensor
 from dfpy._tensor.types import Dyn, Mul, NoneTape, OwnedTape, Size, Tape
-from dfpy._jit.function import jit
 from dfpy._transforms import grad, hessian, jacobian, jvp, vjp
 
 __all__ = [
@@ -67,6 +69,7 @@ __all__ = [
     "Float",
     "GradientCheckError",
     "Gradients",
+    "JitError",
     "LostGradientError",
     "MissingGradientError",
     "Mul",
@@ -75,6 +78,7 @@ __all__ = [
     "OutOfMemoryError",
     "OutOfRangeError",
     "OwnedTape",
+    "RetraceWarning",
     "ShapeError",
     "Size",
     "Tape",
@@ -86,7 +90,7 @@ __all__ = [
     "Tensor3D",
     "Tensor4D",
     "UnusedParametersError",
-    "add", "jit", "JitError", "RetraceWarning",
+    "add",
     "arange",
     "binary_map",
     "concat",
@@ -96,6 +100,7 @@ __all__ = [
     "grad",
     "hessian",
     "jacobian",
+    "jit",
     "jvp",
     "load",
     "matmul",

@@ -8,12 +8,14 @@ from functools import cached_property
 from operator import attrgetter
 from typing import Any, Final
 
+import numpy as np
+
 from dfpy._autodiff.cell import Cell, commit
-from dfpy._autodiff.nodes import Node, StateValue, Taint
+from dfpy._autodiff.nodes import Node, StateValue
 from dfpy._autodiff.tracing import Source
 from dfpy._autodiff.value import Value
 from dfpy._devices import CPU
-from dfpy._devices.interface import Array, Call
+from dfpy._devices.interface import Call
 from dfpy._jit.fuse import fuse
 from dfpy._jit.graph import Constant
 from dfpy._jit.guards import Guards
@@ -38,7 +40,7 @@ def _references(cells: Sequence[Cell[Value]], with_nodes: Sequence[Cell[Value]])
     )
 
 
-_ONLY_ONE: Final = _references([], [Cell(Value(CPU.full((), 0, bool), CPU, Node()))])  # type: ignore[arg-type]
+_ONLY_ONE: Final = _references([], [Cell(Value(np.empty(0), CPU, Node()))])
 
 
 class Compiled:

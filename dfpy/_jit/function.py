@@ -13,7 +13,6 @@ from dfpy._autodiff.tracing import current_tracer
 from dfpy._autodiff.value import Value
 from dfpy._errors import OperandError, RetraceWarning
 from dfpy._jit.compiled import Compiled
-from dfpy._jit.guards import are_unrelated
 from dfpy._jit.trees import describe
 from dfpy._tensor.core import CLASS_OF_RANK, Core
 
@@ -104,7 +103,7 @@ class Traces:
             layouts.append((value.data.shape, value.data.dtype, value.device.name, past))
         key, reason = (others, *layouts), ""
         for compiled in self._by_key.get(key, ()):
-            if not (reason := compiled.guards.broken()):
+            if not (reason := compiled.guards.broken(values)):
                 compiled.last_used = next(self._clock)
                 return compiled if compiled.guards.allow(values) else None, values
         return self._trace(key, (args, kwargs), values, reason), values
@@ -112,8 +111,6 @@ class Traces:
     def _trace(self, key: Any, call: Any, values: list[Value], reason: str) -> Compiled:
         compiled = Compiled(self._f, call, values)
         compiled.last_used = next(self._clock)
-        if not compiled.guards.allow(values):
-            return compiled  # right for this call alone
         entries = [(k, each) for k, traces in list(self._by_key.items()) for each in traces]
         entries.sort(key=lambda entry: entry[1].last_used, reverse=True)
         by_key: dict[Hashable, list[Compiled]] = {}
@@ -126,8 +123,8 @@ class Traces:
             name = getattr(self._f, "__qualname__", type(self._f).__name__)
             warnings.warn(
                 f"{name} has been traced {self.count} times, this time because "
-                f"{reason or _difference(self._last_key, key)}. Each trace costs more than an eager "
-                "call. Pad to a few shapes, and pass a changing number as a Tensor0D.",
+                f"{reason or _difference(self._last_key, key)}. A trace costs more than an "
+                "eager call. Pad to a few shapes, and pass a changing number as a Tensor0D.",
                 RetraceWarning,
                 stacklevel=4,
             )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, Final
@@ -143,7 +143,7 @@ def _in_shape(operand: Any, shape: Shape) -> Any:
     return operand._replace(shape=shape, strides=(0,) * len(shape))
 
 
-def _identity(operand: Any) -> Hashable:
+def _identity(operand: Any) -> object:
     if type(operand) is View and operand.is_whole:
         return operand.buffer
     return (type(operand), operand) if type(operand) in (View, Constant, Varying) else repr(operand)
@@ -154,7 +154,7 @@ def _as_one(steps: list[Step], readers: dict[Buffer, list[Step]], kept: set[Buff
         return steps[0]
     shape, leaving = _common_shape(steps), _leaving(steps, readers, kept)
     assert shape is not None
-    known: dict[Hashable, Expr] = {}
+    known: dict[object, Expr] = {}
     operands: list[Any] = []
 
     def expressions(given: Iterable[Any]) -> Iterator[Expr]:
@@ -177,7 +177,9 @@ def _applied(program: Program, operands: Iterable[Expr]) -> list[Expr]:
     return rewrite(
         program.outputs,
         lambda node, arguments: (
-            given[int(node.number)] if node.operation == "input" else with_arguments(node, arguments)
+            given[int(node.number)]
+            if node.operation == "input"
+            else with_arguments(node, arguments)
         ),
     )
 

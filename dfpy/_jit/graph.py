@@ -1,10 +1,11 @@
-"""A traced function as a list of device primitives. Views are no steps: they are part of an operand."""
+"""A traced function as a list of device primitives. A view is no step, but part of an operand."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple, final
 
 from dfpy._autodiff.anomaly import Site
@@ -88,14 +89,16 @@ class Step:
     results: tuple[Buffer, ...]
     site: Site
 
-    @property
+    @cached_property
     def operands(self) -> list[View]:
-        return list(leaves(View, (self.arguments, tuple(self.keywords.values()))))
+        return views_in((self.arguments, *self.keywords.values()))
 
     def with_operands(self, change: Callable[[Any], Any]) -> Step:
         """`change` is given every view, constant and varying number."""
-        keywords = {name: substitute(each, change) for name, each in self.keywords.items()}
-        return replace(self, arguments=substitute(self.arguments, change), keywords=keywords)
+        arguments, values = substitute(
+            is_operand, (self.arguments, [*self.keywords.values()]), change
+        )
+        return replace(self, arguments=arguments, keywords=dict(zip(self.keywords, values)))
 
     def run(self, device: Backend, find: Callable[[Any], Any]) -> list[Array]:
         """`find` gives a buffer's array, or a varying number's value."""
@@ -119,9 +122,9 @@ class Graph:
     successors: dict[int, Buffer] = field(default_factory=dict)
     labels: dict[Buffer | Varying, str] = field(default_factory=dict)
 
-    @property
+    @cached_property
     def kept(self) -> set[Buffer]:
-        return {view.buffer for view in leaves(View, self.outputs)}
+        return {view.buffer for view in views_in(self.outputs)}
 
 
 def call_primitive(
@@ -131,8 +134,7 @@ def call_primitive(
     if primitive == "plan_update":
         returned, (function, *given) = returned
         function(*given)
-    arrays = returned if isinstance(returned, list | tuple) else [returned]
-    return [device.contiguous(array) for array in arrays if array is not None]
+    return [device.contiguous(array) for array in leaves(is_array, returned)]
 
 
 def contiguous_strides(shape: Shape, item_size: int) -> tuple[int, ...]:
@@ -142,17 +144,32 @@ def contiguous_strides(shape: Shape, item_size: int) -> tuple[int, ...]:
     )
 
 
-def substitute(given: Any, change: Callable[[Any], Any]) -> Any:
-    if type(given) in (View, Constant, Varying):
-        return change(given)
-    if type(given) in (list, tuple):
-        return type(given)([substitute(each, change) for each in given])
-    return given
+def is_array(given: object) -> bool:
+    """Of any device."""
+    return hasattr(type(given), "__dlpack__")
 
 
-def leaves(kind: type, given: Any) -> Iterator[Any]:
-    if type(given) is kind:
+def is_operand(given: object) -> bool:
+    return type(given) in (View, Constant, Varying)
+
+
+def views_in(given: object) -> list[View]:
+    return list(leaves(lambda each: type(each) is View, given))
+
+
+def leaves(is_leaf: Callable[[object], bool], given: Any) -> Iterator[Any]:
+    """Within the lists and tuples that primitives take and give."""
+    if is_leaf(given):
         yield given
-    elif type(given) in (list, tuple):
+    elif isinstance(given, list | tuple):
         for each in given:
-            yield from leaves(kind, each)
+            yield from leaves(is_leaf, each)
+
+
+def substitute(is_leaf: Callable[[object], bool], given: Any, change: Callable[[Any], Any]) -> Any:
+    if is_leaf(given):
+        return change(given)
+    if isinstance(given, list | tuple):
+        make = getattr(given, "_make", type(given))
+        return make([substitute(is_leaf, each, change) for each in given])
+    return given

@@ -34,8 +34,9 @@ class Guards:
         own = {node for value in arguments for node in _lineage(value.node)}
         self._needs_unrelated = bool(trace.data_leaves)
         self._captured = {node for node in trace.data_leaves - own if not node.cell}
+        self._was_related = not self.allow(arguments)  # then the trace is right for one call alone
 
-    def broken(self) -> str:
+    def broken(self, arguments: Sequence[Value]) -> str:
         """What has changed, if anything."""
         if not all(map(is_, chain.from_iterable(self._holders), self._held)):
             return "a module's mode, structure or attributes changed"
@@ -43,6 +44,8 @@ class Guards:
             return "a parameter or buffer was moved, converted, frozen or unfrozen"
         if self._settings and list(map(value_of, self._settings)) != self._values:
             return "a setting that it reads as a Python number, such as opt.lr, changed"
+        if self._was_related and self.allow(arguments):
+            return "its arguments are no longer made from each other"
         return ""
 
     def allow(self, arguments: Sequence[Value]) -> bool:

@@ -14,7 +14,9 @@ Finish: TypeAlias = Callable[[list[Call]], None]
 
 
 class Replay(Protocol):
-    overwritten: Collection[int]  # the outputs that can take the place of the state that they follow
+    overwritten: Collection[
+        int
+    ]  # the outputs that can take the place of the state that they follow
 
     def start(self, inputs: list[Any], in_place: bool) -> tuple[Sequence[Array], Finish]: ...
 

@@ -1,11 +1,10 @@
 """Removes repeated and dead work."""
 
-from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
 from dfpy._dtypes import I64
-from dfpy._jit.graph import Buffer, Constant, Graph, Step, Varying, View, leaves, substitute
+from dfpy._jit.graph import Buffer, Constant, Graph, Step, Varying, View
 
 
 def simplify(graph: Graph) -> Graph:
@@ -14,7 +13,7 @@ def simplify(graph: Graph) -> Graph:
 
 def _without_repeats(graph: Graph) -> Graph:
     same: dict[Buffer, Buffer] = {}
-    first: dict[Hashable, Step] = {}
+    first: dict[object, Step] = {}
     made: set[Buffer] = set()
 
     def current(operand: View | Constant) -> View | Constant:
@@ -37,10 +36,10 @@ def _without_repeats(graph: Graph) -> Graph:
             made.update(step.results)
         else:
             same.update(zip(step.results, first[key].results))
-    return replace(graph, steps=steps, outputs=substitute(graph.outputs, current))
+    return replace(graph, steps=steps, outputs=list(map(current, graph.outputs)))
 
 
-def _key(graph: Graph, given: Any) -> Hashable:
+def _key(graph: Graph, given: Any) -> object:
     if type(given) is Constant:
         array = given.array
         return graph.device.address(array), array.shape, array.strides, array.dtype
@@ -62,9 +61,7 @@ def without_dead_steps(graph: Graph) -> Graph:
 
 def may_raise(step: Step) -> bool:
     """A step that checks indices runs even if nothing reads its result, as it would eagerly."""
-    return step.primitive in _CHECKING and any(
-        view.dtype == I64._numpy for view in leaves(View, step.arguments)
-    )
+    return step.primitive in _CHECKING and any(view.dtype == I64._numpy for view in step.operands)
 
 
 _CHECKING = frozenset({"gather", "scatter", "one_hot", "cross_entropy"})

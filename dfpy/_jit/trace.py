@@ -67,8 +67,8 @@ class Trace:
         current = {value.node for value in values if type(value) is Value}
         if any(node.cell and node.taint and node not in current for node in leaves):
             raise JitError(
-                "The loss uses a parameter through a .ref or view that was taken outside the jitted "
-                f"function, and would not follow its updates. Take it inside.\n{users_site()}"
+                "The loss uses a parameter through a .ref or view that was taken outside the "
+                f"jitted function, and would not follow updates. Take it inside.\n{users_site()}"
             )
 
     def get(self, cell: Cell[Any]) -> Any:

@@ -11,11 +11,26 @@ from typing import Any, Final, Never, final
 from dfpy._autodiff.anomaly import users_site
 from dfpy._devices.interface import Array, Backend
 from dfpy._errors import JitError
-from dfpy._jit.graph import Buffer, Constant, Graph, Step, Varying, View, leaves
+from dfpy._jit.graph import (
+    Buffer,
+    Constant,
+    Graph,
+    Step,
+    Varying,
+    View,
+    is_array,
+    leaves,
+    substitute,
+)
 from dfpy._jit.hooks import replaced
 
 _VIEWS: Final = frozenset({"reshape", "permute", "broadcast", "index"})
-_PRIMITIVES: Final = Backend.__abstractmethods__ - {"empty_cache", "contiguous", "address", "restride"}
+_PRIMITIVES: Final = Backend.__abstractmethods__ - {
+    "empty_cache",
+    "contiguous",
+    "address",
+    "restride",
+}
 
 
 @final
@@ -83,12 +98,13 @@ class Recorder:
 
     def operand(self, given: Any) -> Any:
         """What stands in the graph for a primitive's argument."""
-        if type(given) is Traced:
-            return given.view if given.recorder is self else given.refuse()
-        if type(given) in (list, tuple):
-            return type(given)(map(self.operand, given))
-        is_array = hasattr(given, "strides") and hasattr(given, "__dlpack__")
-        return Constant(given) if is_array else given
+
+        def stand_in(each: Any) -> View | Constant:
+            if type(each) is not Traced:
+                return Constant(each)
+            return each.view if each.recorder is self else each.refuse()
+
+        return substitute(lambda each: _is_traced(each) or is_array(each), given, stand_in)
 
     def record(self, device: Backend, name: str, arguments: Any, keywords: dict[str, Any]) -> Any:
         if name in _VIEWS:
@@ -99,17 +115,9 @@ class Recorder:
             return self._update(device, *arguments), (tuple,)
         keywords_now = {key: _samples(each) for key, each in keywords.items()}
         returned = _real(device, name)(*_samples(arguments), **keywords_now)
-        is_many = isinstance(returned, list | tuple)
-        results = self._add_step(
-            device, name, arguments, keywords, returned if is_many else [returned]
-        )
-        if hasattr(returned, "_make"):
-            return returned._make(results)
-        return results if is_many else results[0]
+        return self._add_step(device, name, arguments, keywords, returned)
 
-    def _update(
-        self, device: Backend, program: Any, state: list[Any], others: Any, _: bool
-    ) -> list[Any]:
+    def _update(self, device: Backend, program: Any, state: list[Any], others: Any, _: bool) -> Any:
         """The old numbers serve as the samples of the new."""
         name, arguments = "plan_update", (program, state, others, False)
         if len({each.dtype for each in state}) == 1:
@@ -119,10 +127,10 @@ class Recorder:
 
     def _add_step(
         self, device: Backend, name: str, arguments: Any, keywords: dict[str, Any], samples: Any
-    ) -> list[Any]:
-        results = [None if each is None else self._whole(device, each) for each in samples]
+    ) -> Any:
+        results = substitute(is_array, samples, partial(self._whole, device))
         given = {key: self.operand(each) for key, each in keywords.items()}
-        buffers = tuple([each.view.buffer for each in results if each is not None])
+        buffers = tuple([each.view.buffer for each in leaves(_is_traced, results)])
         step = Step(name, self.operand(tuple(arguments)), given, buffers, users_site())
         self.graph_on(device).steps.append(step)
         return results
@@ -147,7 +155,7 @@ class Recorder:
 
 def _intercept(device: Backend, name: str, /, *arguments: Any, **keywords: Any) -> Any:
     """Work on constants alone is done now, once."""
-    traced: Traced | None = next(leaves(Traced, (arguments, [*keywords.values()])), None)
+    traced: Traced | None = next(leaves(_is_traced, (arguments, [*keywords.values()])), None)
     if traced is None:
         return _real(device, name)(*arguments, **keywords)
     if not traced.recorder.is_open:
@@ -159,9 +167,13 @@ def _real(device: Backend, name: str) -> Callable[..., Any]:
     return partial(getattr(type(device), name), device)
 
 
+def _is_traced(given: object) -> bool:
+    return type(given) is Traced
+
+
 def _samples(given: Any) -> Any:
-    if type(given) in (list, tuple):
-        return type(given)(map(_samples, given))
-    if type(given) is Varying:
-        return float(given)
-    return given.sample if type(given) is Traced else given
+    return substitute(
+        lambda each: type(each) in (Traced, Varying),
+        given,
+        lambda each: float(each) if type(each) is Varying else each.sample,
+    )

@@ -1,7 +1,7 @@
 """Takes tensors out of nested arguments and results, and puts others in their places."""
 
 import copy
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import fields, is_dataclass
 from typing import Any, Final, final
 
@@ -38,7 +38,7 @@ def is_operand(given: object) -> bool:
     return isinstance(given, Core | Gradients) and not isinstance(given, State)
 
 
-def describe(given: Any, operands: list[Any]) -> Hashable:
+def describe(given: Any, operands: list[Any]) -> object:
     """All but the tensors and gradients, which are added to `operands`."""
     if is_operand(given):
         operands.append(given)

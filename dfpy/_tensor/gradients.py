@@ -175,11 +175,12 @@ def differentiate(loss: Value, tape: Recording, wrt: Targets | None) -> Gradient
     if loss.node.tape != tape.serial:
         tape.admit("backward", loss.node)
     seed = _one(loss.device, loss.data.dtype)
-    records, kept = tape.spend()
+    records, leaves = tape.spend()
+    kept = leaves
     if named is not None:
         # Earlier values of a named parameter are followed too, so that reading it can be refused.
         cells = {node.cell for node in named} - {0}
-        kept = named | {node for node in kept if node.cell in cells}
+        kept = named | {node for node in leaves if node.cell in cells}
     if tracer := current_tracer():
         tracer.note_backward(leaves, kept)
     values, entered = {}, []

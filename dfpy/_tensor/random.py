@@ -4,6 +4,7 @@ import os
 
 import numpy as np
 
+from dfpy._autodiff.tracing import each_call
 from dfpy._devices.interface import Array, Backend
 from dfpy._devices.interface.random import KEY_WORDS
 from dfpy._dtypes import I64
@@ -29,9 +30,15 @@ def generator(operation: str, rng: Seed | None) -> "np.random.Generator":
     return _default
 
 
-def draw_key(source: "np.random.Generator", device: Backend) -> Array:
+def draw_key(operation: str, rng: Seed | None, device: Backend) -> Array:
     """All that one random operation takes from a generator, however many numbers it makes."""
-    return device.from_host(source.integers(1 << 32, size=KEY_WORDS), I64._numpy)
+
+    def draw() -> tuple[list[Array], tuple[()]]:
+        words = generator(operation, rng).integers(1 << 32, size=KEY_WORDS)
+        return [device.from_host(words, I64._numpy)], ()
+
+    key: Array = each_call(device, draw)[0][0]
+    return key
 
 
 def _make(operation: str, rng: Seed) -> "np.random.Generator":

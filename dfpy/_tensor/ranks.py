@@ -14,7 +14,7 @@ from dfpy._shapes import rules
 from dfpy._shapes.axes import check_sizes, read_sizes
 from dfpy._tensor.conversion import read_numbers
 from dfpy._tensor.core import CLASS_OF_RANK, as_element, wrap
-from dfpy._tensor.random import draw_key, generator
+from dfpy._tensor.random import draw_key
 from dfpy._tensor.tensor import Tensor
 from dfpy._tensor.types import A, B, C, D, E, H, S, Scalar, Seed
 
@@ -112,7 +112,7 @@ class _Ranked(Tensor[S, H, E]):
         storage, backend = to_numpy(name, dtype), resolve(name, device)
         if storage.kind != "f":
             raise _refusals.needs_floats(name, dtype.__name__)
-        shape, key = cls._shape(name, sizes), draw_key(generator(name, rng), backend)
+        shape, key = cls._shape(name, sizes), draw_key(name, rng, backend)
         return wrap(leaf(backend.random(distribution, shape, storage, key), backend))
 
     @classmethod

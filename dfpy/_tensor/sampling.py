@@ -26,9 +26,10 @@ class Sampling(Core[S, H, E]):
         elsewhere passes its input through.
         """
         emit, x = self._own("dropout"), self._floats("dropout")
-        probability, source = read_setting("dropout", "p", p, most=1), generator("dropout", rng)
+        probability = read_setting("dropout", "p", p, most=1)
+        generator("dropout", rng)  # a bad seed is an error in evaluation too
         if probability and (self._is_training if training is None else training):
-            x = emit(sampling.Dropout(probability, draw_key(source, x.device)), x)
+            x = emit(sampling.Dropout(probability, draw_key("dropout", rng, x.device)), x)
         return cast("Self", self._pass_on("dropout", x))
 
     def sample_gamma(
@@ -40,5 +41,5 @@ class Sampling(Core[S, H, E]):
         """
         name = "sample_gamma"
         emit, x, scales = self._own(name), self._floats(name), self._alike(name, scale)
-        key = draw_key(generator(name, rng), x.device)
+        key = draw_key(name, rng, x.device)
         return cast("Self", self._pass_on(name, sampling.sample_gamma(emit, x, scales, key)))

@@ -5,9 +5,11 @@ from collections.abc import Mapping
 from typing import Final, Generic, TypeVar, final
 
 from dfpy._autodiff.cell import Cell, arrays_of, commit
+from dfpy._autodiff.tracing import each_call
 from dfpy._autodiff.value import Value
 from dfpy._checkpoints.saveable import Saveable
 from dfpy._checkpoints.scalars import restored_count, saved_number
+from dfpy._devices import CPU
 from dfpy._devices.interface import Call
 from dfpy._dtypes import F16, computing_type
 from dfpy._errors import OperandError
@@ -111,17 +113,19 @@ class EMA(Saveable, Generic[M]):
 
     def update(self) -> None:
         """Move every average towards the model's weight, or none. The first update copies them."""
-        gain, writes = self._advance()
+        first = next(iter(self._averages.values()), None)
+        (gain,), counted = each_call(first.source._value.device if first else CPU, self._advance)
+        writes = list(counted)
         for average in self._averages.values():
             is_averaged = self._use_buffers or average.source._is_parameter
             writes += average.plan(gain if is_averaged else 1.0)
         commit(writes)
 
-    def _advance(self) -> tuple[float, list[Call]]:
+    def _advance(self) -> tuple[list[float], list[Call]]:
         """The next update's only number, and the write that counts it."""
         updates = self._updates.value
         decay = setting_at("EMA", "decay", self._decay, updates, below=1) if updates else 0.0
-        return 1 - decay, [self._updates.write(updates + 1)]
+        return [1 - decay], [self._updates.write(updates + 1)]
 
     def _saved(self) -> dict[str, Value]:
         averages = {f"{name}.average": each.value() for name, each in self._averages.items()}

@@ -5,9 +5,11 @@ from __future__ import annotations
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress
 from typing import TypeAlias
 
 from dfpy._autodiff.cell import Cell, commit
+from dfpy._autodiff.tracing import Tracer, current_tracer, traced_by
 from dfpy._autodiff.value import Value
 from dfpy._checkpoints.saveable import Saveable
 from dfpy._checkpoints.scalars import restored_count, restored_number, saved_number
@@ -74,7 +76,9 @@ class Optimizer(Saveable, ABC):
         `allow_unused` says to leave it too.
         """
         gradients = self._gradients(grads, allow_unused)
-        steps, writes = self._advance([gradient is not None for gradient in gradients])
+        trained = [gradient is not None for gradient in gradients]
+        tracer = current_tracer()
+        steps, writes = self._advance(trained) if tracer is None else self._trace(tracer, trained)
         for slot, gradient, step in zip(self._slots, gradients, steps):
             if gradient is not None and step is not None:
                 writes += slot.plan(step[0], gradient, step[1])
@@ -121,6 +125,21 @@ class Optimizer(Saveable, ABC):
                 step = known[key] = program, [given[at - first] for at in program.reads[first:]]
             steps.append(step)
         return steps, [self._counts.write(counts), self._updates.write(self._updates.value + 1)]
+
+    def _trace(self, tracer: Tracer, trained: list[bool]) -> tuple[list[_Step | None], list[Call]]:
+        """`_advance`, for a compiled step, which works the numbers out anew at each call."""
+        slots = list(compress(self._slots, trained))
+        with traced_by(None):
+            for slot in slots:
+                slot.fit_moments()
+        latest: list[_Step | None] = []
+
+        def source() -> tuple[list[float], list[Call]]:
+            latest[:], writes = self._advance(trained)
+            return [number for step in latest if step for number in step[1]], writes
+
+        numbers = iter(tracer.each_call(self._slots[0].parameter._value.device, source))
+        return [step and (step[0], [next(numbers) for _ in step[1]]) for step in latest], []
 
     @abstractmethod
     def _program(self, decays: bool) -> Program:

@@ -28,7 +28,7 @@ class Slot:
             moments[0].value.data.dtype is not gradient.data.dtype
             or moments[0].value.device is not device
         ):
-            self._fit_moments()
+            self.fit_moments()
         state, reusable = arrays_of((parameter._cell, *moments))
         outputs, fill = device.plan_update(program, state, (gradient.data, *numbers), reusable)
         writes = [fill, parameter._write(outputs[0])]
@@ -45,7 +45,7 @@ class Slot:
             return moment
         return Value(device.broadcast(moment.data, shape), device)
 
-    def _fit_moments(self) -> None:
+    def fit_moments(self) -> None:
         """This changes no number, so it can be done outside the update's commit."""
         for cell in reversed(self.moments):  # the first, which `plan` looks at, comes last
             new = self.fitted(cell.value)

@@ -4,9 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Final
 
-import numpy as np
-
-from dfpy._devices.cpu.plans import ELEMENT_GRAIN, SMALL, Planner, remembered
+from dfpy._devices.cpu.plans import ELEMENT_GRAIN, Planner, remembered
 from dfpy._devices.cpu.storage import CARRIERS, MOVE_GRAIN, CpuStorage
 from dfpy._devices.interface import Array, StorageType
 from dfpy._devices.interface.indexing import Lookup

@@ -1,7 +1,5 @@
 """Losses that are worth a pass of their own, on the CPU."""
 
-import math
-
 from dfpy._devices.array_module.losses import check_labels
 from dfpy._devices.cpu import abi
 from dfpy._devices.cpu.reductions import CpuReductions
@@ -22,7 +20,9 @@ class CpuLosses(CpuReductions):
                 logits, labels, ignore_index=ignore_index, label_smoothing=label_smoothing
             )
         failed = self._flag()
-        shares = self._by_rows(abi.LOSSES, logits, labels, ignore_index, label_smoothing, failed=failed)
+        shares = self._by_rows(
+            abi.LOSSES, logits, labels, ignore_index, label_smoothing, failed=failed
+        )
         if failed[0]:
             check_labels(labels, logits.shape[1], ignore_index)
         return self._in_stages("sum", shares, (0,))

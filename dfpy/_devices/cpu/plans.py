@@ -8,7 +8,6 @@ import numpy as np
 
 from dfpy._devices.cpu.buffers import Allocator, BufferPool
 from dfpy._devices.cpu.locking import import_whole
-from dfpy._devices.interface import Array
 
 F = TypeVar("F", bound=Callable[..., Any])
 

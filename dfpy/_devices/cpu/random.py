@@ -5,7 +5,7 @@ from functools import cache
 
 from dfpy._devices.array_module.random import GAMMA_TRIES, dropout_settings
 from dfpy._devices.cpu import abi
-from dfpy._devices.cpu.plans import COMPILED_TYPES, SMALL
+from dfpy._devices.cpu.plans import COMPILED_TYPES
 from dfpy._devices.cpu.stages import launcher
 from dfpy._devices.cpu.storage import CpuStorage
 from dfpy._devices.interface import Array, Shape, StorageType

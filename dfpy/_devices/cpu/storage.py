@@ -10,7 +10,7 @@ from dfpy._devices.array_module import ArrayModuleDevice
 from dfpy._devices.array_module.storage import quiet
 from dfpy._devices.cpu.buffers import BufferPool
 from dfpy._devices.cpu.locking import compiler_lock
-from dfpy._devices.cpu.plans import ELEMENT_GRAIN, SMALL, SMALL_PRODUCT, COMPILED_TYPES, Planner
+from dfpy._devices.cpu.plans import COMPILED_TYPES, ELEMENT_GRAIN, SMALL, SMALL_PRODUCT, Planner
 from dfpy._devices.interface import Array, Shape, StorageType
 from dfpy._expressions.nodes import inputs
 from dfpy._expressions.program import Program

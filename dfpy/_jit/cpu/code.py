@@ -37,29 +37,26 @@ class Assembler:
     def _add(self, argument: Any, slots: list[int], links: list[int]) -> None:
         if type(argument) is Bands:
             argument = self._kept([CPU.address(self.assemble(each)) for each in argument])
-        if argument is GIVEN or type(argument) is Varying:
-            links += len(slots), -1 if argument is GIVEN else self._position(argument)
+        if argument is GIVEN:
+            links += len(slots), -1
             slots.append(0)
-        elif isinstance(argument, Place | np.ndarray):
-            is_place = isinstance(argument, Place)
-            if found := self._locate(argument.block if is_place else argument):
+        elif isinstance(argument, Place | np.ndarray | Varying):
+            key, start = argument[:2] if isinstance(argument, Place) else (argument, 0)
+            if found := self._locate(key):
                 links += len(slots), found[0]
-                start = found[1] + (argument.offset if is_place else 0)
+                slots.append(found[1] + start)
             else:
+                assert isinstance(argument, np.ndarray)
                 self._alive.append(argument)
-                start = CPU.address(argument)
-            layout = CPU.address(self._kept([*argument.shape, *argument.strides]))
-            rank = len(argument.shape)
-            slots += start, rank, layout, layout + 8 * rank
+                slots.append(CPU.address(argument))
+            if not isinstance(argument, Varying):
+                layout = CPU.address(self._kept([*argument.shape, *argument.strides]))
+                rank = len(argument.shape)
+                slots += rank, layout, layout + 8 * rank
         elif isinstance(argument, float):
             slots += struct.unpack("q", struct.pack("d", argument))
         else:
             slots.append(int(argument))
-
-    def _position(self, number: Varying) -> int:
-        found = self._locate(number)
-        assert found is not None
-        return found[0]
 
     def _kept(self, words: Sequence[int]) -> Array:
         self._alive.append(np.array(words, np.int64))

@@ -15,7 +15,6 @@ from dfpy._devices.cpu.device import CPU, CpuDevice
 from dfpy._devices.interface import Array, Shape, StorageType
 
 
-
 class NeedsNumPy(Exception):
     """The primitive computes with NumPy, so it cannot be replayed natively."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from operator import getitem
 from typing import Any, Final
@@ -51,7 +51,7 @@ class NativeReplay:
         self._links |= {block: (self._arena, offset) for block, offset in offsets.items()}
 
         heirs = self._heirs(uses)
-        self.overwritten = frozenset(heirs)
+        self.overwritten: Collection[int] = frozenset(heirs)
         old = {graph.outputs[at].buffer: self._positions[each] for at, each in heirs.items()}  # type: ignore[union-attr]
         allocators = [CPU.buffers.allocator(*layout) for layout in self._layouts(kept)]
         self._allocators: dict[bool, list[Callable[[], Array] | int]] = {
@@ -62,7 +62,9 @@ class NativeReplay:
 
         flag = lowering.device.failed
         self._assembler = Assembler(
-            lambda x: (self._arena + 1, 0) if x is flag else self._links.get(x) if _is_key(x) else None
+            lambda x: (
+                (self._arena + 1, 0) if x is flag else self._links.get(x) if _is_key(x) else None
+            )
         )
         self._parts = self._assembled()
         self._last = self._parts.pop()
