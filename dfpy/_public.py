@@ -28,6 +28,7 @@ from dfpy._errors import (
     TapeMovedError,
     UnusedParametersError,
 )
+from dfpy._jit.explain import Explanation, explain
 from dfpy._jit.function import jit
 from dfpy._tensor.functions import (
     add,
@@ -66,6 +67,7 @@ __all__ = [
     "DeviceError",
     "DfpyError",
     "Dyn",
+    "Explanation",
     "Float",
     "GradientCheckError",
     "Gradients",
@@ -97,6 +99,7 @@ __all__ = [
     "data",
     "detect_anomaly",
     "div",
+    "explain",
     "grad",
     "hessian",
     "jacobian",

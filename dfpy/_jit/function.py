@@ -6,15 +6,17 @@ import functools
 import itertools
 import warnings
 from collections.abc import Callable, Hashable
-from typing import Any, Final, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Final, TypeVar, cast
 
 from dfpy._autodiff.anomaly import is_watching
 from dfpy._autodiff.tracing import current_tracer
 from dfpy._autodiff.value import Value
 from dfpy._errors import OperandError, RetraceWarning
-from dfpy._jit.compiled import Compiled
 from dfpy._jit.trees import describe
 from dfpy._tensor.core import CLASS_OF_RANK, Core
+
+if TYPE_CHECKING:
+    from dfpy._jit.compiled import Compiled
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -109,6 +111,8 @@ class Traces:
         return self._trace(key, (args, kwargs), values, reason), values
 
     def _trace(self, key: Any, call: Any, values: list[Value], reason: str) -> Compiled:
+        from dfpy._jit.compiled import Compiled  # so that importing dfpy does not load a compiler
+
         compiled = Compiled(self._f, call, values)
         compiled.last_used = next(self._clock)
         entries = [(k, each) for k, traces in list(self._by_key.items()) for each in traces]

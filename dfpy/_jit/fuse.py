@@ -44,7 +44,7 @@ def fuse(graph: Graph) -> Graph:
     kept = graph.kept
     # From the end, so that a mask's readers are together by the time that it is looked at.
     for step in reversed(graph.steps):
-        for view in step.operands if _is_fusible(step) else ():
+        for view in step.operands if is_fusible(step) else ():
             first, second = maker.get(view.buffer), maker[step.results[0]]
             if first is None or first is second or not _may_join(first, second, readers, kept):
                 continue
@@ -62,7 +62,7 @@ def fuse(graph: Graph) -> Graph:
     return replace(graph, steps=in_dependency_order(steps))
 
 
-def _is_fusible(step: Step) -> bool:
+def is_fusible(step: Step) -> bool:
     """F16 is left out: eagerly it is rounded after every operation."""
     return step.primitive == "map" and step.arguments[3] in (F32._numpy, F64._numpy)
 
@@ -71,7 +71,7 @@ def _may_join(
     first: _Group, second: _Group, readers: dict[Buffer, list[Step]], kept: set[Buffer]
 ) -> bool:
     steps = [*first.steps.values(), *second.steps.values()]
-    if not all(map(_is_fusible, steps)) or len({step.arguments[3] for step in steps}) > 1:
+    if not all(map(is_fusible, steps)) or len({step.arguments[3] for step in steps}) > 1:
         return False
     made = {result for step in steps for result in step.results}
     operands = [operand for step in steps for operand in step.arguments[1]]
@@ -119,7 +119,7 @@ def _common_shape(steps: Iterable[Step]) -> Shape | None:
         operand.shape
         for step in steps
         for operand in step.arguments[1]
-        if type(operand) in (View, Constant) and not _takes_any_shape(operand)
+        if type(operand) in (View, Constant) and not takes_any_shape(operand)
     }
     if len(fixed) > 1 or len(set(map(math.prod, shapes))) > 1:
         return None
@@ -127,13 +127,13 @@ def _common_shape(steps: Iterable[Step]) -> Shape | None:
     return shape
 
 
-def _takes_any_shape(operand: View | Constant) -> bool:
+def takes_any_shape(operand: View | Constant) -> bool:
     if isinstance(operand, View):
         return operand.is_whole or not any(operand.strides)
     return operand.array.flags.c_contiguous or not any(operand.array.strides)
 
 
-def _in_shape(operand: Any, shape: Shape) -> Any:
+def in_shape(operand: Any, shape: Shape) -> Any:
     if type(operand) not in (View, Constant) or operand.shape == shape:
         return operand
     if type(operand) is Constant:
@@ -150,7 +150,7 @@ def _identity(operand: Any) -> object:
 
 
 def _as_one(steps: list[Step], readers: dict[Buffer, list[Step]], kept: set[Buffer]) -> Step:
-    if not _is_fusible(steps[0]):
+    if not is_fusible(steps[0]):
         return steps[0]
     shape, leaving = _common_shape(steps), _leaving(steps, readers, kept)
     assert shape is not None
@@ -161,7 +161,7 @@ def _as_one(steps: list[Step], readers: dict[Buffer, list[Step]], kept: set[Buff
         for operand in given:
             if _identity(operand) not in known:
                 known[_identity(operand)] = Expr("input", number=len(operands))
-                operands.append(_in_shape(operand, shape))
+                operands.append(in_shape(operand, shape))
             yield known[_identity(operand)]
 
     for step in steps:

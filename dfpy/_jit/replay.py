@@ -1,6 +1,7 @@
 """Runs a graph. This way serves any device, with one call of a primitive for each step."""
 
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from typing import Any, Protocol, TypeAlias
 
 from dfpy._autodiff.cell import commit
@@ -18,7 +19,12 @@ class Replay(Protocol):
         int
     ]  # the outputs that can take the place of the state that they follow
 
+    passes: Sequence[Sequence[Step]]  # the steps in order, grouped as they run
+
     def start(self, inputs: list[Any], in_place: bool) -> tuple[Sequence[Array], Finish]: ...
+
+    def timers(self, inputs: list[Any]) -> list[Callable[[], object]]:
+        """For each pass, a call that runs it to its end. They overwrite no input."""
 
 
 def replay_of(graph: Graph) -> Replay:
@@ -34,6 +40,7 @@ class StepwiseReplay:
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
+        self.passes: Sequence[Sequence[Step]] = [[step] for step in graph.steps]
         last = {buffer: step for step in graph.steps for buffer in step.results}
         last |= {view.buffer: step for step in graph.steps for view in step.operands}
         self._dying: dict[Step, list[Buffer]] = {step: [] for step in graph.steps}
@@ -48,6 +55,16 @@ class StepwiseReplay:
             for buffer in dying:
                 del known[buffer]
         return outputs_of(graph, known.__getitem__), commit
+
+    def timers(self, inputs: list[Any]) -> list[Callable[[], object]]:
+        graph = self._graph
+        known: dict[Buffer | Varying, Any] = dict(zip(graph.inputs, inputs))
+
+        def run(step: Step) -> None:
+            known.update(zip(step.results, run_step(graph, step, known.__getitem__)))
+            graph.device.to_host(graph.device.full((), 0, step.results[0].dtype))  # waits
+
+        return [partial(run, step) for step in graph.steps]
 
 
 def run_step(graph: Graph, step: Step, find: Callable[[Any], Any]) -> list[Array]:

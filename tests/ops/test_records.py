@@ -225,7 +225,15 @@ def test_every_public_operation_has_a_record():
     not_operations = {
         *("shape", "dtype", "device", "numpy", "item", "tolist", "assign", "seed"),
         *("trace", "ref", "detach", "fork", "split_tape", "put_tape", "backward"),
-        *("grad", "vjp", "jvp", "jacobian", "hessian"),  # every record is run through these
+        *(
+            "grad",
+            "vjp",
+            "jvp",
+            "jacobian",
+            "hessian",
+            "jit",
+            "explain",
+        ),  # every record is run through these
         *(
             "parameter",
             "buffer",

@@ -41,11 +41,19 @@ class CpuStages(CpuStorage):
     def _in_stages(
         self, reduction: Reduction, array: Array, axes: Shape, factor: float = 1.0
     ) -> Array:
+        return self.reduce_to(reduction, array, axes, array.dtype, factor)
+
+    def reduce_to(
+        self,
+        reduction: Reduction,
+        array: Array,
+        axes: Shape,
+        dtype: StorageType,
+        factor: float = 1.0,
+    ) -> Array:
         """A sum is also multiplied by `factor`."""
-        planner = self._planner or self._start()
-        for allocate, arguments in _plans(
-            planner, reduction, array.shape, axes, array.dtype, factor
-        ):
+        planner, types = self._planner or self._start(), (array.dtype, dtype)
+        for allocate, arguments in _plans(planner, reduction, array.shape, axes, types, factor):
             source, array = array, allocate()
             planner.launch(*arguments, source, array)
         return array
@@ -131,7 +139,7 @@ def _plans(
     reduction: Reduction,
     shape: Shape,
     axes: Shape,
-    dtype: StorageType,
+    types: tuple[StorageType, StorageType],
     factor: float,
 ) -> list[Plan]:
     count = math.prod([shape[axis] for axis in axes])
@@ -140,7 +148,7 @@ def _plans(
     plans: list[Plan] = []
     while True:
         stage = _stage(shape, axes)
-        source, target = WIDE if plans else dtype, dtype if stage.is_last else WIDE
+        source, target = WIDE if plans else types[0], types[1] if stage.is_last else WIDE
         if stage.is_last:
             scaling = float(count if reduction == "mean" else 1), factor * unit
             allocate = planner.allocator(rules.reduce(shape, axes, keepdims=False), target)

@@ -1,6 +1,215 @@
+"""Fuses a pointwise step with the product before it and the reductions after it.
+
+They are cut into bands of rows that fit in the cache, and a thread takes each band through all of
+them. What only passes from one to the next never reaches main memory. Bands follow from shapes
+alone, so no result depends on the number of threads.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, Final, NamedTuple
+
+from dfpy._devices.interface import Array, Shape
+from dfpy._dtypes import F32, F64
+from dfpy._jit.cpu.code import GIVEN, Bands
 from dfpy._jit.cpu.lowering import Lowering, Stage
-from dfpy._jit.graph import Graph
+from dfpy._jit.cpu.rehearsal import Block, Launch, Place
+from dfpy._jit.fuse import in_shape, is_fusible, takes_any_shape
+from dfpy._jit.graph import Buffer, Constant, Graph, Step, View
+
+_BAND: Final = 1 << 15  # elements
+_MOST_BANDS: Final = 512
+# Each band packs the product's right operand again, which must cost little beside its rows.
+_PRODUCT_ROWS: Final = 48
+_MOST_PACKED: Final = 1 << 15
+
+
+class _Chain(NamedTuple):
+    product: Step | None
+    pointwise: Step
+    reductions: list[Step]
+    band: int  # elements
+
+    @property
+    def steps(self) -> list[Step]:
+        return [*filter(None, [self.product]), self.pointwise, *self.reductions]
 
 
 def in_stages(graph: Graph, lowering: Lowering) -> list[Stage]:
-    return [lowering.lower(step) for step in graph.steps]
+    readers: dict[Buffer, list[Step]] = {}
+    for step in graph.steps:
+        for view in step.operands:
+            readers.setdefault(view.buffer, []).append(step)
+    makers = {result: step for step in graph.steps for result in step.results}
+    found = (_chain(step, makers, readers) for step in graph.steps if is_fusible(step))
+    chains = {step: chain for chain in found if chain for step in chain.steps}
+    stages = []
+    for step in graph.steps:
+        if step not in chains:
+            stages.append(lowering.lower(step))
+        elif step is chains[step].pointwise:
+            steps = chains[step].steps
+            inner = {
+                result
+                for result in (result for each in steps for result in each.results)
+                if result not in graph.kept
+                and all(each in steps for each in readers.get(result, ()))
+            }
+            stages.append(_lower(chains[step], inner, lowering))
+    return stages
+
+
+def _chain(
+    step: Step, makers: dict[Buffer, Step], readers: dict[Buffer, list[Step]]
+) -> _Chain | None:
+    _, operands, shape, _ = step.arguments
+    is_flat = all(takes_any_shape(each) for each in operands if type(each) in (View, Constant))
+    size, unit = math.prod(shape), 1 if is_flat else math.prod(shape[1:])
+    product = None
+    for buffer in dict.fromkeys(view.buffer for view in step.operands):
+        maker, views = makers.get(buffer), [x for x in step.operands if x.buffer is buffer]
+        if (
+            maker is not None
+            and maker.primitive == "matmul"
+            and len(buffer.shape) == 2
+            and 0 < math.prod(maker.arguments[1].shape) <= _MOST_PACKED
+            and readers[buffer][0] is step
+            and all(view.is_whole for view in views)
+        ):
+            product, unit = maker, math.lcm(unit, _PRODUCT_ROWS * buffer.shape[1])
+            break
+    reductions = []
+    for reader in dict.fromkeys(each for r in step.results for each in readers.get(r, ())):
+        row = _row_of_reduction(reader)
+        if row and math.lcm(unit, row) <= max(unit, _BAND):
+            unit = math.lcm(unit, row)
+            reductions.append(reader)
+    band = unit and unit * max(1, _BAND // unit, -(-size // (unit * _MOST_BANDS)))
+    is_worthwhile = (product or reductions) and 0 < 2 * band <= size
+    return _Chain(product, step, reductions, band) if is_worthwhile else None
+
+
+def _row_of_reduction(step: Step) -> int:
+    """The run of elements that a band must not cut, or 0 if the step cannot work by bands."""
+    if step.primitive != "reduce":
+        return 0
+    _, view, axes = step.arguments
+    if not view.is_whole or view.dtype != F32._numpy or not axes:
+        return 0
+    if _is_across_bands(step):
+        return math.prod(view.shape[len(axes) :])
+    is_trailing = axes == tuple(range(axes[0], len(view.shape)))
+    return math.prod(view.shape[axes[0] :]) if is_trailing else 0
+
+
+def _is_across_bands(step: Step) -> bool:
+    axes: Shape = step.arguments[2]
+    return axes == tuple(range(len(axes)))
+
+
+def _lower(chain: _Chain, inner: set[Buffer], lowering: Lowering) -> Stage:
+    device, size = lowering.device, math.prod(chain.pointwise.arguments[2])
+    starts = range(0, size, chain.band)
+    partials = {
+        step: device.empty((len(starts), step.results[0].size), F64._numpy)
+        for step in chain.reductions
+        if _is_across_bands(step)
+    }
+    for step in chain.steps:
+        for result in step.results if step not in partials else ():
+            lowering.allocate(result)
+
+    planner = device.planner()
+    lanes: list[list[Launch]] = [[] for _ in range(max(1, planner.tasks(4 * len(starts))))]
+    spare: dict[tuple[int, Buffer], Block] = {}
+    for number, start in enumerate(starts):
+        lane, count = number * len(lanes) // len(starts), min(chain.band, size - start)
+        device.launches = []
+        # Where each block that the band's launches use really lies.
+        moves: dict[Block, tuple[Block, int]] = {}
+        for step, buffer, array, first in _band(chain, start, count, lowering):
+            whole = (
+                lowering.place_of(partials[step]) if step in partials else lowering.place(buffer)
+            )
+            first = number * buffer.size if step in partials else first
+            home = whole.block, first * whole.dtype.itemsize
+            if buffer in inner:
+                block = spare.setdefault((lane, buffer), Block(chain.band * buffer.dtype.itemsize))
+                moves[whole.block], home = (block, -home[1]), (block, 0)
+            moves[lowering.place_of(array).block] = home
+        lanes[lane] += [_moved(launch, moves) for launch in device.launches]
+
+    device.launches = [Launch(planner.kernel("replay.bands"), len(lanes), [Bands(lanes), GIVEN])]
+    for step, parts in partials.items():
+        (result,), reduction = step.results, step.arguments[0]
+        factor = result.size / size if reduction == "mean" else 1.0
+        total = device.reduce_to(_merging(reduction), parts, (0,), result.dtype, factor)
+        lowering.arrays[result] = total.reshape(result.shape)
+    return Stage(chain.steps, device.launches)
+
+
+def _band(
+    chain: _Chain, start: int, count: int, lowering: Lowering
+) -> Iterator[tuple[Step, Buffer, Array, int]]:
+    """Rehearses one band. Yields each piece of a result, with the place of its first element."""
+    device = lowering.device
+
+    def run(step: Step, *arguments: Any) -> Sequence[Array]:
+        return replace(step, arguments=arguments).run(device, lowering.find)
+
+    if step := chain.product:
+        left, right, transposed, bias = step.arguments
+        width = step.results[0].shape[1]
+        rows = _cut(left, int(transposed[0]), start // width, count // width)
+        yield step, step.results[0], run(step, rows, right, transposed, bias)[0], start
+
+    step = chain.pointwise
+    program, operands, shape, dtype = step.arguments
+    if all(takes_any_shape(each) for each in operands if type(each) in (View, Constant)):
+        shape = (math.prod(shape),)
+    row = math.prod(shape[1:])
+    pieces = [_cut(in_shape(each, shape), 0, start // row, count // row) for each in operands]
+    for buffer, array in zip(
+        step.results, run(step, program, pieces, (count // row, *shape[1:]), dtype)
+    ):
+        yield step, buffer, array, start
+
+    for step in chain.reductions:
+        (reduction, view, _), row = step.arguments, _row_of_reduction(step)
+        matrix = _cut(
+            view.buffer.whole((view.buffer.size // row, row)), 0, start // row, count // row
+        )
+        if _is_across_bands(step):
+            source = matrix.of(device, lowering.find(view.buffer))
+            array = device.reduce_to(_merging(reduction), source, (0,), F64._numpy)
+        else:
+            (array,) = run(step, reduction, matrix, (1,))
+        yield step, step.results[0], array, start // row
+
+
+def _merging(reduction: Any) -> Any:
+    return "sum" if reduction == "mean" else reduction
+
+
+def _cut(operand: Any, axis: int, start: int, count: int) -> Any:
+    if type(operand) is Constant:
+        return Constant(operand.array[(*[slice(None)] * axis, slice(start, start + count))])
+    if type(operand) is not View:
+        return operand
+    shape = (*operand.shape[:axis], count, *operand.shape[axis + 1 :])
+    return operand._replace(shape=shape, offset=operand.offset + start * operand.strides[axis])
+
+
+def _moved(launch: Launch, moves: dict[Block, tuple[Block, int]]) -> Launch:
+    def place(each: Place) -> Place:
+        block, offset = moves[each.block]
+        return each._replace(block=block, offset=each.offset + offset)
+
+    arguments = [
+        place(each) if type(each) is Place and each.block in moves else each
+        for each in launch.arguments
+    ]
+    return launch._replace(arguments=arguments)

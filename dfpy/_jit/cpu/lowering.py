@@ -31,7 +31,10 @@ class Lowering:
         return given if isinstance(given, Varying) else self.arrays[given]
 
     def place(self, buffer: Buffer) -> Place:
-        place = self.device.place_of(self.arrays[buffer])
+        return self.place_of(self.arrays[buffer])
+
+    def place_of(self, array: Array) -> Place:
+        place = self.device.place_of(array)
         assert place is not None
         return place
 

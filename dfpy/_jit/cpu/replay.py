@@ -31,8 +31,9 @@ class NativeReplay:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         lowering = Lowering(graph)
-        self.stages = in_stages(graph, lowering)
-        uses = [lowering.blocks(stage) for stage in self.stages]
+        self._stages = in_stages(graph, lowering)
+        self.passes: Sequence[Sequence[Step]] = [stage.steps for stage in self._stages]
+        uses = [lowering.blocks(stage) for stage in self._stages]
         self._places = {buffer: lowering.place(buffer) for buffer in lowering.arrays}
 
         self._positions: dict[Any, int] = {each: at for at, each in enumerate(graph.inputs)}
@@ -76,11 +77,11 @@ class NativeReplay:
     def _heirs(self, uses: Sequence[set[Block]]) -> dict[int, Buffer]:
         """The new values of state that can be written over the old, once nothing can fail."""
         graph = self._graph
-        safe_from = max((at + 1 for at, each in enumerate(self.stages) if each.checks), default=0)
+        safe_from = max((at + 1 for at, each in enumerate(self._stages) if each.checks), default=0)
         last_use = {block: time for time, blocks in enumerate(uses) for block in blocks}
         made = {
             result: (time, step)
-            for time, stage in enumerate(self.stages)
+            for time, stage in enumerate(self._stages)
             for step in stage.steps
             for result in step.results
         }
@@ -93,7 +94,7 @@ class NativeReplay:
             time, step = made[new.buffer]
             readers = [
                 (each, view)
-                for each in self.stages[time].steps
+                for each in self._stages[time].steps
                 for view in each.operands
                 if view.buffer is old
             ]
@@ -110,7 +111,7 @@ class NativeReplay:
     def _assembled(self) -> list[Any]:
         """Code, and between it the steps that NumPy computes. It ends with code."""
         parts: list[Any] = [[]]
-        for stage in self.stages:
+        for stage in self._stages:
             if stage.launches is None:
                 parts += [stage.steps[0], []]
             else:
@@ -135,7 +136,7 @@ class NativeReplay:
                 if type(part) is not Step:
                     commit([(*launch, part, id(given), failed), (getitem, (None,), failed)])
                 else:
-                    self.run_in_numpy(part, given)
+                    self._run_in_numpy(part, given)
             # Indexing by the flag raises if it is set, in C, and so stops the writes.
             commit([(*launch, self._last, id(given), failed), (getitem, (None,), failed), *writes])
         except IndexError:
@@ -145,7 +146,7 @@ class NativeReplay:
             return
         StepwiseReplay(self._graph).start(list(given), False)  # which raises the proper error
 
-    def run_in_numpy(self, step: Step, given: tuple[Any, ...]) -> None:
+    def _run_in_numpy(self, step: Step, given: tuple[Any, ...]) -> None:
         def find(each: Buffer | Varying) -> Any:
             if each in self._positions or isinstance(each, Varying):
                 return given[self._positions[each]]
@@ -156,13 +157,17 @@ class NativeReplay:
         for buffer, array in zip(step.results, run_step(self._graph, step, find)):
             find(buffer)[...] = array
 
-    def timer(self, stage: Stage, inputs: list[Any]) -> Callable[[], None]:
-        """Runs one stage alone. Call those of all the stages in order, on one `inputs`."""
-        given, planner = tuple(inputs), CPU.planner()
-        if stage.launches is None:
-            return partial(self.run_in_numpy, stage.steps[0], given)
-        code = self._assembler.assemble(stage.launches)
-        return lambda: planner.launch(self._kernel, 1, planner.pool, code, id(given), given[-1])
+    def timers(self, inputs: list[Any]) -> list[Callable[[], object]]:
+        self.start(inputs, False)
+        given, planner = (*inputs, np.zeros((), _WORD)), CPU.planner()
+
+        def timer(stage: Stage) -> Callable[[], object]:
+            if stage.launches is None:
+                return partial(self._run_in_numpy, stage.steps[0], given)
+            code = self._assembler.assemble(stage.launches)
+            return lambda: planner.launch(self._kernel, 1, planner.pool, code, id(given), given[-1])
+
+        return list(map(timer, self._stages))
 
 
 def _if_whole(output: Any) -> Buffer | None:
