@@ -47,8 +47,9 @@ class Compiled:
     def __init__(self, f: Callable[..., Any], call: Any, arguments: Sequence[Value]) -> None:
         """`call` is the positional and keyword arguments, and `arguments` their tensors' values."""
         with tracing() as trace:
-            stand_ins = iter([trace.stand_in("argument", *each) for each in enumerate(arguments)])
-            args, kwargs = rebuilt(call, lambda _: wrap(next(stand_ins)), is_operand)
+            stand_ins = [trace.stand_in("argument", *each) for each in enumerate(arguments)]
+            tensors = map(wrap, stand_ins)
+            args, kwargs = rebuilt(call, lambda _: next(tensors), is_operand)
             returned = f(*args, **kwargs)
 
             outputs: list[Any] = []
@@ -59,7 +60,7 @@ class Compiled:
 
             written = {cell: new for cell, new in trace.written.items() if type(new) is Value}
             positions = list(map(export, written.values()))
-            everything = (*arguments, *trace.read.values(), *written.values())
+            everything = (*stand_ins, *trace.read.values(), *written.values())
             nodes = [value.node for value in everything]
             self._results = Results(returned, len(arguments), nodes, export)
             graph = trace.recorder.graph or trace.recorder.graph_on(CPU)
@@ -71,7 +72,7 @@ class Compiled:
             if type(outputs[at]) is not Constant
         }
         self.traced, self.improved = graph, fuse(simplify(graph))
-        self.guards = Guards(trace, arguments)
+        self.guards = Guards(trace)
         self.last_used = 0
         self._read = list(trace.read)
         # For each cell that is written: its device, and its node's cell and taint.

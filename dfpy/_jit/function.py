@@ -105,10 +105,11 @@ class Traces:
             layouts.append((value.data.shape, value.data.dtype, value.device.name, past))
         key, reason = (others, *layouts), ""
         for compiled in self._by_key.get(key, ()):
-            if not (reason := compiled.guards.broken(values)):
+            if not (reason := compiled.guards.broken()):
                 compiled.last_used = next(self._clock)
                 return compiled if compiled.guards.allow(values) else None, values
-        return self._trace(key, (args, kwargs), values, reason), values
+        compiled = self._trace(key, (args, kwargs), values, reason)
+        return compiled if compiled.guards.allow(values) else None, values
 
     def _trace(self, key: Any, call: Any, values: list[Value], reason: str) -> Compiled:
         from dfpy._jit.compiled import Compiled  # so that importing dfpy does not load a compiler

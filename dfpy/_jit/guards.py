@@ -20,7 +20,7 @@ _NONE: Final = repeat(None)
 
 
 class Guards:
-    def __init__(self, trace: Trace, arguments: Sequence[Value]) -> None:
+    def __init__(self, trace: Trace) -> None:
         self._cells = list(trace.read)
         self._layouts = self._current_layouts()
         self._settings, self._values = list(trace.settings), list(trace.settings.values())
@@ -31,12 +31,10 @@ class Guards:
         self._holders = [*chain.from_iterable(zip(found.values(), repeat((object(),))))]
         self._held = list(chain.from_iterable(self._holders))
 
-        own = {node for value in arguments for node in _lineage(value.node)}
         self._needs_unrelated = bool(trace.data_leaves)
-        self._captured = {node for node in trace.data_leaves - own if not node.cell}
-        self._was_related = not self.allow(arguments)  # then the trace is right for one call alone
+        self._captured = {node for node in trace.data_leaves if not node.cell}
 
-    def broken(self, arguments: Sequence[Value]) -> str:
+    def broken(self) -> str:
         """What has changed, if anything."""
         if not all(map(is_, chain.from_iterable(self._holders), self._held)):
             return "a module's mode, structure or attributes changed"
@@ -44,13 +42,11 @@ class Guards:
             return "a parameter or buffer was moved, converted, frozen or unfrozen"
         if self._settings and list(map(value_of, self._settings)) != self._values:
             return "a setting that it reads as a Python number, such as opt.lr, changed"
-        if self._was_related and self.allow(arguments):
-            return "its arguments are no longer made from each other"
         return ""
 
     def allow(self, arguments: Sequence[Value]) -> bool:
         """A gradient for plain data depends on how the data were made from each other."""
-        return not self._needs_unrelated or are_unrelated(arguments, self._captured)
+        return not self._needs_unrelated or _are_unrelated(arguments, self._captured)
 
     def _current_layouts(self) -> tuple[list[Any], list[Any]]:
         values = list(map(value_of, self._cells))
@@ -58,7 +54,7 @@ class Guards:
         return list(map(_layout, values)), list(taints)
 
 
-def are_unrelated(arguments: Sequence[Value], others: set[Node]) -> bool:
+def _are_unrelated(arguments: Sequence[Value], others: set[Node]) -> bool:
     nodes = {value.node for value in arguments if value.node is not None}
     for node in nodes:
         root = node.root or node

@@ -24,8 +24,8 @@ from dfpy._tensor.core import Core, wrap
 from dfpy._tensor.gradients import Gradients, _store
 
 # A call's nodes: the arguments', the state's before it, and the state's after it.
-Nodes: TypeAlias = Sequence[Node | None]
-_MakeNode: TypeAlias = Callable[[Nodes], Node | None]
+Nodes: TypeAlias = Sequence[Any]
+_MakeNode: TypeAlias = Callable[[Nodes], Any]
 
 
 class _Recipe:
@@ -64,22 +64,28 @@ class Results:
         return _Recipe(lambda arrays, nodes: wrap(Value(arrays[at], device, node(nodes)), tape))
 
     def _gradients(self, store: Gradients) -> _Recipe:
-        """Only the gradients that a caller has a tensor to ask for."""
         entries = [
-            (self._known(node), self._export(value), value.device)
+            (
+                self._node(node) if node in self._places else _fixed(node),
+                self._export(value),
+                value.device,
+            )
             for node, value in store._values.items()
-            if node in self._places
         ]
         lost = [
             self._known(node)
             for node in self._places
             if not node.taint and store._detours.may_start_at(node)
         ]
+        arguments, detours = self._arguments, store._detours
 
         def make(arrays: Sequence[Array], nodes: Nodes) -> Gradients:
-            values = {nodes[key]: Value(arrays[at], device) for key, at, device in entries}
-            detours = Detours([Computed([nodes[key] for key in lost])] * bool(lost))  # type: ignore[misc]
-            return _store(values, detours, tick())  # type: ignore[arg-type]
+            values = {key(nodes): Value(arrays[at], device) for key, at, device in entries}
+            # The trace knows nothing of what the arguments were made from, so it gets no gradient.
+            made = [each for each in nodes[:arguments] if each and type(each) is not Node]
+            missed = [nodes[at] for at in lost] + [each.root for each in made if each.root]
+            entered = [Computed(missed), *[each for each in made if type(each) is Computed]]
+            return _store(values, detours | Detours(entered), tick())
 
         return _Recipe(make)
 
@@ -89,19 +95,19 @@ class Results:
 
     def _node(self, node: Node | None) -> _MakeNode:
         if node is None:
-            return lambda nodes: None
+            return _fixed(None)
         if node in self._places:
             at = self._known(node)
             return lambda nodes: nodes[at]
         if type(node) is View:
             op, base = node.op, self._node(node.base)
-            return lambda nodes: View(op, base(nodes))  # type: ignore[arg-type]
+            return lambda nodes: View(op, base(nodes))
         if type(node) is Recorded:
             return _recorded
         if type(node) is Gradient:
             return lambda nodes: Gradient(tick())
         if type(node) is StateValue:  # an earlier value of some state
-            return lambda nodes: node
+            return _fixed(node)
         return self._computed(node) if type(node) is Computed else lambda nodes: Node()
 
     def _computed(self, node: Computed) -> _MakeNode:
@@ -115,7 +121,7 @@ class Results:
         captured = [each for each in sources or () if each not in roots]
 
         def make(nodes: Nodes) -> Node:
-            result = Computed([*captured, *[nodes[at] for at in used]])  # type: ignore[list-item]
+            result = Computed([*captured, *[nodes[at] for at in used]])
             result.taint = taint
             if taint >= Taint.RECORDED:
                 result.newest_tape = tick()
@@ -124,6 +130,10 @@ class Results:
             return result
 
         return make
+
+
+def _fixed(node: Node | None) -> _MakeNode:
+    return lambda nodes: node
 
 
 def _recorded(nodes: Nodes) -> Node:

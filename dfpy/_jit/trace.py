@@ -8,7 +8,7 @@ from typing import Any, Final, NamedTuple
 
 from dfpy._autodiff.anomaly import users_site
 from dfpy._autodiff.cell import Cell, commit
-from dfpy._autodiff.nodes import Node
+from dfpy._autodiff.nodes import Node, StateValue
 from dfpy._autodiff.tracing import Source, current_tracer, traced_by
 from dfpy._autodiff.value import Value
 from dfpy._devices.interface import Backend
@@ -40,12 +40,21 @@ class Trace:
         # If a gradient is kept for plain data: every leaf of the tapes.
         self.data_leaves: set[Node] = set()
         self._is_in_source = False
+        self._twins: dict[Node, Node] = {}
 
     def stand_in(self, kind: str, position: int, value: Value) -> Value:
         self.inputs.append(Input(kind, position))
         label = "state" if kind == "cell" else kind
         data = self.recorder.add_input(value.device, value.data, f"{label} {position}")
-        return Value(data, value.device, value.node)
+        return Value(data, value.device, value.node and self._twin(value.node))
+
+    def _twin(self, node: Node) -> Node:
+        """A new identity, which tells an input from the same tensor reached through a closure."""
+        if node not in self._twins:
+            taint = (node.root or node).taint
+            twin = self._twins[node] = StateValue(node.cell, taint) if node.cell else Node()
+            twin.taint = taint
+        return self._twins[node]
 
     def each_call(self, device: Backend, source: Source) -> Sequence[Any]:
         self._is_in_source = True

@@ -114,6 +114,16 @@ def test_returned_gradients_accumulate_and_update():
         opt.update(total)
 
 
+def test_returned_gradients_are_refused_for_what_an_argument_was_made_from():
+    data, scale = tensor([1, 2, 3]), tensor([4, 5])
+    gradients = df.jit(lambda x: (x.trace() * scale).sum().backward())
+    for x in (data[1:], data[:2] * 2):
+        grads = gradients(x)
+        assert (grads[x].tolist(), grads[scale].tolist()) == ([4, 5], x.tolist())
+        with pytest.raises(df.LostGradientError):
+            grads[data]
+
+
 def test_results_keep_their_pasts():
     w, x = nn.parameter(tensor([1, 2])), tensor([3, 4])
     f = df.jit(lambda x: (x * w, (x * w).detach(), x.exp(), x[::-1], w[::-1]))
@@ -168,12 +178,13 @@ def test_shapes_and_constants_can_be_read(capsys):
 
 def test_other_refusals():
     w, kept = nn.parameter(tensor([1, 2])), []
-    view, x = w[:], tensor([1, 2])
+    view, x, model = w[:], tensor([1, 2]), nn.Linear(1, 1)
     for f, words in [
         (lambda x: x.trace().exp(), "still recording"),
         (lambda x: nn.parameter(x), "Make it outside"),
+        (lambda x: model.freeze(), "wrt="),
         (lambda x: optim.SGD([w]), "Make it outside"),
-        (lambda x: (x.trace() * view).sum().backward(), "Take it inside"),
+        (lambda x: (x.trace() * view * w).sum().backward(), "Take it inside"),
     ]:
         with pytest.raises(df.JitError, match=words):
             df.jit(f)(x)
