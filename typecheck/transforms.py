@@ -8,6 +8,7 @@ from dfpy import F64, NoneTape, OwnedTape, Tape, Tensor0D, Tensor1D, Tensor2D, T
 Batch = NewType("Batch", int)
 H = TypeVar("H", bound=Tape)
 Three = Literal[3]
+MYPY = False  # mypy takes it to be true, and only its plugin knows these sizes
 
 model = nn.Sequential(nn.Linear(3, 4), nn.Tanh(), nn.Linear(4, 2))
 x = Tensor1D.randn(3)
@@ -18,12 +19,11 @@ def energy(t: Tensor1D[Three, H]) -> Tensor0D[H]:
 
 
 def ok_types() -> None:
+    if not MYPY:
+        return
     assert_type(df.grad(energy, x), Tensor1D[Three])
     assert_type(df.grad(energy, x.trace()), Tensor1D[Three, OwnedTape])
     assert_type(df.vjp(model, x, Tensor1D.ones(2)), Tensor1D[Three])
-
-
-def ok_plugin_types() -> None:
     assert_type(df.jvp(model, x.trace(), x), Tensor1D[Literal[2], OwnedTape])
     assert_type(df.jvp(lambda t: t.astype(F64), x, x), Tensor1D[Three, NoneTape, F64])
     assert_type(df.jacobian(model, x), Tensor2D[Literal[2], Three])

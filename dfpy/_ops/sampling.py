@@ -19,7 +19,8 @@ from dfpy._autodiff.op import Emit, Op, as_constant
 from dfpy._autodiff.value import Number, Operand, Value
 from dfpy._devices.interface import Array, Backend
 from dfpy._dtypes import F64
-from dfpy._expressions.nodes import Expr, as_expr, exp, inputs, log, sqrt, tanh, where
+from dfpy._expressions.functions.gamma import digamma
+from dfpy._expressions.nodes import Expr, exp, inputs, log, sqrt, tanh, where
 from dfpy._expressions.program import Program
 from dfpy._ops.elementwise import nary, unary
 from dfpy._ops.pointwise import MUL
@@ -35,8 +36,6 @@ _FIRST_NODE: Final = -3.5  # where s is below 1e-15 units
 _DECAY: Final = 50  # the last node is where the exponent has fallen below minus this
 _TERMS_AT_ONCE: Final = 1 << 16
 _HUGE: Final = 1e10
-
-_BERNOULLI: Final = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
 
 
 @final
@@ -57,14 +56,6 @@ class Dropout(Op):
         return (emit(self, upstream),)
 
 
-def _digamma(a: Expr) -> Expr:
-    """Ten steps of the recurrence, then the asymptotic series."""
-    far, series = a + 10, as_expr(0)
-    for k, number in reversed(list(enumerate(_BERNOULLI, 1))):
-        series = (series + number / (2 * k)) / (far * far)
-    return log(far) - sum([1 / (a + step) for step in range(10)], 0.5 / far + series)
-
-
 def _is_far(a: Expr, y: Expr) -> Expr:
     """Where the sample is 0 in every float type, or too near `a` for the integral to resolve."""
     return (y < -1e4) | (a > _HUGE)
@@ -78,7 +69,7 @@ def _slope(a: Expr, y: Expr, psi: Expr, plain: Expr, first: Expr) -> Expr:
 
 _NEAR_CONCENTRATION = nary("sample_gamma", lambda a, y: where(_is_far(a, y), 1, a))
 _NEAR_LOG = nary("sample_gamma", lambda a, y: where(_is_far(a, y), 0, y))
-_DIGAMMA = unary("sample_gamma", _digamma)
+_DIGAMMA = unary("sample_gamma", digamma)
 _SLOPE = nary("gradient of sample_gamma", _slope)
 _TIMES_LESS = nary("gradient of sample_gamma", lambda same, m, higher: m * same - higher)
 _SCALED = nary("sample_gamma", lambda y, scale: exp(y) * scale * where(scale < 0, math.nan, 1))

@@ -84,6 +84,9 @@ class _CrossEntropy(Op):
         shape, dtype = logits.data.shape, logits.data.dtype
         wide = computing_type(dtype)  # F16 cannot count far
         logits, upstream = cast(emit, logits, wide), cast(emit, upstream, wide)
+        if self.ignored is not None:
+            kept = as_constant(NE, labels, Number(self.ignored, device))
+            labels = as_constant(_IF_KEPT, labels, kept)
         targets = Value(device.one_hot(labels.data, shape[1], wide), device)
         if self.smoothing:
             shares = self.smoothing, self.smoothing / max(shape[1], 1)
@@ -91,7 +94,6 @@ class _CrossEntropy(Op):
         rows: Operand = Number(float(shape[0]), device)
         upstream = spread(emit, upstream, shape, (0, 1))
         if self.ignored is not None:
-            kept = as_constant(NE, labels, Number(self.ignored, device))
             count = total(as_constant, cast(as_constant, kept, wide), (0,))
             rows = spread(as_constant, count, shape, (0, 1))
             kept = spread(as_constant, kept, shape, (1,))

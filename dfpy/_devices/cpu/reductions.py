@@ -3,9 +3,19 @@
 import math
 from typing import Final, Literal
 
+import numpy as np
+
 from dfpy._devices.cpu import abi
 from dfpy._devices.cpu.moments import CpuMoments
-from dfpy._devices.cpu.plans import ELEMENT_GRAIN, NOTHING, Plan, Planner, is_for_kernel, remembered
+from dfpy._devices.cpu.plans import (
+    ELEMENT_GRAIN,
+    NOTHING,
+    SMALL,
+    Plan,
+    Planner,
+    is_for_kernel,
+    remembered,
+)
 from dfpy._devices.cpu.stages import reordering
 from dfpy._devices.interface import Array, Index, Reduction, Shape, StorageType
 from dfpy._dtypes import I64
@@ -13,12 +23,24 @@ from dfpy._expressions.nodes import exp, inputs
 from dfpy._expressions.program import Program
 from dfpy._shapes import rules
 
+_SUMS: Final = ("sum", "mean")
+_FITS_EVERY_FLOAT: Final = float(np.finfo(np.float16).max)
 _EXP: Final = Program(exp(*inputs(1)))
 
 
 class CpuReductions(CpuMoments):
     def reduce(self, reduction: Reduction, array: Array, axes: tuple[int, ...]) -> Array:
         if not is_for_kernel(array):
+            if (
+                reduction in _SUMS
+                and len(axes) == array.ndim
+                and 0 < array.size <= SMALL
+                and array.dtype.kind == "f"
+            ):
+                # Python adds a few numbers sooner than NumPy gets started.
+                total = sum(array.ravel().tolist()) / (array.size if reduction == "mean" else 1)
+                if abs(total) < _FITS_EVERY_FLOAT:
+                    return np.array(total, array.dtype)
             return super().reduce(reduction, array, axes)
         if array.flags.c_contiguous:
             return self._in_stages(reduction, array, axes)
