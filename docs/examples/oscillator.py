@@ -56,7 +56,7 @@ def times(count: Points) -> Column[df.NoneTape]:
 
 def train(steps: int) -> Motion:
     model, t = Motion(), times(Points(100))
-    opt = optim.Adam(model)
+    opt = optim.Adam(model, betas=(0.9, 0.95))
     for step in range(steps):
         opt.lr = 0.005 * (1 + math.cos(math.pi * step / steps))
         loss = model.loss(t.trace())
@@ -80,7 +80,7 @@ def plot(t: Column[df.NoneTape], learned: Column[df.NoneTape], path: Path) -> No
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Train a physics-informed network.")
-    parser.add_argument("--steps", type=int, default=3000)
+    parser.add_argument("--steps", type=int, default=2000)
     parser.add_argument("--plot", type=Path, help="a picture to write, such as oscillator.png")
     options = parser.parse_args()
 
