@@ -3,6 +3,8 @@
 import math
 from typing import Final, Literal
 
+import numpy as np
+
 from dfpy._devices.cpu import abi
 from dfpy._devices.cpu.moments import CpuMoments
 from dfpy._devices.cpu.plans import ELEMENT_GRAIN, NOTHING, Plan, Planner, remembered
@@ -13,12 +15,20 @@ from dfpy._expressions.nodes import exp, inputs
 from dfpy._expressions.program import Program
 from dfpy._shapes import rules
 
+_SUMS: Final = ("sum", "mean")
+_FITS_EVERY_FLOAT: Final = float(np.finfo(np.float16).max)
 _EXP: Final = Program(exp(*inputs(1)))
 
 
 class CpuReductions(CpuMoments):
     def reduce(self, reduction: Reduction, array: Array, axes: tuple[int, ...]) -> Array:
         if not self._is_for_kernel(array):
+            is_few = 0 < array.size <= self._small and array.dtype.kind == "f"
+            if is_few and reduction in _SUMS and len(axes) == array.ndim:
+                # Python adds a few numbers sooner than NumPy gets started.
+                total = sum(array.ravel().tolist()) / (array.size if reduction == "mean" else 1)
+                if abs(total) < _FITS_EVERY_FLOAT:
+                    return np.array(total, array.dtype)
             return super().reduce(reduction, array, axes)
         if array.flags.c_contiguous:
             return self._in_stages(reduction, array, axes)
