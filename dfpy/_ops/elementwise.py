@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, final
+from typing import Any, NamedTuple, cast, final
 
 from dfpy._autodiff.op import Emit, Op, as_constant
 from dfpy._autodiff.value import Operand, Value
@@ -98,6 +98,11 @@ class Elementwise(Op):
             for operand, op in computed.items():
                 gradients[operand] = emit(op, *[known[self._places[at]] for at in op.positions])
         return gradients
+
+    def pull_back(self, emit: Emit, upstream: Value, operands: Sequence[Value]) -> list[Value]:
+        """Every operand's gradient, for use in another rule. This one must not read the result."""
+        gradients = self.backward(emit, upstream, [*operands, None, None], (True,) * len(operands))
+        return cast("list[Value]", gradients)
 
     def _pullback(self, wanted: tuple[bool, ...]) -> _Pullback:
         g = self._upstream

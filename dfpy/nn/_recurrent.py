@@ -1,0 +1,183 @@
+"""Recurrent layers, with PyTorch's names and layouts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, Generic, TypeAlias, overload
+
+from typing_extensions import TypeVar
+
+from dfpy._autodiff.op import Emit
+from dfpy._autodiff.value import Value
+from dfpy._devices.interface import Device
+from dfpy._dtypes import F32
+from dfpy._errors import OperandError
+from dfpy._ops import recurrent
+from dfpy._ops.pieces import concat, split
+from dfpy._ops.views import Flip, reshape, swap_axes
+from dfpy._shapes import rules, sequences
+from dfpy._shapes.axes import check_sizes, read_sizes
+from dfpy._tensor.core import Core, tensor_argument, wrap
+from dfpy._tensor.random import generator
+from dfpy._tensor.ranks import Tensor2D, Tensor3D
+from dfpy._tensor.settings import read_setting
+from dfpy._tensor.types import H2, A, B, E, In, NoneTape, Out, Seed, SizeOf
+from dfpy.nn._attention import dropping
+from dfpy.nn._initial import uniform_parameters
+from dfpy.nn._module import Module
+
+Layers = TypeVar("Layers", default=Any, covariant=True)
+Directions = TypeVar("Directions", default=Any, covariant=True)
+
+_Single: TypeAlias = Tensor2D[Any, Out, NoneTape, E]
+_Batched: TypeAlias = Tensor3D[Any, A, Out, NoneTape, E]
+
+
+class _Recurrent(Module, Generic[In, Out, E, Layers, Directions]):
+    _cell: ClassVar[recurrent.Cell]
+
+    def __init__(
+        self,
+        input_size: SizeOf[In],
+        hidden_size: SizeOf[Out],
+        num_layers: int = 1,
+        bias: bool = True,
+        *,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        rng: Seed | None = None,
+        dtype: type[E] = F32,  # type: ignore[assignment]
+        device: str | Device = "cpu",
+    ) -> None:
+        name = self._cell.name
+        sizes = read_sizes(name, (input_size, hidden_size, num_layers))
+        self.input_size, self.hidden_size, self.num_layers = sizes
+        check_sizes(name, sizes[:2])
+        sequences.check_positive(name, "num_layers", self.num_layers)
+        self.dropout = read_setting(name, "dropout", dropout, most=1)
+        self.bidirectional = bool(bidirectional)
+
+        draw = uniform_parameters(name, self.hidden_size, generator(name, rng), dtype, device)
+        rows, directions = self._cell.gates * self.hidden_size, 1 + self.bidirectional
+        # For each layer and direction, the shape of each parameter by its name.
+        self._shapes: list[dict[str, tuple[int, ...]]] = []
+        for layer in range(self.num_layers):
+            inputs = self.hidden_size * directions if layer else self.input_size
+            shapes = {"weight_ih": (rows, inputs), "weight_hh": (rows, self.hidden_size)}
+            biases = {"bias_ih": (rows,), "bias_hh": (rows,)} if bias else {}
+            for suffix in [f"_l{layer}", f"_l{layer}_reverse"][:directions]:
+                self._shapes.append({key + suffix: s for key, s in {**shapes, **biases}.items()})
+                for key, shape in self._shapes[-1].items():
+                    setattr(self, key, draw(*shape))
+
+    def __repr__(self) -> str:
+        layers = f", num_layers={self.num_layers}" if self.num_layers > 1 else ""
+        both = ", bidirectional=True" if self.bidirectional else ""
+        return f"{self._cell.name}({self.input_size}, {self.hidden_size}{layers}{both})"
+
+    def _run(self, x: object, state: Sequence[object] | None) -> tuple[Any, tuple[Any, ...]]:
+        name, directions = self._cell.name, 1 + self.bidirectional
+        tensor = tensor_argument(name, x)
+        emit, steps = tensor._own(name), tensor._floats(name)
+        sequences.check_sequence(name, tensor.shape, self.input_size)
+        shapes: Any = sequences.recurrent(tensor.shape, self.hidden_size, self.num_layers, directions)
+        steps = reshape(emit, steps, (1, *tensor.shape)[-3:], name)
+        firsts = self._first_states(emit, tensor, state, shapes[1], len(steps.data))
+        drop = dropping(name, self.dropout, self._trains_on(tensor))
+
+        steps, lasts = swap_axes(emit, steps, 0, 1), []
+        for layer in range(0, len(firsts), directions):
+            if layer and drop:
+                steps = drop(emit, steps)
+            runs = [
+                self._scan(emit, tensor, steps, firsts[position], position)
+                for position in range(layer, layer + directions)
+            ]
+            steps = concat(emit, [each for each, _ in runs], 2) if runs[1:] else runs[0][0]
+            lasts += [last for _, last in runs]
+        last = [reshape(emit, concat(emit, parts, 0), shapes[1]) for parts in zip(*lasts)]
+        outputs = reshape(emit, swap_axes(emit, steps, 0, 1), shapes[0])
+        return tensor._pass_on(name, outputs), tuple(map(wrap, last))
+
+    def _first_states(
+        self,
+        emit: Emit,
+        x: Core[Any, Any, Any],
+        state: Sequence[object] | None,
+        shape: tuple[int, ...],
+        batch: int,
+    ) -> list[Sequence[Value]]:
+        """The state of each layer and direction."""
+        name, count, device = self._cell.name, shape[0], x._value.device
+        if state is None:
+            zeros = Value(device.full((batch, shape[-1]), 0, x._value.data.dtype), device)
+            return [[zeros] * self._cell.states] * count
+        parts = []
+        for each in state:
+            value = x._untaped(name, each)
+            sequences.check_state(name, value.data.shape, shape)
+            rows = reshape(emit, value, (count * batch, shape[-1]), name)
+            parts.append(split(emit, rows, [batch] * count, 0))
+        return list(zip(*parts))
+
+    def _scan(
+        self, emit: Emit, x: Core[Any, Any, Any], steps: Value, first: Sequence[Value], position: int
+    ) -> tuple[Value, Sequence[Value]]:
+        name, parameters = self._cell.name, []
+        for key, shape in self._shapes[position].items():
+            parameters.append(x._untaped(name, getattr(self, key)))
+            rules.retyped(f"{name}.{key}", parameters[-1].data.shape, shape)
+
+        def ordered(values: Value) -> Value:
+            return emit(Flip(3, (0,)), values) if self.bidirectional and position % 2 else values
+
+        of_input, of_hidden = parameters[::2], parameters[1::2]
+        outputs, last = recurrent.scan(emit, self._cell, ordered(steps), first, of_input, of_hidden)
+        return ordered(outputs), last
+
+
+class LSTM(_Recurrent[In, Out, E, Layers, Directions]):
+    """Long short-term memory, over (length, input_size) or (batch, length, input_size).
+
+    A call gives the last layer's h at every step, which takes the tape, and the last state (h, c).
+    The state is untaped, as a `.ref` is: gradient flows to it, and it can start another call.
+    """
+
+    _cell = recurrent.LSTM
+
+    @overload
+    def __call__(
+        self, x: Tensor2D[B, In, H2, E], state: tuple[_Single[Out, E], _Single[Out, E]] | None = None
+    ) -> tuple[Tensor2D[B, Any, H2, E], tuple[_Single[Out, E], _Single[Out, E]]]: ...
+    @overload
+    def __call__(
+        self,
+        x: Tensor3D[A, B, In, H2, E],
+        state: tuple[_Batched[A, Out, E], _Batched[A, Out, E]] | None = None,
+    ) -> tuple[Tensor3D[A, B, Any, H2, E], tuple[_Batched[A, Out, E], _Batched[A, Out, E]]]: ...
+    def __call__(self, x: Any, state: Any = None) -> Any:
+        if state is not None and not (isinstance(state, tuple) and len(state) == 2):
+            raise OperandError(f"LSTM: the state is a {type(state).__name__}. Pass a pair (h, c).")
+        return self._run(x, state)
+
+
+class GRU(_Recurrent[In, Out, E, Layers, Directions]):
+    """Gated recurrent units, over (length, input_size) or (batch, length, input_size).
+
+    A call gives the last layer's h at every step, which takes the tape, and the last state h.
+    The state is untaped, as a `.ref` is: gradient flows to it, and it can start another call.
+    """
+
+    _cell = recurrent.GRU
+
+    @overload
+    def __call__(
+        self, x: Tensor2D[B, In, H2, E], state: _Single[Out, E] | None = None
+    ) -> tuple[Tensor2D[B, Any, H2, E], _Single[Out, E]]: ...
+    @overload
+    def __call__(
+        self, x: Tensor3D[A, B, In, H2, E], state: _Batched[A, Out, E] | None = None
+    ) -> tuple[Tensor3D[A, B, Any, H2, E], _Batched[A, Out, E]]: ...
+    def __call__(self, x: Any, state: Any = None) -> Any:
+        outputs, (last,) = self._run(x, None if state is None else [state])
+        return outputs, last
