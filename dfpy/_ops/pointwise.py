@@ -123,6 +123,9 @@ SOFTPLUS = unary("softplus", logistic.softplus)
 SILU = unary("silu", logistic.silu)
 GELU: Final = {"none": unary("gelu", normal.gelu), "tanh": unary("gelu", logistic.tanh_gelu)}
 RELU = unary("relu", lambda x: where(x <= 0, 0, x), lambda g, y, x: where(y <= 0, 0, g))
+RELU6 = unary("relu6", lambda x: where(x <= 0, 0, where(x >= 6, 6, x)))
+MISH = unary("mish", lambda x: x * tanh(logistic.softplus(x)))
+ELU = nary("elu", lambda x, alpha: where(x > 0, x, alpha * exponential.expm1(x)))
 LEAKY_RELU = nary("leaky_relu", _leaky)
 PRELU = nary("prelu", _leaky)
 

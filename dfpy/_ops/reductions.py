@@ -10,7 +10,7 @@ from dfpy._devices.interface import Array, Backend, Shape
 from dfpy._dtypes import computing_type
 from dfpy._expressions.nodes import equal, exp, is_nan, log, where
 from dfpy._ops.elementwise import nary, unary
-from dfpy._ops.pointwise import DIV, SQUARED_ERROR
+from dfpy._ops.pointwise import DIV
 from dfpy._ops.views import Sum, cast, spread
 
 Axes: TypeAlias = tuple[int, ...]
@@ -76,12 +76,6 @@ def total(emit: Emit, x: Value, axes: Axes) -> Value:
 
 def mean(emit: Emit, x: Value, axes: Axes) -> Value:
     return emit(Mean(x.data.shape, axes), x)
-
-
-def mean_squared_error(emit: Emit, a: Value, b: Value, axes: Axes) -> Value:
-    wide = computing_type(a.data.dtype)  # in F16, the squares overflow and 1 / count underflows
-    squares = emit(SQUARED_ERROR, cast(emit, a, wide), cast(emit, b, wide))
-    return cast(emit, mean(emit, squares, axes), a.data.dtype)
 
 
 def logsumexp(emit: Emit, x: Value, axes: Axes) -> Value:

@@ -16,7 +16,7 @@ from dfpy._ops.views import cast, reshape, spread, swap_axes
 
 _SOFTMAX_GRADIENT = nary("gradient of softmax", lambda g, y, average: y * (g - average))
 _LOG_SOFTMAX_GRADIENT = nary("gradient of log_softmax", lambda g, y, g_sum: g - exp(y) * g_sum)
-_SMOOTHED = nary("cross_entropy", lambda hot, smoothing, floor: hot * (1 - smoothing) + floor)
+SMOOTHED = nary("cross_entropy", lambda hot, smoothing, floor: hot * (1 - smoothing) + floor)
 _IF_KEPT = nary("cross_entropy", lambda x, kept: where(kept, x, 0))
 _LOSS_GRADIENT = nary(
     "gradient of cross_entropy",
@@ -87,7 +87,7 @@ class _CrossEntropy(Op):
         targets = Value(device.one_hot(labels.data, shape[1], wide), device)
         if self.smoothing:
             shares = self.smoothing, self.smoothing / max(shape[1], 1)
-            targets = as_constant(_SMOOTHED, targets, *[Number(each, device) for each in shares])
+            targets = as_constant(SMOOTHED, targets, *[Number(each, device) for each in shares])
         rows: Operand = Number(float(shape[0]), device)
         upstream = spread(emit, upstream, shape, (0, 1))
         if self.ignored is not None:

@@ -1,9 +1,33 @@
 """Modules, layers and losses."""
 
 from dfpy._tensor.state import buffer, parameter
-from dfpy.nn._activations import ReLU, Sigmoid, Tanh
+from dfpy.nn._activations import (
+    ELU,
+    GELU,
+    Abs,
+    Cos,
+    Exp,
+    HardTanh,
+    Identity,
+    LeakyReLU,
+    Log,
+    LogSoftmax,
+    Mish,
+    PReLU,
+    ReLU,
+    ReLU6,
+    Sigmoid,
+    SiLU,
+    Sin,
+    Softmax,
+    Softplus,
+    Sqrt,
+    Square,
+    Tanh,
+)
 from dfpy.nn._containers import Heads, Repeated, Residual, Sequential
 from dfpy.nn._convolution import Conv1D, Conv2D, ConvTranspose2D
+from dfpy.nn._dropout import Dropout
 from dfpy.nn._embedding import Embedding
 from dfpy.nn._images import (
     AvgPool2D,
@@ -16,33 +40,73 @@ from dfpy.nn._images import (
     Upsample,
 )
 from dfpy.nn._linear import Linear
-from dfpy.nn._losses import cross_entropy, mse
+from dfpy.nn._losses import (
+    binary_cross_entropy_with_logits,
+    cross_entropy,
+    huber,
+    kl_div,
+    mae,
+    mse,
+    rmse,
+    smooth_l1,
+)
 from dfpy.nn._module import Module
+from dfpy.nn._norms import BatchNorm1D, BatchNorm2D, LayerNorm, RMSNorm
 
 __all__ = [
+    "ELU",
+    "GELU",
+    "Abs",
     "AvgPool2D",
+    "BatchNorm1D",
+    "BatchNorm2D",
     "Conv1D",
     "Conv2D",
     "ConvTranspose2D",
+    "Cos",
+    "Dropout",
     "Embedding",
+    "Exp",
     "Flatten",
     "GlobalAvgPool2D",
     "GlobalMaxPool2D",
     "GlobalMinPool2D",
+    "HardTanh",
     "Heads",
+    "Identity",
+    "LayerNorm",
+    "LeakyReLU",
     "Linear",
+    "Log",
+    "LogSoftmax",
     "MaxPool2D",
     "MinPool2D",
+    "Mish",
     "Module",
+    "PReLU",
+    "RMSNorm",
     "ReLU",
+    "ReLU6",
     "Repeated",
     "Residual",
     "Sequential",
+    "SiLU",
     "Sigmoid",
+    "Sin",
+    "Softmax",
+    "Softplus",
+    "Sqrt",
+    "Square",
     "Tanh",
     "Upsample",
+    "binary_cross_entropy_with_logits",
     "buffer",
     "cross_entropy",
+    "huber",
+    "kl_div",
+    "mae",
     "mse",
     "parameter",
+    "rmse",
+    "smooth_l1",
 ]

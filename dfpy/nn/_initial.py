@@ -7,6 +7,7 @@ from typing import Any
 from dfpy._devices.interface import Device
 from dfpy._dtypes import DType, to_numpy
 from dfpy._errors import DTypeError
+from dfpy._shapes.axes import check_sizes, read_sizes
 from dfpy._tensor.random import generator
 from dfpy._tensor.ranks import Tensor1D
 from dfpy._tensor.state import parameter
@@ -30,3 +31,15 @@ def uniform_parameters(
         return parameter((uniform * (2 * bound) - bound).reshape(*sizes))
 
     return draw
+
+
+def read_width(layer: str, width: object, dtype: type[DType]) -> int:
+    """The size of a layer whose state is vectors of `dtype`."""
+    check_float_type(layer, dtype)
+    sizes = read_sizes(layer, (width,))
+    check_sizes(layer, sizes)
+    return sizes[0]
+
+
+def filled_parameter(width: int, value: float, dtype: type[DType], device: str | Device) -> Any:
+    return parameter(Tensor1D.full(width, value=value, dtype=dtype, device=device))

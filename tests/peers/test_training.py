@@ -12,15 +12,6 @@ from tests.peers.test_pytorch import both_models, step_both, torch
 schedulers, swa = torch.optim.lr_scheduler, torch.optim.swa_utils
 
 
-@pytest.fixture(autouse=True)
-def one_thread():
-    """On a busy machine, PyTorch's threads spend seconds waiting for each other on tiny work."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(threads)
-
-
 @pytest.fixture
 def models():
     return both_models((9, 17, 5), df.F64)

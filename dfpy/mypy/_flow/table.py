@@ -28,7 +28,12 @@ VIEWS: Final = frozenset(
         *("indexing", "__getitem__", "split", "chunk", "to", "astype"),
         *("squeeze", "unsqueeze", "expand", "flip", "unmeld"),
         *("fork", "trace", "split_tape", "put_tape"),
-        *("Flatten", "Dropout", "dropout"),  # off the tape, dropout gives back its input
+        *(
+            "Flatten",
+            "Identity",
+            "Dropout",
+            "dropout",
+        ),  # off the tape, dropout changes nothing
     }
 )
 

@@ -1,12 +1,15 @@
 """The static twin of each operation: its checks and its type. Importing registers them."""
 
 from dfpy.mypy._rules import (
+    activations,
     arithmetic,
     constructors,
     containers,
     convolution,
     indexing,
     layers,
+    losses,
+    norm_layers,
     normalizing,
     pieces,
     reductions,
@@ -19,12 +22,15 @@ from dfpy.mypy._rules import (
 )
 
 __all__ = [
+    "activations",
     "arithmetic",
     "constructors",
     "containers",
     "convolution",
     "indexing",
     "layers",
+    "losses",
+    "norm_layers",
     "normalizing",
     "pieces",
     "reductions",

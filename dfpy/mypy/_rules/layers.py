@@ -1,4 +1,4 @@
-"""Layers and losses."""
+"""Modules, and the layers that hold a matrix."""
 
 from dataclasses import replace
 
@@ -98,32 +98,3 @@ def embedding(call: Call) -> Type:
         return call.fallback
     table = size_of_type(count), size_of_type(width)
     return call.result(rows, pieces.take(call.operation, table, ids.dims, 0))
-
-
-@function("dfpy.nn._activations._Activation", "__call__", operation="activation")
-def activation(call: Call) -> Type:
-    x = call.tensor("x")
-    call.fallback = x.type
-    call.check_floats(x)
-    return x.type
-
-
-@function("dfpy.nn._losses", "mse")
-def mse(call: Call) -> Type:
-    prediction, target = call.tensor("prediction"), call.tensor("target")
-    call.expect_rank(prediction, 0)
-    call.check_floats(prediction)
-    call.check_untaped(prediction, target)
-    call.check_same_shape(prediction, target)
-    return call.fallback
-
-
-@function("dfpy.nn._losses", "cross_entropy")
-def cross_entropy(call: Call) -> Type:
-    logits, labels = call.tensor("logits"), call.tensor("labels")
-    call.expect_rank(logits, 0)
-    call.check_floats(logits)
-    call.check_untaped(logits, labels, "I64")
-    if logits.dims is not None and labels.dims is not None:
-        rules.cross_entropy(logits.dims, labels.dims)
-    return call.fallback

@@ -1,0 +1,50 @@
+"""Layers that standardise."""
+
+from mypy.plugin import MethodContext
+from mypy.types import Type
+
+from dfpy._shapes.layers import batch_norm_axis, check_last_axis
+from dfpy._shapes.sizes import Dim, Dims
+from dfpy.mypy._call import Call
+from dfpy.mypy._hooks import function
+from dfpy.mypy._rules.activations import float_input
+from dfpy.mypy._rules.layers import new_layer
+from dfpy.mypy._sizes import DYN, size_of_type
+from dfpy.mypy._tensors import short_name
+
+_MODULE = "dfpy.nn._norms"
+
+
+@function(_MODULE, "LayerNorm", "RMSNorm", "BatchNorm1D", "BatchNorm2D")
+def new_norm(call: Call) -> Type:
+    is_batch_norm = call.operation.startswith("Batch")
+    switches = ("affine", "track_running_stats") if is_batch_norm else ("elementwise_affine",)
+    # With no state, a layer takes floats of any type.
+    has_state = any(call.literal(switch, True) for switch in switches)
+    dtype = call.dtype() if has_state else DYN
+    return new_layer(call, f"{_MODULE}.{call.operation}", (call.size(0),), dtype)
+
+
+@function(f"{_MODULE}._LastAxisNorm", "__call__", operation="normalize")
+def last_axis_norm(call: Call) -> Type:
+    assert isinstance(call.context, MethodContext)
+    shape, width = _checked(call)
+    if shape is not None:
+        check_last_axis(short_name(call.context.type), shape, width)
+    return call.fallback
+
+
+@function(f"{_MODULE}.BatchNorm1D", "__call__", operation="BatchNorm1D")
+@function(f"{_MODULE}.BatchNorm2D", "__call__", operation="BatchNorm2D")
+def batch_norm(call: Call) -> Type:
+    shape, channels = _checked(call)
+    if shape is not None:
+        batch_norm_axis(call.operation, shape, channels)
+    return call.fallback
+
+
+def _checked(call: Call) -> tuple[Dims | None, Dim]:
+    """The input's sizes and the layer's width, once their element types agree."""
+    x, (width, dtype) = float_input(call), call.layer_arguments(f"{_MODULE}._Norm")
+    call.check_same_dtype(x.dtype, dtype)
+    return x.dims, size_of_type(width)

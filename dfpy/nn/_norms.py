@@ -1,0 +1,214 @@
+"""Layers that standardise their input, and then scale and shift it."""
+
+from __future__ import annotations
+
+from typing import Any, Generic, cast, overload
+
+import numpy as np
+
+from dfpy._autodiff.cell import commit
+from dfpy._autodiff.op import as_constant
+from dfpy._autodiff.value import Number, Value
+from dfpy._devices.interface import Call, Device
+from dfpy._dtypes import F32, F64, I64, computing_type
+from dfpy._ops import views
+from dfpy._ops.batch_norm import BatchNormed, batch_norm, batch_norm_by
+from dfpy._ops.elementwise import nary
+from dfpy._ops.pointwise import ADD
+from dfpy._shapes import rules
+from dfpy._shapes.layers import batch_norm_axis, check_last_axis
+from dfpy._tensor.core import tensor_argument
+from dfpy._tensor.ranks import Tensor0D, Tensor1D, Tensor2D, Tensor3D, Tensor4D
+from dfpy._tensor.settings import read_setting
+from dfpy._tensor.state import State, buffer
+from dfpy._tensor.types import H2, A, B, C, E, In, NoneTape, SizeOf
+from dfpy.nn._initial import filled_parameter, read_width
+from dfpy.nn._module import Module
+
+_BLEND = nary("batch_norm", lambda old, keep, new, share: keep * old + share * new)
+_ABSENT: Any = None
+
+
+class _Norm(Module, Generic[In, E]):
+    weight: Tensor1D[In, NoneTape, E]
+    """Starts as ones. `None` in a layer made without the affine map."""
+
+    def _start(self, width: object, affine: bool, dtype: type[E], device: str | Device) -> None:
+        self._width = read_width(type(self).__name__, width, dtype)
+        self.weight = self._vector(affine, 1, dtype, device)
+
+    def _vector(self, is_wanted: bool, value: float, dtype: type[E], device: str | Device) -> Any:
+        return filled_parameter(self._width, value, dtype, device) if is_wanted else None
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self._width})"
+
+
+class _LastAxisNorm(_Norm[In, E]):
+    @overload
+    def __call__(self, x: Tensor1D[In, H2, E]) -> Tensor1D[In, H2, E]: ...
+    @overload
+    def __call__(self, x: Tensor2D[A, In, H2, E]) -> Tensor2D[A, In, H2, E]: ...
+    @overload
+    def __call__(self, x: Tensor3D[A, B, In, H2, E]) -> Tensor3D[A, B, In, H2, E]: ...
+    @overload
+    def __call__(self, x: Tensor4D[A, B, C, In, H2, E]) -> Tensor4D[A, B, C, In, H2, E]: ...
+    def __call__(self, x: Any) -> Any:
+        name = type(self).__name__
+        check_last_axis(name, tensor_argument(name, x).shape, self._width)
+        return self._normalized(x)
+
+    def _normalized(self, x: Any) -> Any:
+        raise NotImplementedError
+
+
+class LayerNorm(_LastAxisNorm[In, E]):
+    """(x - mean) / sqrt(var + eps) * weight + bias, over the last axis."""
+
+    bias: Tensor1D[In, NoneTape, E]
+    """Starts as zeros. `None` with `bias=False` or `elementwise_affine=False`."""
+
+    def __init__(
+        self,
+        normalized_shape: SizeOf[In],
+        eps: float = 1e-5,
+        elementwise_affine: bool = True,
+        bias: bool = True,
+        *,
+        dtype: type[E] = F32,  # type: ignore[assignment]
+        device: str | Device = "cpu",
+    ) -> None:
+        self._start(normalized_shape, elementwise_affine, dtype, device)
+        self.bias = self._vector(elementwise_affine and bias, 0, dtype, device)
+        self.eps = read_setting("LayerNorm", "eps", eps)
+
+    def _normalized(self, x: Any) -> Any:
+        return x.normalize(-1, self.eps, self.weight, self.bias)
+
+
+class RMSNorm(_LastAxisNorm[In, E]):
+    """x / sqrt(mean(x²) + eps) * weight, over the last axis.
+
+    As in PyTorch, `eps` defaults to the machine epsilon of F32, or of F64 for F64 input.
+    """
+
+    def __init__(
+        self,
+        normalized_shape: SizeOf[In],
+        eps: float | None = None,
+        elementwise_affine: bool = True,
+        *,
+        dtype: type[E] = F32,  # type: ignore[assignment]
+        device: str | Device = "cpu",
+    ) -> None:
+        self._start(normalized_shape, elementwise_affine, dtype, device)
+        self.eps = None if eps is None else read_setting("RMSNorm", "eps", eps)
+
+    def _normalized(self, x: Any) -> Any:
+        eps = self.eps
+        if eps is None:
+            eps = float(np.finfo(computing_type(x._floats("RMSNorm").data.dtype)).eps)
+        return x.rms_normalize(-1, eps, self.weight)
+
+
+class _BatchNorm(_Norm[In, E]):
+    _name: str
+
+    bias: Tensor1D[In, NoneTape, E]
+    """Starts as zeros. `None` with `affine=False`."""
+    running_mean: Tensor1D[In, NoneTape, E]
+    """Like the other two buffers, `None` with `track_running_stats=False`."""
+    running_var: Tensor1D[In, NoneTape, E]
+    num_batches_tracked: Tensor0D[NoneTape, I64]
+
+    def __init__(
+        self,
+        num_features: SizeOf[In],
+        eps: float = 1e-5,
+        momentum: float = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        *,
+        dtype: type[E] = F32,  # type: ignore[assignment]
+        device: str | Device = "cpu",
+    ) -> None:
+        self._start(num_features, affine, dtype, device)
+        self.bias = self._vector(affine, 0, dtype, device)
+        self.eps = read_setting(self._name, "eps", eps)
+        self.momentum = read_setting(self._name, "momentum", momentum, most=1)
+        self.running_mean = self.running_var = self.num_batches_tracked = _ABSENT
+        if track_running_stats:
+            self.running_mean = buffer(Tensor1D.zeros(num_features, dtype=dtype, device=device))
+            self.running_var = buffer(Tensor1D.ones(num_features, dtype=dtype, device=device))
+            self.num_batches_tracked = buffer(Tensor0D.zeros(dtype=I64, device=device))
+
+    def _normalized(self, x: Any) -> Any:
+        name = self._name
+        emit, batch = tensor_argument(name, x)._own(name), x._floats(name)
+        shape = batch.data.shape
+        if batch_norm_axis(name, shape, self._width) == 0:
+            batch = views.reshape(emit, batch, (1, *shape))
+        state = x._optional(
+            name, weight=self.weight, bias=self.bias, mean=self.running_mean, var=self.running_var
+        )
+        is_tracking, affine = "mean" in state, (state.get("weight"), state.get("bias"))
+        if is_tracking and self._trains_on(x):
+            del state["mean"], state["var"]
+        rules.batch_norm(name, batch.data.shape, {key: v.data.shape for key, v in state.items()})
+        writes: list[Call] = []
+        if "mean" in state:
+            result = batch_norm_by(emit, batch, state["mean"], state["var"], self.eps, *affine)
+        else:
+            normed = batch_norm(emit, batch, self.eps, *affine)
+            result = normed.result
+            if is_tracking and batch.data.size:
+                writes = self._tracking(normed, batch.data.size // self._width)
+        y = x._pass_on(name, views.reshape(emit, result, shape))
+        commit(writes)
+        return y
+
+    def _tracking(self, batch: BatchNormed, samples: int) -> list[Call]:
+        """The writes that take a batch into the running statistics."""
+        device, count = batch.mean.device, cast("State", self.num_batches_tracked)
+
+        def blended(running: Any, new: Value, share: float) -> Call:
+            old, keep = running._value, Number(1 - self.momentum, device)
+            wide = views.cast(as_constant, old, F64._numpy)
+            blend = as_constant(_BLEND, wide, keep, new, Number(share, device))
+            return cast("State", running)._write(device.copy(blend.data, old.data.dtype))
+
+        return [
+            blended(self.running_mean, batch.mean, self.momentum),
+            blended(self.running_var, batch.variance, self.momentum * samples / (samples - 1)),
+            count._write(as_constant(ADD, count._value, Number(1, device)).data),
+        ]
+
+
+class BatchNorm1D(_BatchNorm[In, E]):
+    """Standardises each channel of (N, C) or (N, C, L), and then scales and shifts it.
+
+    In training it uses the batch's statistics, and moves its running ones `momentum` of the way
+    towards them. Otherwise it uses the running ones.
+    """
+
+    _name = "BatchNorm1D"
+
+    @overload
+    def __call__(self, x: Tensor2D[A, In, H2, E]) -> Tensor2D[A, In, H2, E]: ...
+    @overload
+    def __call__(self, x: Tensor3D[A, In, B, H2, E]) -> Tensor3D[A, In, B, H2, E]: ...
+    def __call__(self, x: Any) -> Any:
+        return self._normalized(x)
+
+
+class BatchNorm2D(_BatchNorm[In, E]):
+    """Like `BatchNorm1D`, for images: (N, C, H, W), or (C, H, W) as a batch of one."""
+
+    _name = "BatchNorm2D"
+
+    @overload
+    def __call__(self, x: Tensor3D[In, B, C, H2, E]) -> Tensor3D[In, B, C, H2, E]: ...
+    @overload
+    def __call__(self, x: Tensor4D[A, In, B, C, H2, E]) -> Tensor4D[A, In, B, C, H2, E]: ...
+    def __call__(self, x: Any) -> Any:
+        return self._normalized(x)
