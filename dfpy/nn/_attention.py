@@ -133,7 +133,9 @@ class MultiHeadAttention(Module, Generic[In, E]):
 
         q, k, v = self._project(emit, x, sources, parameters, cache)
         masks = _masks(name, emit, query, mask, key_mask, (*q.data.shape[:-1], k.data.shape[-2]))
-        weighting = ops.Weighting(masks, causal, dropping(name, self.dropout, self._trains_on(query)))
+        weighting = ops.Weighting(
+            masks, causal, dropping(name, self.dropout, self._trains_on(query))
+        )
         joined = ops.join_heads(emit, ops.attention(emit, q, k, v, weighting))
         result = query._pass_on(name, self.out_proj(wrap(joined, query._tape))._value)
         if cache is not None:
@@ -173,7 +175,10 @@ class MultiHeadAttention(Module, Generic[In, E]):
             return [q, *new]
         sequences.check_cached_batch(name, held[0].data.shape[:-3], x.data.shape[:-2])
         cast("Core[Any, Any, Any]", wrap(x))._matching(name, held[0])
-        return [q, *[concat(emit, pair, q.data.ndim - 2, "KeyValueCache") for pair in zip(held, new)]]
+        return [
+            q,
+            *[concat(emit, pair, q.data.ndim - 2, "KeyValueCache") for pair in zip(held, new)],
+        ]
 
 
 def dropping(

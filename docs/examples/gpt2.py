@@ -41,7 +41,13 @@ class GPT2(nn.Module):
         self.wte = nn.Embedding(50257, 768)
         self.wpe = nn.Embedding(CONTEXT, 768)
         self.blocks = nn.TransformerEncoder(
-            768, 12, 3072, num_layers=6, activation=nn.GELU("tanh"), norm_first=True, final_norm=True
+            768,
+            12,
+            3072,
+            num_layers=6,
+            activation=nn.GELU("tanh"),
+            norm_first=True,
+            final_norm=True,
         )
 
     def __call__(

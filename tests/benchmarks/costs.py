@@ -32,9 +32,11 @@ def start(options):
     rows = [["import dfpy and load it, over import numpy", with_spread(ratios)]]
     seconds = {}
     for _ in range(options.rounds):
-        for side in ("dfpy", *options.peers):
+        for side in ("dfpy", "dfpy.jit", *options.peers):
             with tempfile.TemporaryDirectory() as cache:
-                for state in ("cold", "warm") if side in ("dfpy", "torch.compile") else ("no",):
+                for state in (
+                    ("cold", "warm") if side not in ("torch.eager", "jax.jit") else ("no",)
+                ):
                     seconds.setdefault((side, state), []).append(first_step(side, cache))
     for (side, state), values in seconds.items():
         rows.append([f"first mlp step, {side}, {state} cache, s", with_spread(values)])

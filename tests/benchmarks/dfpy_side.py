@@ -5,34 +5,79 @@ import itertools
 import dfpy as df
 from dfpy import Tensor1D, Tensor2D, nn, optim
 from tests.benchmarks.workloads import LEARNING_RATE
+from tests.helpers import tensor
+
+
+def _training(mode, model, opt, batches):
+    def train(x, y):
+        loss = nn.cross_entropy(model(x.trace()), y)
+        opt.update(loss.backward(wrt=model))
+        return loss
+
+    train = df.jit(train) if mode == "jit" else train
+    data = itertools.cycle([list(map(_tensor, batch)) for batch in batches])
+    return lambda: train(*next(data)).item()
+
+
+def _tensor(array):
+    return tensor(array, df.I64 if array.dtype.kind == "i" else df.F32)
+
+
+def _layer(weight, bias):
+    outputs, inputs, *kernel = weight.shape
+    layer = nn.Conv2D(inputs, outputs, 3, padding=1) if kernel else nn.Linear(inputs, outputs)
+    layer.load_state_dict({"weight": weight, "bias": bias})
+    return layer
 
 
 def perceptron(mode, layers, batches):
-    modules = []
-    for weight, bias in layers:
-        linear = nn.Linear(*weight.shape[::-1])
-        linear.load_state_dict({"weight": weight, "bias": bias})
-        modules += [linear, nn.ReLU()]
-    model = nn.Sequential(*modules[:-1])
-    opt = optim.Adam(model, lr=LEARNING_RATE)
-    data = itertools.cycle([(Tensor2D.new(x), Tensor1D.new(y, dtype=df.I64)) for x, y in batches])
+    model = nn.Sequential(*[part for each in layers for part in (_layer(*each), nn.ReLU())][:-1])
+    return _training(mode, model, optim.Adam(model, lr=LEARNING_RATE), batches)
 
-    def step():
-        x, y = next(data)
-        loss = nn.cross_entropy(model(x.trace()), y)
-        opt.update(loss.backward(wrt=model))
-        return loss.item()
 
-    return step
+def convnet(mode, layers, batches):
+    stages = [part for each in layers[:-1] for part in (_layer(*each), nn.ReLU(), nn.MaxPool2D(2))]
+    model = nn.Sequential(*stages, nn.Flatten(), _layer(*layers[-1]))
+    return _training(mode, model, optim.Adam(model, lr=LEARNING_RATE), batches)
+
+
+class _LanguageModel(nn.Module):
+    def __init__(self, sizes):
+        self.tokens = nn.Embedding(sizes.vocabulary, sizes.width)
+        self.places = nn.Embedding(sizes.length, sizes.width)
+        self.blocks = nn.TransformerEncoder(
+            *(sizes.width, sizes.heads, sizes.hidden),
+            dropout=0,
+            num_layers=sizes.blocks,
+            activation=nn.GELU(),
+            norm_first=True,
+            final_norm=True,
+        )
+        self.head = nn.Linear(sizes.width, sizes.vocabulary)
+
+    def __call__(self, ids):
+        x = self.tokens(ids)
+        return self.head(self.blocks(x + self.places.weight.broadcast_like(x), causal=True))
+
+
+def transformer(mode, sizes, state, batches):
+    model = _LanguageModel(sizes)
+    model.load_state_dict(state)
+    return _training(mode, model, optim.AdamW(model, lr=LEARNING_RATE), batches)
 
 
 def chain(mode, a, b):
+    def differentiate(a, b):
+        loss = ((a.trace() * b).tanh().maximum(b).sigmoid() - b).square().mean()
+        grads = loss.backward()
+        return loss, grads[a], grads[b]
+
+    differentiate = df.jit(differentiate) if mode == "jit" else differentiate
     a, b = Tensor2D.new(a), Tensor2D.new(b)
 
     def step():
-        loss = ((a.trace() * b).tanh().maximum(b).sigmoid() - b).square().mean()
-        grads = loss.backward()
-        return loss.item(), grads[a][0, 0].item(), grads[b][0, 0].item()
+        loss, *grads = differentiate(a, b)
+        return loss.item(), *[grad[0, 0].item() for grad in grads]
 
     return step
 

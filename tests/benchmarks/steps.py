@@ -8,13 +8,37 @@ import numpy as np
 from tests.benchmarks.harness import measure, race, serving, table, with_spread
 from tests.benchmarks.workloads import SIZES
 
+OURS = ("dfpy", "dfpy.jit")
+
+
+def _ratios(times, names, peers):
+    def over(name, peer, side):
+        return np.median(np.divide(times[name, peer], times[name, side]), axis=1)
+
+    fastest = {name: min(peers, key=lambda peer: np.median(times[name, peer])) for name in names}
+    columns = {
+        f"{peers[0]} over dfpy": [over(name, peers[0], "dfpy") for name in names],
+        "the fastest peer over dfpy.jit": [over(name, fastest[name], "dfpy.jit") for name in names],
+    }
+    rows = [
+        [*row, fastest[row[0]]]
+        for row in zip(names, *(map(with_spread, c) for c in columns.values()))
+    ]
+    means = [statistics.geometric_mean(map(np.median, column)) for column in columns.values()]
+    table(
+        "How many times as long the peer takes (median and range of the rounds).",
+        ["workload", *columns, "which is"],
+        [*rows, ["geometric mean", *(f"{mean:.2f}" for mean in means), ""]],
+    )
+
 
 def steps(options):
     workloads = {n: w for n, w in SIZES[options.sizes].items() if n in (options.names or [n])}
-    sides = ["dfpy", *options.peers]
+    sides = [*OURS, *options.peers]
     checks = {}
     for name in workloads:
-        measure("check", "dfpy", options.sizes, name)  # fills the kernel cache
+        for side in OURS:
+            measure("check", side, options.sizes, name)  # fills the kernel cache
         for side in sides:
             checks[name, side] = measure("check", side, options.sizes, name)
             np.testing.assert_allclose(
@@ -29,24 +53,24 @@ def steps(options):
                 times[name, side].append(seconds)
 
     machine = measure("machine")
-    rows, medians = [], {peer: [] for peer in options.peers}
-    for name, workload in workloads.items():
-        operations, traffic = workload.least_work()
-        floor = operations / machine["flops"] + traffic / machine["bandwidth"]
-        rows.append([name, f"{1e3 * floor:.3f}", f"{1e3 * np.median(times[name, 'dfpy']):.3f}"])
-        for peer in options.peers:
-            ratios = np.median(np.divide(times[name, peer], times[name, "dfpy"]), axis=1)
-            medians[peer].append(statistics.median(ratios))
-            rows[-1].append(with_spread(ratios))
-    rows.append(["geometric mean", "", ""])
-    rows[-1] += [f"{statistics.geometric_mean(medians[peer]):.2f}" for peer in options.peers]
+    floors = {
+        name: np.dot(workload.least_work(), [1 / machine["flops"], 1 / machine["bandwidth"]])
+        for name, workload in workloads.items()
+    }
     table(
-        f"A step, and how many times as long each peer takes (median and range of {options.rounds} "
-        f"rounds). Floors are from {machine['flops'] / 1e9:.0f} GFLOP/s and "
-        f"{machine['bandwidth'] / 1e9:.0f} GB/s.",
-        ["workload", "floor, ms", "dfpy, ms", *options.peers],
-        rows,
+        f"A step in milliseconds (median of {options.rounds} rounds). Floors are from "
+        f"{machine['flops'] / 1e9:.0f} GFLOP/s and {machine['bandwidth'] / 1e9:.0f} GB/s.",
+        ["workload", "floor", *sides],
+        [
+            [
+                name,
+                *(f"{1e3 * t:#.3g}" for t in (floor, *(np.median(times[name, s]) for s in sides))),
+            ]
+            for name, floor in floors.items()
+        ],
     )
+    if options.peers:
+        _ratios(times, list(workloads), options.peers)
     memory = "{above_imports:.0f} ({peak:.0f})"
     table(
         "Peak memory in MiB above the level after imports (and in all), with no malloc settings.",

@@ -3,22 +3,16 @@
 import itertools
 
 import torch
+from torch import nn
 
 from tests.benchmarks.workloads import LEARNING_RATE
 
 
-def perceptron(mode, layers, batches):
-    modules = []
-    for weight, bias in layers:
-        linear = torch.nn.Linear(*weight.shape[::-1])
-        linear.load_state_dict({"weight": torch.from_numpy(weight), "bias": torch.from_numpy(bias)})
-        modules += [linear, torch.nn.ReLU()]
-    model = torch.nn.Sequential(*modules[:-1])
-    opt = torch.optim.Adam(model.parameters(), lr=LEARNING_RATE, fused=True)
+def _training(mode, model, opt, batches):
     data = itertools.cycle([(torch.tensor(x), torch.tensor(y)) for x, y in batches])
 
     def forward(x, y):
-        return torch.nn.functional.cross_entropy(model(x), y)
+        return torch.nn.functional.cross_entropy(model(x).flatten(0, -2), y.flatten())
 
     forward = torch.compile(forward) if mode == "compile" else forward
 
@@ -30,6 +24,55 @@ def perceptron(mode, layers, batches):
         return loss.item()
 
     return step
+
+
+def _layer(weight, bias):
+    outputs, inputs, *kernel = weight.shape
+    layer = nn.Conv2d(inputs, outputs, 3, padding=1) if kernel else nn.Linear(inputs, outputs)
+    layer.load_state_dict({"weight": torch.from_numpy(weight), "bias": torch.from_numpy(bias)})
+    return layer
+
+
+def _adam(model, kind=torch.optim.Adam):
+    return kind(model.parameters(), lr=LEARNING_RATE, fused=True)
+
+
+def perceptron(mode, layers, batches):
+    model = nn.Sequential(*[part for each in layers for part in (_layer(*each), nn.ReLU())][:-1])
+    return _training(mode, model, _adam(model), batches)
+
+
+def convnet(mode, layers, batches):
+    stages = [part for each in layers[:-1] for part in (_layer(*each), nn.ReLU(), nn.MaxPool2d(2))]
+    model = nn.Sequential(*stages, nn.Flatten(), _layer(*layers[-1]))
+    return _training(mode, model, _adam(model), batches)
+
+
+class _LanguageModel(nn.Module):
+    """With the `is_causal` hint, PyTorch uses its fused attention and never reads the mask."""
+
+    def __init__(self, sizes):
+        super().__init__()
+        self.tokens = nn.Embedding(sizes.vocabulary, sizes.width)
+        self.places = nn.Embedding(sizes.length, sizes.width)
+        block = nn.TransformerEncoderLayer(
+            sizes.width, sizes.heads, sizes.hidden, 0, "gelu", batch_first=True, norm_first=True
+        )
+        self.blocks = nn.TransformerEncoder(
+            block, sizes.blocks, nn.LayerNorm(sizes.width), enable_nested_tensor=False
+        )
+        self.head = nn.Linear(sizes.width, sizes.vocabulary)
+        self.mask = nn.Transformer.generate_square_subsequent_mask(sizes.length)
+
+    def forward(self, ids):
+        x = self.tokens(ids) + self.places.weight
+        return self.head(self.blocks(x, self.mask, is_causal=True))
+
+
+def transformer(mode, sizes, state, batches):
+    model = _LanguageModel(sizes)
+    model.load_state_dict({name: torch.from_numpy(array) for name, array in state.items()})
+    return _training(mode, model, _adam(model, torch.optim.AdamW), batches)
 
 
 def chain(mode, a, b):

@@ -1,13 +1,20 @@
 """What is timed. Every side starts from the same NumPy arrays."""
 
 import itertools
+import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 BATCHES = 8
 LEARNING_RATE = 1e-3
+
+
+def _layer(rng, *shape):
+    """A weight and a bias."""
+    bound = np.float32(math.prod(shape[1:]) ** -0.5)
+    return tuple((2 * rng.random(each, np.float32) - 1) * bound for each in (shape, shape[0]))
 
 
 @dataclass(frozen=True)
@@ -20,10 +27,7 @@ class Perceptron:
     def arrays(self):
         rng = np.random.default_rng(0)
 
-        def uniform(inputs, *shape):
-            return (2 * rng.random(shape, np.float32) - 1) * np.float32(inputs**-0.5)
-
-        layers = [(uniform(i, o, i), uniform(i, o)) for i, o in itertools.pairwise(self.widths)]
+        layers = [_layer(rng, o, i) for i, o in itertools.pairwise(self.widths)]
         batches = [
             (
                 rng.standard_normal((self.batch, self.widths[0]), np.float32),
@@ -41,17 +45,92 @@ class Perceptron:
 
 
 @dataclass(frozen=True)
-class Chain:
-    """The value and both gradients of mean(square(sigmoid(maximum(tanh(a * b), b)) - b))."""
+class Convnet:
+    """A step of Adam on 3 by 3 convolutions, each with ReLU and pooling, and a linear layer."""
 
-    shape: tuple[int, int]
+    channels: tuple[int, ...]
+    side: int
+    batch: int
+    classes: int = 10
 
     def arrays(self):
         rng = np.random.default_rng(0)
-        return [rng.standard_normal(self.shape, np.float32) for _ in "ab"]
+        layers = [_layer(rng, o, i, 3, 3) for i, o in itertools.pairwise(self.channels)]
+        layers.append(_layer(rng, self.classes, self._features))
+        shape = self.batch, self.channels[0], self.side, self.side
+        return layers, [
+            (rng.standard_normal(shape, np.float32), rng.integers(self.classes, size=self.batch))
+            for _ in range(BATCHES)
+        ]
 
     def least_work(self):
-        return 0, 4 * 4 * self.shape[0] * self.shape[1]
+        pairs = list(enumerate(itertools.pairwise(self.channels)))
+        products = [9 * i * o * (self.side >> n) ** 2 for n, (i, o) in pairs]
+        products.append(self._features * self.classes)
+        # Each activation is written and read once on the way forward, and once on the way back.
+        activations = sum(o * (self.side >> n) ** 2 for n, (_, o) in pairs)
+        return 2 * self.batch * (3 * sum(products) - products[0]), 16 * self.batch * activations
+
+    @property
+    def _features(self):
+        return self.channels[-1] * (self.side >> len(self.channels) - 1) ** 2
+
+
+@dataclass(frozen=True)
+class Transformer:
+    """A step of AdamW on a language model of causal pre-norm blocks with GELU."""
+
+    blocks: int
+    width: int
+    heads: int
+    hidden: int
+    vocabulary: int
+    length: int
+    batch: int
+
+    def arrays(self):
+        """The workload itself, the weights under PyTorch's names, and batches."""
+        rng, width = np.random.default_rng(0), self.width
+        norm = np.ones(width, np.float32), np.zeros(width, np.float32)
+        layers = {"blocks.norm.": norm, "head.": _layer(rng, self.vocabulary, width)}
+        for block in range(self.blocks):
+            parts = {
+                "self_attn.in_proj_": _layer(rng, 3 * width, width),
+                "self_attn.out_proj.": _layer(rng, width, width),
+                "linear1.": _layer(rng, self.hidden, width),
+                "linear2.": _layer(rng, width, self.hidden),
+                "norm1.": norm,
+                "norm2.": norm,
+            }
+            layers |= {f"blocks.layers.{block}.{name}": each for name, each in parts.items()}
+        state = {
+            "tokens.weight": rng.standard_normal((self.vocabulary, width), np.float32),
+            "places.weight": rng.standard_normal((self.length, width), np.float32),
+        }
+        for prefix, (weight, bias) in layers.items():
+            state |= {prefix + "weight": weight, prefix + "bias": bias}
+        texts = rng.integers(self.vocabulary, size=(BATCHES, self.batch, self.length + 1))
+        return self, state, [(text[:, :-1].copy(), text[:, 1:].copy()) for text in texts]
+
+    def least_work(self):
+        weights = self.width * (self.blocks * (4 * self.width + 2 * self.hidden) + self.vocabulary)
+        attention = self.blocks * self.width * self.length  # half of it is masked
+        return 6 * self.batch * self.length * (weights + attention), 7 * 4 * weights
+
+
+@dataclass(frozen=True)
+class Chain:
+    """The value and both gradients of mean(square(sigmoid(maximum(tanh(a * b), b)) - b))."""
+
+    batch: int
+    width: int
+
+    def arrays(self):
+        rng = np.random.default_rng(0)
+        return [rng.standard_normal((self.batch, self.width), np.float32) for _ in "ab"]
+
+    def least_work(self):
+        return 0, 4 * 4 * self.batch * self.width
 
 
 @dataclass(frozen=True)
@@ -113,12 +192,17 @@ SIZES = {
         "tiny": Perceptron((5, 32, 32, 2), 64),
         "mlp": Perceptron((784, 512, 128, 32, 10), 32),
         "wide": Perceptron((1024, 1024, 1024, 10), 256),
-        "chain": Chain((2048, 2048)),
+        "cnn": Convnet((1, 32, 64), 28, 64),
+        "transformer": Transformer(2, 128, 4, 512, 256, 64, 16),
+        "chain": Chain(2048, 2048),
     },
     "odd": {
         "tiny": Perceptron((7, 29, 37, 3), 51),
         "mlp": Perceptron((601, 433, 157, 41, 13), 45),
         "wide": Perceptron((1111, 907, 1201, 17), 219),
-        "chain": Chain((1777, 2311)),
+        "cnn": Convnet((3, 27, 53), 33, 45, 7),
+        "transformer": Transformer(2, 150, 5, 433, 301, 57, 13),
+        "chain": Chain(1777, 2311),
     },
 }
+SIZES["tenfold"] = {name: replace(w, batch=10 * w.batch) for name, w in SIZES["standard"].items()}

@@ -138,7 +138,11 @@ def test_a_cache_from_off_this_tape_is_refused_until_it_is_detached(layer, memor
 
 
 def test_a_failed_call_or_a_copy_leaves_the_cache_as_it_was():
-    layer, cache, x, memory = stack(nn.TransformerDecoder), nn.KeyValueCache(), *randn(6, 4).chunk(2)
+    layer, cache, x, memory = (
+        stack(nn.TransformerDecoder),
+        nn.KeyValueCache(),
+        *randn(6, 4).chunk(2),
+    )
     layer(x[:2], memory, cache=cache)
     layer(x[:1], memory, cache=copy.copy(cache))
     with pytest.raises(df.ShapeError):  # after the first self-attention has run

@@ -94,7 +94,9 @@ def recurrent(call: Call) -> Type:
     _check_input(call, x, width, dtype)
     outputs = state = None
     if x.dims is not None:
-        outputs, state = sequences.recurrent(x.dims, *map(size_of_type, (hidden, layers, directions)))
+        outputs, state = sequences.recurrent(
+            x.dims, *map(size_of_type, (hidden, layers, directions))
+        )
     for given in flatten_nested_unions(call.types("state")):
         # mypy itself refuses an LSTM's state that is no pair.
         parts = fixed_items(given) or [] if is_lstm else [given]
