@@ -10,7 +10,7 @@ from dfpy._autodiff.nodes import Computed
 from dfpy._autodiff.value import Value
 from dfpy._devices.interface import Array
 from dfpy._dtypes import I64, Bool, name_of
-from dfpy._errors import ArgumentError, OperandError
+from dfpy._errors import ArgumentError, JitError, OperandError
 from dfpy._shapes import rules
 from dfpy._tensor.core import Core, wrap
 from dfpy._tensor.types import E, H, S, Tape
@@ -95,13 +95,13 @@ class Reading(Core[S, H, E]):
         if tape is not None:
             state = "spent" if tape.spent else "moved" if self._moved_by else "owned"
             details.append(f"tape={state}")
-        numbers = np.array2string(
-            self._host(),
-            separator=", ",
-            prefix=opening,
-            threshold=_SHOWN_WHOLE,
-            edgeitems=_EDGE_ITEMS[data.ndim],
-        )
+        try:
+            edges = _EDGE_ITEMS[data.ndim]
+            numbers = np.array2string(
+                self._host(), separator=", ", prefix=opening, threshold=_SHOWN_WHOLE, edgeitems=edges
+            )
+        except JitError:
+            numbers = "<traced>"
         return f"{opening}{numbers}, {', '.join(details)})"
 
     def __copy__(self) -> Self:

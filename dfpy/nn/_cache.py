@@ -7,8 +7,9 @@ import weakref
 from collections.abc import Sequence
 from typing import final
 
+from dfpy._autodiff.tracing import current_tracer
 from dfpy._autodiff.value import Value, leaf
-from dfpy._errors import ArgumentError, OperandError
+from dfpy._errors import ArgumentError, JitError, OperandError
 from dfpy.nn._module import Module
 
 
@@ -24,6 +25,7 @@ class KeyValueCache:
     def __init__(self) -> None:
         self._layer: weakref.ref[Module] | None = None
         self._length = 0
+        self._tracer = current_tracer()
         # These are replaced and never changed, so that a shallow copy is independent.
         self._values: Sequence[Value] = ()
         self._sources: Sequence[Value] = ()  # what cross-attention made the values from
@@ -50,6 +52,11 @@ def check_cache(layer: Module, cache: object) -> None:
     name = type(layer).__name__
     if not isinstance(cache, KeyValueCache | None):
         raise OperandError(f"{name}: cache is {cache!r:.60}. Pass an nn.KeyValueCache().")
+    if cache is not None and cache._tracer is not current_tracer():
+        raise JitError(
+            f"{name}: a cache cannot pass into or out of a jitted function, since it grows with "
+            "every call. Generate without df.jit."
+        )
     if cache is not None and cache._layer is not None and cache._layer() is not layer:
         raise ArgumentError(
             f"{name}: this cache was filled by another layer. Give each its own KeyValueCache."
