@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dfpy._devices.interface import Array, StorageType
-from dfpy._errors import DTypeError
+from dfpy._errors import DfpyError, DTypeError
 from dfpy._shapes.rules import ragged
 
 
@@ -45,6 +45,8 @@ def _as_array(operation: str, data: Any) -> Array:
         if hasattr(data, "__dlpack__") and not hasattr(data, "__array__"):
             return np.from_dlpack(data)
         return np.asarray(data)
+    except DfpyError:
+        raise
     except (ValueError, TypeError, RuntimeError, BufferError) as error:
         if "inhomogeneous" in str(error):
             raise ragged(operation) from None

@@ -98,7 +98,11 @@ class Reading(Core[S, H, E]):
         try:
             edges = _EDGE_ITEMS[data.ndim]
             numbers = np.array2string(
-                self._host(), separator=", ", prefix=opening, threshold=_SHOWN_WHOLE, edgeitems=edges
+                self._host(),
+                separator=", ",
+                prefix=opening,
+                threshold=_SHOWN_WHOLE,
+                edgeitems=edges,
             )
         except JitError:
             numbers = "<traced>"
