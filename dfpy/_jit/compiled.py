@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from operator import attrgetter
 from typing import Any, Final
@@ -48,7 +48,7 @@ class Compiled:
         """`call` is the positional and keyword arguments, and `arguments` their tensors' values."""
         with tracing() as trace:
             stand_ins = [trace.stand_in("argument", *each) for each in enumerate(arguments)]
-            tensors = map(wrap, stand_ins)
+            tensors: Iterator[object] = map(wrap, stand_ins)
             args, kwargs = rebuilt(call, lambda _: next(tensors), is_operand)
             returned = f(*args, **kwargs)
 

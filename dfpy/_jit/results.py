@@ -38,7 +38,9 @@ class Results:
         self, returned: object, arguments: int, nodes: Nodes, export: Callable[[Value], int]
     ) -> None:
         """`export` makes a value an output of the graph, and gives its position among them."""
-        self._places = {node: at for at, node in reversed(list(enumerate(nodes))) if node}
+        self._places: dict[Node, int] = {
+            node: at for at, node in reversed(list(enumerate(nodes))) if node
+        }
         self._arguments, self._export = arguments, export
         self.needs_state_nodes = False
         self._template = rebuilt(returned, self._recipe, is_operand)

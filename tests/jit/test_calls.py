@@ -180,10 +180,12 @@ def test_other_refusals():
     w, kept = nn.parameter(tensor([1, 2])), []
     view, x, model = w[:], tensor([1, 2]), nn.Linear(1, 1)
     attention, cache = nn.MultiHeadAttention(2, 1), nn.KeyValueCache()
+    attention, cache = nn.MultiHeadAttention(2, 1), nn.KeyValueCache()
     for f, words in [
         (lambda x: x.trace().exp(), "still recording"),
         (lambda x: nn.parameter(x), "Make it outside"),
         (lambda x: model.freeze(), "wrt="),
+        (lambda x: attention(x[None], cache=cache), "cache"),
         (lambda x: attention(x[None], cache=cache), "cache"),
         (lambda x: optim.SGD([w]), "Make it outside"),
         (lambda x: (x.trace() * view * w).sum().backward(), "Take it inside"),
