@@ -37,7 +37,10 @@ def kernel(name: str, element: str = "float64") -> int:
 
 @cache
 def vector_loop(
-    program: Program, dtype: StorageType, operand_types: tuple[StorageType | None, ...]
+    program: Program,
+    dtype: StorageType,
+    operand_types: tuple[StorageType | None, ...],
+    streams: bool = False,
 ) -> Array | None:
     """What the kernels need to run `program`: its address, then each operand's item size.
 
@@ -50,9 +53,11 @@ def vector_loop(
     def build(symbol: str) -> str:
         from dfpy._devices.cpu.codegen.loop import render
 
-        return render(program, dtype, operand_types, symbol)
+        return render(program, dtype, operand_types, symbol, streams)
 
-    address = linker.load("codegen.loop", f"{program.text} {dtype} {operand_types}", build)
+    address = linker.load(
+        "codegen.loop", f"{program.text} {dtype} {operand_types} {streams}", build
+    )
     sizes = [0 if each is None else each.itemsize for each in operand_types]
     return np.array([address, *sizes], np.int64)
 

@@ -35,6 +35,9 @@ class Planner:
         threads = native.ThreadPool()
         self.allocator = buffers.allocator
         self.launch, self.tasks = threads.launch, threads.tasks
+        # From so many bytes on, a fresh result would not stay in the cache anyway. Writing past the
+        # cache spares reading what it replaces.
+        self.streams_from = 1 << 23
         self.pool = threads.state
         self.kernel, self.vector_loop = native.kernel, native.vector_loop
 

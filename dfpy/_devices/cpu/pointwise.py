@@ -77,10 +77,12 @@ def _plan(
         return None
     storage = Bool._numpy if program.gives_masks else dtype
     missing = len(program.reads) + len(program.outputs) - len(operand_types)
-    loop = planner.vector_loop(program, computing_type(dtype), operand_types + (storage,) * missing)
+    size = math.prod(shape)
+    streams = missing > 0 and size * storage.itemsize >= planner.streams_from
+    types = operand_types + (storage,) * missing
+    loop = planner.vector_loop(program, computing_type(dtype), types, streams)
     if loop is None:
         return None
-    size = math.prod(shape)
     tasks = planner.tasks(size // ELEMENT_GRAIN)
     return Plan(
         planner.allocator(shape, storage), (planner.kernel("pointwise.run"), tasks, loop, size)

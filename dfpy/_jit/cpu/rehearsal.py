@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -75,6 +76,7 @@ class Rehearsal(CpuDevice):
         self._small = self._small_product = 0
         self._planner = planner = copy.copy(CPU.planner())
         planner.allocator, planner.launch = self._allocator, self._note  # type: ignore[assignment]
+        planner.streams_from = sys.maxsize  # a result may come to lie over state, at any address
         self.launches: list[Launch] = []
         self.failed = np.zeros(1, np.int64)
         self._memory: dict[int, tuple[Block, Array]] = {}

@@ -26,15 +26,20 @@ from dfpy._expressions.program import Program
 
 
 def render(
-    program: Program, dtype: StorageType, operand_types: Sequence[StorageType | None], symbol: str
+    program: Program,
+    dtype: StorageType,
+    operand_types: Sequence[StorageType | None],
+    symbol: str,
+    streams: bool = False,
 ) -> str:
+    """A loop that `streams` writes past the caches, and its outputs must start at a cache line."""
     module = ir.Module()
     function = ir.Function(module, ir.FunctionType(ir.VoidType(), [I64.as_pointer(), I64]), symbol)
     function.attributes.add("nounwind")
     table, count = function.args
     entry, test, whole, tail_test, tail, done = (function.append_basic_block() for _ in range(6))
     builder = ir.IRBuilder(entry)
-    step = _Step(builder, program, dtype, operand_types, table)
+    step = _Step(builder, program, dtype, operand_types, table, streams)
     builder.branch(test)
 
     builder.position_at_end(test)
@@ -71,9 +76,11 @@ class _Step:
         dtype: StorageType,
         operand_types: Sequence[StorageType | None],
         table: Any,
+        streams: bool,
     ) -> None:
         self.builder = builder
         self.program = program
+        self.streams = streams
         # Two registers at a time hide the latency of a long chain of dependent instructions.
         self.width = 2 * host().vector_bytes // dtype.itemsize
         self.vector = ir.VectorType(FLOAT_TYPES[dtype.itemsize], self.width)
@@ -120,7 +127,10 @@ class _Step:
         stored = address.type.pointee
         is_mask = stored.element == I8
         value = self.builder.zext(value, stored) if is_mask else self._convert(value, stored)
-        if mask is None:
+        if mask is None and self.streams and stored == self.vector:
+            store = self.builder.store(value, address, align=host().vector_bytes)
+            store.set_metadata("nontemporal", self.builder.module.add_metadata([I32(1)]))
+        elif mask is None:
             self.builder.store(value, address, align=1)
         else:
             name = f"llvm.masked.store.{suffix(stored)}.p0"
