@@ -10,7 +10,7 @@ from dfpy._devices.interface import Array, Backend
 class Value:
     """An array on a device. `node` is `None` if no gradient can ever flow to it."""
 
-    __slots__ = ("data", "device", "node")
+    __slots__ = ("__weakref__", "data", "device", "node")
 
     def __init__(self, data: Array, device: Backend, node: Node | None = None) -> None:
         self.data = data

@@ -1,5 +1,6 @@
 """Whether a trace still holds. The checks run at every call, so their loops are in C."""
 
+import weakref
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import is_dataclass
@@ -23,6 +24,7 @@ class Guards:
     def __init__(self, trace: Trace) -> None:
         self._cells = list(trace.read)
         self._layouts = self._current_layouts()
+        self._fitting: list[weakref.ref[Value]] = []
         self._settings, self._values = list(trace.settings), list(trace.settings.values())
         found: dict[int, Iterable[object]] = {}
         for module in trace.modules.values():
@@ -38,8 +40,12 @@ class Guards:
         """What has changed, if anything."""
         if not all(map(is_, chain.from_iterable(self._holders), self._held)):
             return "a module's mode, structure or attributes changed"
-        if self._current_layouts() != self._layouts:
-            return "a parameter or buffer was moved, converted, frozen or unfrozen"
+        # Values are immutable, and an update in place keeps them.
+        values = list(map(weakref.ref, map(value_of, self._cells)))
+        if values != self._fitting:
+            if self._current_layouts() != self._layouts:
+                return "a parameter or buffer was moved, converted, frozen or unfrozen"
+            self._fitting = values
         if self._settings and list(map(value_of, self._settings)) != self._values:
             return "a setting that it reads as a Python number, such as opt.lr, changed"
         return ""

@@ -47,8 +47,6 @@ def _as_array(operation: str, data: Any) -> Array:
         return np.asarray(data)
     except DfpyError:
         raise
-    except DfpyError:
-        raise
     except (ValueError, TypeError, RuntimeError, BufferError) as error:
         if "inhomogeneous" in str(error):
             raise ragged(operation) from None

@@ -49,8 +49,10 @@ class State(Tensor[Any, NoneTape, Any]):
         """The value keeps its identity, so that views and tapes that have it stay right."""
         if current_tracer() is not None:
             raise JitError("freeze: a jitted function cannot change it. Pass wrt= to backward.")
-        node, taint = self._value.node, Taint.NONE if is_frozen else Taint.PARAMETER
+        value = self._value
+        node, taint = value.node, Taint.NONE if is_frozen else Taint.PARAMETER
         writes: list[Call] = [(setattr, node, "was_frozen", True)] if self._is_frozen else []
+        writes.append(self._cell.write(Value(value.data, value.device, node)))  # for jit to notice
         return [*writes, (setattr, self, "_is_frozen", is_frozen), (setattr, node, "taint", taint)]
 
     def _holding(self, data: Array, device: Backend) -> Value:

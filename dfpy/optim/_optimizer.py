@@ -5,8 +5,8 @@ from __future__ import annotations
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import compress
-from typing import TypeAlias
+from itertools import chain, compress
+from typing import Any, TypeAlias
 
 from dfpy._autodiff.cell import Cell, commit
 from dfpy._autodiff.tracing import Tracer, current_tracer, traced_by
@@ -24,6 +24,7 @@ from dfpy.optim.schedules import Schedule
 
 # A parameter's program, and the plain numbers that it reads in one update.
 _Step: TypeAlias = tuple[Program, Sequence[float]]
+_numbers_of = operator.itemgetter(1)
 
 
 class Optimizer(Saveable, ABC):
@@ -79,12 +80,11 @@ class Optimizer(Saveable, ABC):
         trained = [gradient is not None for gradient in gradients]
         tracer = current_tracer()
         steps, writes = self._advance(trained) if tracer is None else self._trace(tracer, trained)
-        for slot, gradient, step in zip(self._slots, gradients, steps):
-            if gradient is not None and step is not None:
-                writes += slot.plan(step[0], gradient, step[1])
+        for (slot, gradient), step in zip(compress(zip(self._slots, gradients), trained), steps):
+            writes += slot.plan(step[0], gradient, step[1])
         commit(writes)
 
-    def _gradients(self, grads: Gradients, allow_unused: bool) -> list[Value | None]:
+    def _gradients(self, grads: Gradients, allow_unused: bool) -> list[Any]:
         """Each parameter's gradient, or `None` if it is to be left as it is."""
         name = self._name + ".update"
         if not isinstance(grads, Gradients):
@@ -107,39 +107,37 @@ class Optimizer(Saveable, ABC):
             )
         return found
 
-    def _advance(self, trained: Sequence[bool]) -> tuple[list[_Step | None], list[Call]]:
+    def _advance(self, trained: Sequence[bool]) -> tuple[list[_Step], list[Call]]:
         """The next update's step for each `trained` parameter, and the writes that count it.
 
         This is all of an update that differs from one to the next, and it touches no array.
         """
         lr, counts = self.lr, tuple(map(operator.add, self._counts.value, trained))
-        steps: list[_Step | None] = []
+        keys = list(compress(zip(self._settings, counts), trained))
         known: dict[tuple[Settings, int], _Step] = {}
-        for key, is_trained in zip(zip(self._settings, counts), trained):
-            step = known.get(key) if is_trained else None
-            if is_trained and step is None:
-                (lr_scale, weight_decay), count = key
-                program = self._program(weight_decay > 0)
-                given = self._numbers(lr * lr_scale, weight_decay, count)
-                first = len(program.outputs) + 1
-                step = known[key] = program, [given[at - first] for at in program.reads[first:]]
-            steps.append(step)
+        for key in set(keys):
+            (lr_scale, weight_decay), count = key
+            program = self._program(weight_decay > 0)
+            given = self._numbers(lr * lr_scale, weight_decay, count)
+            first = len(program.outputs) + 1
+            known[key] = program, [given[at - first] for at in program.reads[first:]]
+        steps = list(map(known.__getitem__, keys))
         return steps, [self._counts.write(counts), self._updates.write(self._updates.value + 1)]
 
-    def _trace(self, tracer: Tracer, trained: list[bool]) -> tuple[list[_Step | None], list[Call]]:
+    def _trace(self, tracer: Tracer, trained: list[bool]) -> tuple[list[_Step], list[Call]]:
         """`_advance`, for a compiled step, which works the numbers out anew at each call."""
         slots = list(compress(self._slots, trained))
         with traced_by(None):
             for slot in slots:
                 slot.fit_moments()
-        latest: list[_Step | None] = []
+        latest: list[_Step] = []
 
         def source() -> tuple[list[float], list[Call]]:
             latest[:], writes = self._advance(trained)
-            return [number for step in latest if step for number in step[1]], writes
+            return list(chain.from_iterable(map(_numbers_of, latest))), writes
 
         numbers = iter(tracer.each_call(self._slots[0].parameter._value.device, source))
-        return [step and (step[0], [next(numbers) for _ in step[1]]) for step in latest], []
+        return [(program, [next(numbers) for _ in given]) for program, given in latest], []
 
     @abstractmethod
     def _program(self, decays: bool) -> Program:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
-from operator import getitem
+from operator import call, getitem
 from typing import Any, Final
 
 import numpy as np
@@ -18,10 +18,11 @@ from dfpy._jit.cpu.bands import in_stages
 from dfpy._jit.cpu.code import Assembler
 from dfpy._jit.cpu.lowering import Lowering, Stage
 from dfpy._jit.cpu.rehearsal import Block, Place
-from dfpy._jit.graph import Buffer, Graph, Step, Varying, View
+from dfpy._jit.graph import Buffer, Graph, Step, Varying, View, views_in
 from dfpy._jit.replay import Finish, StepwiseReplay, outputs_of, run_step
 
 _BYTE: Final = np.dtype(np.uint8)
+_KEPT_BYTES: Final = 1 << 20
 _WORD: Final = np.dtype(np.int64)
 
 
@@ -36,10 +37,15 @@ class NativeReplay:
         uses = [lowering.blocks(stage) for stage in self._stages]
         self._places = {buffer: lowering.place(buffer) for buffer in lowering.arrays}
 
-        self._positions: dict[Any, int] = {each: at for at, each in enumerate(graph.inputs)}
-        kept = [r for step in graph.steps for r in step.results if r in graph.kept]
-        self._positions |= {buffer: len(graph.inputs) + at for at, buffer in enumerate(kept)}
-        self._arena = len(self._positions)
+        heirs = self._heirs(uses)
+        self.overwritten: Collection[int] = frozenset(heirs)
+        old = {view.buffer: heirs[at] for at in heirs for view in views_in(graph.outputs[at])}
+        fresh = [
+            r for step in graph.steps for r in step.results if r in graph.kept and r not in old
+        ]
+        everything = (*graph.inputs, *old, *fresh)
+        self._positions: dict[Any, int] = {each: at for at, each in enumerate(everything)}
+        self._arena = len(everything)
         self._links: dict[Any, tuple[int, int]] = {
             self._places[each].block if isinstance(each, Buffer) else each: (at, 0)
             for each, at in self._positions.items()
@@ -48,18 +54,20 @@ class NativeReplay:
         for time, blocks in enumerate(uses):
             for block in blocks - self._links.keys():
                 lives[block] = lives.get(block, (time,))[0], time
-        offsets, self.arena_bytes = arrange(lives)
+        offsets, arena_bytes = arrange(lives)
         self._links |= {block: (self._arena, offset) for block, offset in offsets.items()}
 
-        heirs = self._heirs(uses)
-        self.overwritten: Collection[int] = frozenset(heirs)
-        old = {graph.outputs[at].buffer: self._positions[each] for at, each in heirs.items()}  # type: ignore[union-attr]
-        allocators = [CPU.buffers.allocator(*layout) for layout in self._layouts(kept)]
-        self._allocators: dict[bool, list[Callable[[], Array] | int]] = {
-            False: [*allocators],
-            True: [old.get(buffer, new) for buffer, new in zip([*kept, None], allocators)],
-        }
+        self._predecessors = [self._positions[each] for each in old.values()]
+        self._new_state, self._results = (
+            [CPU.buffers.allocator(each.shape, each.dtype) for each in buffers]
+            for buffers in (old, fresh)
+        )
+        self._new_arena = CPU.buffers.allocator((arena_bytes,), _BYTE)
+        # A large arena goes back to the device's pool, where other steps can use it.
+        self._spare: deque[tuple[Array, Array]] = deque(maxlen=int(arena_bytes <= _KEPT_BYTES))
         self._outputs = [self._positions.get(_if_whole(each), -1) for each in graph.outputs]
+
+        self._has_views = -1 in self._outputs
 
         flag = lowering.device.failed
         self._assembler = Assembler(
@@ -70,9 +78,6 @@ class NativeReplay:
         self._parts = self._assembled()
         self._last = self._parts.pop()
         self._kernel = CPU.planner().kernel("replay.run")
-
-    def _layouts(self, kept: Sequence[Buffer]) -> list[Any]:
-        return [*[(each.shape, each.dtype) for each in kept], ((self.arena_bytes,), _BYTE)]
 
     def _heirs(self, uses: Sequence[set[Block]]) -> dict[int, Buffer]:
         """The new values of state that can be written over the old, once nothing can fail."""
@@ -119,10 +124,15 @@ class NativeReplay:
         return [self._assembler.assemble(each) if type(each) is list else each for each in parts]
 
     def start(self, inputs: list[Any], in_place: bool) -> tuple[Sequence[Array], Finish]:
-        for source in self._allocators[in_place]:
-            inputs.append(inputs[source] if type(source) is int else source())  # type: ignore[operator]
-        given = (*inputs, np.zeros((), _WORD))
-        if -1 in self._outputs:
+        inputs += (
+            map(inputs.__getitem__, self._predecessors) if in_place else map(call, self._new_state)
+        )
+        inputs += map(call, self._results)
+        try:
+            given = (*inputs, *self._spare.pop())
+        except IndexError:
+            given = (*inputs, self._new_arena(), np.zeros((), _WORD))
+        if self._has_views:
             outputs = outputs_of(self._graph, lambda buffer: given[self._positions[buffer]])
         else:
             outputs = list(map(given.__getitem__, self._outputs))
@@ -143,6 +153,7 @@ class NativeReplay:
             if not failed:
                 raise
         else:
+            self._spare.append(given[-2:])
             return
         StepwiseReplay(self._graph).start(list(given), False)  # which raises the proper error
 
@@ -159,7 +170,7 @@ class NativeReplay:
 
     def timers(self, inputs: list[Any]) -> list[Callable[[], object]]:
         self.start(inputs, False)
-        given, planner = (*inputs, np.zeros((), _WORD)), CPU.planner()
+        given, planner = (*inputs, self._new_arena(), np.zeros((), _WORD)), CPU.planner()
 
         def timer(stage: Stage) -> Callable[[], object]:
             if stage.launches is None:
