@@ -19,6 +19,7 @@ from dfpy.nn._module import Module, _Contents
 __all__ = ["check_gradients"]
 
 _Numbers: TypeAlias = np.ndarray[Any, Any]
+_Owner: TypeAlias = Module | Tensor[Any, NoneTape, Any]
 _Scalar: TypeAlias = Callable[..., Any]
 
 _MOST_ELEMENTS = 32  # of a larger tensor, so many are checked singly, and all of them together
@@ -29,7 +30,7 @@ def check_gradients(
     x: Tensor[Any, NoneTape, Any],
     /,
     *others: Tensor[Any, NoneTape, Any],
-    wrt: Module | Iterable[Tensor[Any, NoneTape, Any]] = (),
+    wrt: _Owner | Iterable[_Owner] = (),
     order: int = 2,
     step: float = 1e-6,
     rtol: float = 1e-5,
@@ -45,18 +46,18 @@ def check_gradients(
     if not isinstance(order, int) or order < 1:
         raise ArgumentError(f"check_gradients: order is {order!r}. It must be 1 or more.")
     arguments = [tensor_argument("check_gradients", each) for each in (x, *others)]
-    state = {
-        name: each
-        for owner in (f, wrt)
-        if isinstance(owner, Module)
-        for name, each in _Contents(owner).state.items()
-    }
-    for position, each in enumerate(() if isinstance(wrt, Module) else wrt):
-        if not isinstance(each, State):
+    if not step > 0:
+        raise ArgumentError(f"check_gradients: step is {step!r}. It must be above 0.")
+    state = dict(_Contents(f).state) if isinstance(f, Module) else {}
+    for position, each in enumerate([wrt] if isinstance(wrt, Module | Tensor) else wrt):
+        if isinstance(each, Module):
+            state |= {f"wrt[{position}].{n}": s for n, s in _Contents(each).state.items()}
+        elif isinstance(each, State):
+            state[f"wrt[{position}]"] = each
+        else:
             raise ArgumentError(
                 "check_gradients: wrt= takes parameters. Pass any other tensor as an argument of f."
             )
-        state[f"wrt[{position}]"] = each
     checker = _Checker(arguments, state, step, rtol, atol, np.random.default_rng(rng))
     saved = [each._cell.write(each._value) for each in state.values()]
     try:

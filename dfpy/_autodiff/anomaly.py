@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from types import FrameType
 from typing import Final
 
+from dfpy._autodiff.tracing import check_not_traced
 from dfpy._autodiff.value import Value
 from dfpy._errors import AnomalyError
 
@@ -36,6 +37,10 @@ def detect_anomaly(enabled: bool = True) -> Iterator[None]:
 
     Put both the forward and the backward pass inside. Every result is read, so it is slow.
     """
+    if enabled:
+        check_not_traced(
+            "detect_anomaly", "Put the block around the call, which then runs eagerly."
+        )
     token = _watching.set(enabled)
     try:
         yield

@@ -7,13 +7,16 @@ from typing import Any, Final, Protocol, TypeAlias
 
 from dfpy._autodiff.nodes import Node
 from dfpy._devices.interface import Backend, Call
+from dfpy._errors import JitError
 
 # Gives plain numbers or arrays, and the writes that advance the state which they came from.
 Source: TypeAlias = Callable[[], tuple[Sequence[Any], Sequence[Call]]]
 
 
 class Tracer(Protocol):
-    def each_call(self, device: Backend, source: Source) -> Sequence[Any]: ...
+    def each_call(
+        self, device: Backend, source: Source, sample: Source | None = None
+    ) -> Sequence[Any]: ...
     def note_backward(self, leaves: Collection[Node], kept: Collection[Node]) -> None: ...
 
 
@@ -30,10 +33,18 @@ def traced_by(tracer: Tracer | None) -> Iterator[None]:
         _tracer.reset(token)
 
 
-def each_call(device: Backend, source: Source) -> tuple[Sequence[Any], Sequence[Call]]:
+def each_call(
+    device: Backend, source: Source, sample: Source | None = None
+) -> tuple[Sequence[Any], Sequence[Call]]:
     """`source()`, which a compiled step calls again at every replay.
 
-    The numbers must go to `device`'s primitives as they are, with no arithmetic on the way.
+    The numbers must go to `device`'s primitives as they are, with no arithmetic on the way. If
+    `source` itself changes anything, `sample` must give the like without doing so, for the trace.
     """
     tracer = current_tracer()
-    return source() if tracer is None else (tracer.each_call(device, source), ())
+    return source() if tracer is None else (tracer.each_call(device, source, sample), ())
+
+
+def check_not_traced(operation: str, mend: str = "Call it outside.") -> None:
+    if current_tracer() is not None:
+        raise JitError(f"{operation}: a jitted function could not repeat this at each call. {mend}")

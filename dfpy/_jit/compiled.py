@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
@@ -15,7 +16,6 @@ from dfpy._autodiff.nodes import Node, StateValue
 from dfpy._autodiff.tracing import Source
 from dfpy._autodiff.value import Value
 from dfpy._devices import CPU
-from dfpy._devices.interface import Call
 from dfpy._jit.fuse import fuse
 from dfpy._jit.graph import Constant
 from dfpy._jit.guards import Guards
@@ -63,6 +63,7 @@ class Compiled:
             everything = (*stand_ins, *trace.read.values(), *written.values())
             nodes = [value.node for value in everything]
             self._results = Results(returned, len(arguments), nodes, export)
+            self._assignments = trace.modules.close()
             graph = trace.recorder.graph or trace.recorder.graph_on(CPU)
 
         graph.outputs = outputs
@@ -81,8 +82,8 @@ class Compiled:
             for cell, new in written.items()
         ]
         self._sources = trace.sources
-        self._first_draw: list[Any] | None = trace.drawn
-        self._sources_share_state = sum(bool(writes) for _, writes in trace.drawn) > 1
+        self._samples = trace.samples
+        self._draw = _draw_in_turn if trace.writing_sources > 1 else _draw
         starts = {"argument": 0, "cell": len(arguments), "source": len(arguments) + len(self._read)}
         self._order = [starts[kind] + position for kind, position in trace.inputs]
 
@@ -101,27 +102,18 @@ class Compiled:
         }
         return replay
 
-    def inputs(self, arguments: Sequence[Value]) -> tuple[list[Any], list[Call]]:
-        """The graph's inputs, and the writes that advance counters."""
-        inputs: list[Any] = []
-        for value in arguments:
-            inputs.append(value.device.contiguous(value.data))
-        inputs += map(_data, self._read)
-        drawn, self._first_draw = self._first_draw, None
-        if drawn is None:
-            draw = _draw_in_turn if self._sources_share_state else _draw
-            drawn = draw(self._sources)
-        writes: list[Call] = []
-        for numbers, advances in drawn:
-            inputs += numbers
-            writes += advances
-        return inputs, writes
+    def sample_inputs(self, arguments: Sequence[Value]) -> list[Any]:
+        """Like a call's, but nothing is drawn."""
+        return [*_arrays(arguments), *map(_data, self._read), *self._samples]
 
     def __call__(self, arguments: Sequence[Value]) -> Any:
         replay, needs_nodes = self.replay, self._results.needs_state_nodes
         # If nothing else can see a value, its array or its identity, all three can stay.
         in_place = not needs_nodes and _references(*self._in_place) == self._unshared
-        inputs, writes = self.inputs(arguments)
+        inputs, writes = [*_arrays(arguments), *map(_data, self._read)], [*self._assignments]
+        for numbers, advances in self._draw(self._sources):
+            inputs += numbers
+            writes += advances
         outputs, finish = replay.start(inputs, in_place)
         nodes = [value.node for value in arguments]
         if needs_nodes:
@@ -134,8 +126,12 @@ class Compiled:
         return result
 
 
+def _arrays(arguments: Sequence[Value]) -> list[Array]:
+    return [value.device.contiguous(value.data) for value in arguments]
+
+
 def _draw(sources: Sequence[Source]) -> list[Any]:
-    return [source() for source in sources]
+    return list(map(operator.call, sources))
 
 
 def _draw_in_turn(sources: Sequence[Source]) -> list[Any]:

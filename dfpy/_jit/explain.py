@@ -81,7 +81,7 @@ class Explanation:
         compiled = self._compiled
         replay, times = compiled.replay, []
         for _ in range(1 + max(runs, 1)):  # the first warms up
-            times.append(list(_seconds(replay.timers(compiled.inputs(self._arguments)[0]))))
+            times.append(list(_seconds(replay.timers(compiled.sample_inputs(self._arguments)))))
         medians = [statistics.median(each) for each in zip(*times[1:])]
         rows = [f"{'µs':>10} {'share':>6}  pass"]
         for seconds, steps in sorted(zip(medians, replay.passes), key=lambda row: -row[0]):

@@ -6,14 +6,16 @@ import functools
 import itertools
 import warnings
 from collections.abc import Callable, Hashable
+from types import MethodType
 from typing import TYPE_CHECKING, Any, Final, TypeVar, cast
 
 from dfpy._autodiff.anomaly import is_watching
 from dfpy._autodiff.tracing import current_tracer
 from dfpy._autodiff.value import Value
 from dfpy._errors import OperandError, RetraceWarning
-from dfpy._jit.trees import describe
+from dfpy._jit.trees import describe, is_alive
 from dfpy._tensor.core import CLASS_OF_RANK, Core
+from dfpy.nn._module import Module, _slot_names
 
 if TYPE_CHECKING:
     from dfpy._jit.compiled import Compiled
@@ -34,43 +36,37 @@ def jit(f: F) -> F:
     """
     if not callable(f):
         raise OperandError(f"jit: got {type(f).__name__}. Pass a function, or use @df.jit.")
+    # These two stay what they are, so that a copy of a model uses its own parameters.
+    if isinstance(f, MethodType) and isinstance(f.__self__, Module):
+        return cast("F", MethodType(jit(f.__func__), f.__self__))
+    if isinstance(f, Module):
+        return cast("F", _twin(f, _jitted_class(type(f))))
     traces = Traces(f)
 
     def jitted(*args: Any, **kwargs: Any) -> Any:
         compiled, values = traces.find(args, kwargs)
         return f(*args, **kwargs) if compiled is None else compiled(values)
 
-    if hasattr(f, "__name__"):
-        functools.update_wrapper(jitted, f)
-        vars(jitted)["_traces"] = traces
-        return cast("F", jitted)
-    return cast("F", _JittedObject(f, jitted, traces))
+    functools.update_wrapper(jitted, f)
+    return cast("F", jitted)
 
 
-class _JittedObject:
-    """A callable object, such as a module, whose attributes stay its own."""
+def _twin(module: Module, kind: type) -> Any:
+    """A module of class `kind` with the very same attributes."""
+    twin: Module = object.__new__(kind)
+    object.__setattr__(twin, "__dict__", vars(module))
+    for name in _slot_names(kind):
+        if hasattr(module, name):
+            object.__setattr__(twin, name, getattr(module, name))
+    return twin
 
-    def __init__(self, original: object, call: Callable[..., Any], traces: Traces) -> None:
-        vars(self).update(__wrapped__=original, _call=call, _traces=traces)
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._call(*args, **kwargs)
+def _jitted_class(kind: type[Module]) -> type[Module]:
+    def reduce(module: Module, protocol: object) -> tuple[object, ...]:
+        return jit, (_twin(module, kind),)
 
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        return type(self.__wrapped__)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(vars(self).get("__wrapped__"), name)
-
-    def __setattr__(self, name: str, value: object) -> None:
-        setattr(self.__wrapped__, name, value)
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return jit, (self.__wrapped__,)
-
-    def __repr__(self) -> str:
-        return f"jit({self.__wrapped__!r})"
+    members = {"__call__": jit(kind.__call__), "__reduce_ex__": reduce, "__doc__": kind.__doc__}
+    return type(kind.__name__, (kind,), members)
 
 
 class Traces:
@@ -78,7 +74,7 @@ class Traces:
         self._f = f
         self._by_key: dict[Hashable, list[Compiled]] = {}
         self._clock = itertools.count()
-        self.count = 0
+        self._count = 0
         self._last_key: Any = None
 
     def find(self, args: Any, kwargs: Any) -> tuple[Compiled | None, list[Value]]:
@@ -116,18 +112,20 @@ class Traces:
 
         compiled = Compiled(self._f, call, values)
         compiled.last_used = next(self._clock)
-        entries = [(k, each) for k, traces in list(self._by_key.items()) for each in traces]
+        entries = [
+            (k, each) for k, traces in list(self._by_key.items()) if is_alive(k) for each in traces
+        ]
         entries.sort(key=lambda entry: entry[1].last_used, reverse=True)
         by_key: dict[Hashable, list[Compiled]] = {}
         for kept_key, each in [(key, compiled), *entries][:MOST_TRACES]:
             by_key.setdefault(kept_key, []).append(each)
         self._by_key = by_key
 
-        self.count += 1
-        if str(self.count).rstrip("0") == "1" and self.count >= WARNS_AT:
+        self._count += 1
+        if str(self._count).rstrip("0") == "1" and self._count >= WARNS_AT:
             name = getattr(self._f, "__qualname__", type(self._f).__name__)
             warnings.warn(
-                f"{name} has been traced {self.count} times, this time because "
+                f"{name} has been traced {self._count} times, this time because "
                 f"{reason or _difference(self._last_key, key)}. A trace costs more than an "
                 "eager call. Pad to a few shapes, and pass a changing number as a Tensor0D.",
                 RetraceWarning,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -26,6 +27,7 @@ class _Group:
     def __init__(self, step: Step, position: int) -> None:
         self.steps = {position: step}
         self.after: set[_Group] = set()  # those that read its results
+        self.rank: tuple[int, ...] = (position,)  # less than the rank of all that must follow it
 
 
 def fuse(graph: Graph) -> Graph:
@@ -41,13 +43,19 @@ def fuse(graph: Graph) -> Graph:
             if view.buffer in maker:
                 maker[view.buffer].after.add(group)
 
-    kept = graph.kept
+    kept, turns = graph.kept, itertools.count()
     # From the end, so that a mask's readers are together by the time that it is looked at.
     for step in reversed(graph.steps):
         for view in step.operands if is_fusible(step) else ():
             first, second = maker.get(view.buffer), maker[step.results[0]]
             if first is None or first is second or not _may_join(first, second, readers, kept):
                 continue
+            between = _between(first, second)
+            if between is None:
+                continue
+            turn = next(turns)
+            for place, group in enumerate(sorted(between, key=lambda group: group.rank)):
+                group.rank = (*second.rank, -turn, place)
             second.steps = dict(sorted((first.steps | second.steps).items()))
             second.after = (first.after | second.after) - {second}
             for member in first.steps.values():
@@ -84,21 +92,20 @@ def _may_join(
         and all(result.dtype.kind == "f" for result in leaving)
         and len(outer) + len(leaving) <= _MOST_OPERANDS
         and sum(len(step.arguments[0].steps) for step in steps) <= _MOST_OPERATIONS
-        and not _has_detour(first, second)
     )
 
 
-def _has_detour(first: _Group, second: _Group) -> bool:
-    """Whether some other step must run between the two."""
+def _between(first: _Group, second: _Group) -> set[_Group] | None:
+    """What follows `first` but ranks before `second`; `None` if any of it must precede `second`."""
     pending, seen = list(first.after - {second}), set()
     while pending:
         group = pending.pop()
         if group is second:
-            return True
-        if group not in seen:
+            return None
+        if group not in seen and group.rank < second.rank:
             seen.add(group)
             pending += group.after
-    return False
+    return seen
 
 
 def _leaving(

@@ -1,18 +1,14 @@
 """Whether a trace still holds. The checks run at every call, so their loops are in C."""
 
 import weakref
-from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import is_dataclass
-from itertools import chain, repeat
-from operator import attrgetter, is_
-from types import SimpleNamespace
+from collections.abc import Sequence
+from itertools import repeat
+from operator import attrgetter
 from typing import Any, Final
 
 from dfpy._autodiff.nodes import Computed, Node, View
 from dfpy._autodiff.value import Value
 from dfpy._jit.trace import Trace
-from dfpy.nn._module import Module, _slot_names
 
 value_of: Final = attrgetter("value")
 _layout: Final = attrgetter("data.shape", "data.dtype", "device")
@@ -26,19 +22,13 @@ class Guards:
         self._layouts = self._current_layouts()
         self._fitting: list[weakref.ref[Value]] = []
         self._settings, self._values = list(trace.settings), list(trace.settings.values())
-        found: dict[int, Iterable[object]] = {}
-        for module in trace.modules.values():
-            _collect(module, found)
-        # Each ends in a marker, so that an item cannot pass for its neighbour's.
-        self._holders = [*chain.from_iterable(zip(found.values(), repeat((object(),))))]
-        self._held = list(chain.from_iterable(self._holders))
-
+        self._modules = trace.modules
         self._needs_unrelated = bool(trace.data_leaves)
         self._captured = {node for node in trace.data_leaves if not node.cell}
 
     def broken(self) -> str:
         """What has changed, if anything."""
-        if not all(map(is_, chain.from_iterable(self._holders), self._held)):
+        if not self._modules.is_unchanged():
             return "a module's mode, structure or attributes changed"
         # Values are immutable, and an update in place keeps them.
         values = list(map(weakref.ref, map(value_of, self._cells)))
@@ -47,7 +37,7 @@ class Guards:
                 return "a parameter or buffer was moved, converted, frozen or unfrozen"
             self._fitting = values
         if self._settings and list(map(value_of, self._settings)) != self._values:
-            return "a setting that it reads as a Python number, such as opt.lr, changed"
+            return "a setting that it reads as a Python number, such as opt.steps, changed"
         return ""
 
     def allow(self, arguments: Sequence[Value]) -> bool:
@@ -66,7 +56,7 @@ def _are_unrelated(arguments: Sequence[Value], others: set[Node]) -> bool:
         root = node.root or node
         if node in others or (type(root) is Computed and root.sources is None):
             return False
-        if any(each in nodes or each in others for each in _lineage(node)[1:]):
+        if any(each.cell or each in nodes or each in others for each in _lineage(node)[1:]):
             return False
     return not any(
         type(node) is Computed and (node.sources is None or not nodes.isdisjoint(node.sources))
@@ -80,30 +70,3 @@ def _lineage(node: Node | None) -> list[Node]:
     while type(node) is View:
         found.append(node := node.base)
     return found + list(node.sources or ()) if type(node) is Computed else found
-
-
-class _Slots:
-    def __init__(self, owner: object, names: list[str]) -> None:
-        self._owner, self._names = owner, names
-
-    def __iter__(self) -> Iterator[object]:
-        return map(getattr, repeat(self._owner), self._names, _NONE)
-
-
-def _collect(item: Any, found: dict[int, Iterable[object]]) -> None:
-    """Live views of what a module holds. Its child modules are watched only if they were used."""
-    holders: list[Iterable[object]] = []
-    if isinstance(item, list | tuple | deque):
-        holders = [item]
-    elif isinstance(item, dict):
-        holders = [item.values()]
-    elif isinstance(item, Module | SimpleNamespace) or is_dataclass(type(item)):
-        kind: type = type(item)
-        holders = [getattr(item, "__dict__", {}).values()]
-        holders += [_Slots(item, _slot_names(kind))] * bool(_slot_names(kind))
-    if holders and id(item) not in found:
-        found[id(item)] = holders[0]
-        found.update({id(each): each for each in holders[1:]})
-        for child in chain.from_iterable(holders):
-            if not isinstance(child, Module):
-                _collect(child, found)

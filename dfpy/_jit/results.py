@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import Any, TypeAlias
 
 from dfpy._autodiff.nodes import (
@@ -19,6 +20,7 @@ from dfpy._autodiff.nodes import (
 from dfpy._autodiff.value import Value
 from dfpy._devices.interface import Array
 from dfpy._errors import JitError
+from dfpy._jit.traced import Traced
 from dfpy._jit.trees import is_operand, rebuilt
 from dfpy._tensor.core import Core, wrap
 from dfpy._tensor.gradients import Gradients, _store
@@ -43,15 +45,33 @@ class Results:
         }
         self._arguments, self._export = arguments, export
         self.needs_state_nodes = False
+        self._made: dict[Node | None, int] = {}
+        # The nodes of results are made first, and once, since gradients may be keyed by them.
+        self._makers: list[_MakeNode] = []
+        rebuilt(returned, self._add_node, lambda each: isinstance(each, Core) and is_operand(each))
         self._template = rebuilt(returned, self._recipe, is_operand)
-        del self._places, self._export  # or they would keep the trace alive
+        del self._places, self._made, self._export  # or they would keep the trace alive
 
-    def make(self, arrays: Sequence[Array], nodes: Nodes) -> Any:
+    def make(self, arrays: Sequence[Array], nodes: list[Any]) -> Any:
+        for make_node in self._makers:
+            nodes.append(make_node(nodes))
         if type(self._template) is _Recipe:
             return self._template.make(arrays, nodes)
         return rebuilt(
             self._template, lambda each: each.make(arrays, nodes), _Recipe.__instancecheck__
         )
+
+    def _add_node(self, result: Core[Any, Any, Any]) -> None:
+        value = result._value
+        if value.node not in self._made:
+            is_traced = isinstance(value.data, Traced)
+            self._makers.append(self._node(value.node) if is_traced else _fixed(value.node))
+            self._made[value.node] = len(self._made)
+
+    def _find(self, node: Node | None) -> _MakeNode:
+        if node in self._made:
+            return itemgetter(self._made[node] - len(self._made))
+        return self._node(node) if node in self._places else _fixed(node)
 
     def _recipe(self, result: Core[Any, Any, Any] | Gradients) -> _Recipe:
         if isinstance(result, Gradients):
@@ -62,13 +82,13 @@ class Results:
                 "A jitted function returned a tensor whose tape is still recording. Call "
                 "backward() inside the function, or return the tensor's .detach()."
             )
-        at, node = self._export(result._value), self._node(result._value.node)
+        at, node = self._export(result._value), self._find(result._value.node)
         return _Recipe(lambda arrays, nodes: wrap(Value(arrays[at], device, node(nodes)), tape))
 
     def _gradients(self, store: Gradients) -> _Recipe:
         entries = [
             (
-                self._node(node) if node in self._places else _fixed(node),
+                self._find(node),
                 self._export(value),
                 value.device,
             )

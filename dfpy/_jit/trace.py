@@ -14,6 +14,7 @@ from dfpy._autodiff.value import Value
 from dfpy._devices.interface import Backend
 from dfpy._errors import JitError
 from dfpy._jit.hooks import replaced
+from dfpy._jit.modules import ModuleWatch
 from dfpy._jit.traced import Recorder
 from dfpy.nn import Module
 
@@ -35,8 +36,10 @@ class Trace:
         self.written: dict[Cell[Any], Any] = {}
         self.settings: dict[Cell[Any], Any] = {}  # plain state that the function itself looked at
         self.sources: list[Source] = []
-        self.drawn: list[tuple[Sequence[Any], Sequence[Any]]] = []  # what each gave this time
-        self.modules: dict[int, Module] = {}
+        self.samples: list[Any] = []  # of all that they give
+        self.writing_sources = 0
+        self._replaced: set[Cell[Any]] = set()  # plain state that the function itself has set
+        self.modules = ModuleWatch()
         # If a gradient is kept for plain data: every leaf of the tapes.
         self.data_leaves: set[Node] = set()
         self._is_in_source = False
@@ -56,21 +59,23 @@ class Trace:
             twin.taint = taint
         return self._twins[node]
 
-    def each_call(self, device: Backend, source: Source) -> Sequence[Any]:
+    def each_call(
+        self, device: Backend, source: Source, sample: Source | None = None
+    ) -> Sequence[Any]:
         self._is_in_source = True
         try:
-            given, writes = source()
+            given, writes = (sample or source)()
             commit(writes)
         finally:
             self._is_in_source = False
-        first = sum(len(numbers) for numbers, _ in self.drawn)
+        self.inputs += [Input("source", len(self.samples) + at) for at in range(len(given))]
         self.sources.append(source)
-        self.drawn.append((given, writes))
-        self.inputs += [Input("source", first + at) for at in range(len(given))]
+        self.samples += given
+        self.writing_sources += bool(writes)
         return [self.recorder.add_input(device, each, "varying") for each in given]
 
     def note_backward(self, leaves: Collection[Node], kept: Collection[Node]) -> None:
-        if any(not (node.root or node).cell for node in kept):
+        if any(not (root.cell and root.taint) for root in (node.root or node for node in kept)):
             self.data_leaves.update(leaves)
         values = (*self.read.values(), *self.written.values())
         current = {value.node for value in values if type(value) is Value}
@@ -81,13 +86,11 @@ class Trace:
             )
 
     def get(self, cell: Cell[Any]) -> Any:
-        if cell in self.written:
-            return self.written[cell]
         value = _SLOT.__get__(cell)
-        if type(value) is not Value:
-            if not self._is_in_source:
-                self.settings[cell] = value
-            return value
+        if type(value) is not Value and not self._is_in_source and cell not in self._replaced:
+            self.settings[cell] = value
+        if cell in self.written or type(value) is not Value:
+            return self.written.get(cell, value)
         if cell not in self.read:
             self.read[cell] = self.stand_in("cell", len(self.read), value)
         return self.read[cell]
@@ -103,7 +106,8 @@ class Trace:
         elif not self._is_in_source:
             writes = [cell.write(value)]
             self.sources.append(lambda: ((), writes))
-            self.drawn.append(((), writes))
+            self.writing_sources += 1
+            self._replaced.add(cell)
         self.written[cell] = value
 
 
@@ -112,7 +116,9 @@ def tracing() -> Iterator[Trace]:
     with ExitStack() as hooks:
         trace = Trace(hooks)
         hooks.enter_context(replaced(Cell, {"value": property(_get, _set)}))
-        hooks.enter_context(replaced(Module, {"__getattribute__": _note_module}))
+        hooks.enter_context(
+            replaced(Module, {"__getattribute__": _get_attribute, "__setattr__": _set_attribute})
+        )
         hooks.enter_context(traced_by(trace))
         try:
             yield trace
@@ -139,8 +145,13 @@ def _set(cell: Cell[Any], value: Any) -> None:
     write(cell, value)
 
 
-def _note_module(module: Module, name: str) -> Any:
+def _get_attribute(module: Module, name: str) -> Any:
     trace = current_tracer()
-    if isinstance(trace, Trace):
-        trace.modules[id(module)] = module
+    if isinstance(trace, Trace) and name != "__class__":  # which isinstance asks for
+        trace.modules.note(module)
     return object.__getattribute__(module, name)
+
+
+def _set_attribute(module: Module, name: str, value: object) -> None:
+    _get_attribute(module, "__dict__")
+    object.__setattr__(module, name, value)

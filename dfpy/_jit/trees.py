@@ -1,8 +1,11 @@
 """Takes tensors out of nested arguments and results, and puts others in their places."""
 
 import copy
-from collections.abc import Callable
+import weakref
+from collections import deque
+from collections.abc import Callable, Iterator
 from dataclasses import fields, is_dataclass
+from types import SimpleNamespace
 from typing import Any, Final, final
 
 import numpy as np
@@ -18,19 +21,30 @@ _BY_VALUE: Final = (int, str, bytes, type(None), np.integer, np.bool_, frozenset
 
 @final
 class _Itself:
-    """Equal only for the very same object, which it keeps alive."""
+    """Equal only for the very same object, which it keeps alive only if it must."""
 
     def __init__(self, given: object) -> None:
-        self.given = given
+        self._name, self._id = type(given).__name__, id(given)
+        try:
+            self.get: Callable[[], object] = weakref.ref(given)
+        except TypeError:
+            self.get = lambda: given
 
     def __hash__(self) -> int:
-        return id(self.given)
+        return self._id
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Itself) and other.given is self.given
+        return isinstance(other, _Itself) and other._id == self._id and other.get() is self.get()
 
     def __repr__(self) -> str:
-        return f"<{type(self.given).__name__} at {id(self.given):#x}>"
+        return f"<{self._name} at {self._id:#x}>"
+
+
+def is_alive(description: object) -> bool:
+    """Whether all the objects that it stands for still exist."""
+    if isinstance(description, tuple):
+        return all(map(is_alive, description))
+    return not isinstance(description, _Itself) or description.get() is not None
 
 
 def is_operand(given: object) -> bool:
@@ -54,8 +68,17 @@ def describe(given: Any, operands: list[Any]) -> object:
         )
     children = _children(given)
     if children is None:
-        return _Itself(given)
+        return _Itself(given), *(() if callable(given) else _plain_attributes(given))
     return type(given), *[(key, describe(each, operands)) for key, each in children]
+
+
+def _plain_attributes(given: object) -> Iterator[object]:
+    """The numbers, strings and tensors of an object such as a configuration."""
+    for name, each in getattr(given, "__dict__", {}).items():
+        if is_operand(each):
+            yield name, _Itself(each)
+        if isinstance(each, (float, *_BY_VALUE)):
+            yield name, describe(each, [])
 
 
 def rebuilt(given: Any, change: Callable[[Any], Any], is_leaf: Callable[[object], bool]) -> Any:
@@ -70,7 +93,7 @@ def rebuilt(given: Any, change: Callable[[Any], Any], is_leaf: Callable[[object]
         return tuple.__new__(type(given), [each for _, each in items])
     result = copy.copy(given)
     for key, each in items:
-        if isinstance(result, list | dict):
+        if isinstance(result, list | dict | deque):
             result[key] = each
         else:
             object.__setattr__(result, key, each)
@@ -78,10 +101,12 @@ def rebuilt(given: Any, change: Callable[[Any], Any], is_leaf: Callable[[object]
 
 
 def _children(given: Any) -> list[tuple[Any, Any]] | None:
-    if isinstance(given, list | tuple):
+    if isinstance(given, list | tuple | deque):
         return list(enumerate(given))
     if isinstance(given, dict):
         return list(given.items())
+    if isinstance(given, SimpleNamespace):
+        return list(vars(given).items())
     if is_dataclass(given) and not isinstance(given, type | Module):
         return [(each.name, getattr(given, each.name)) for each in fields(given)]
     return None

@@ -4,7 +4,7 @@ import os
 
 import numpy as np
 
-from dfpy._autodiff.tracing import each_call
+from dfpy._autodiff.tracing import check_not_traced, each_call
 from dfpy._devices.interface import Array, Backend
 from dfpy._devices.interface.random import KEY_WORDS
 from dfpy._dtypes import I64
@@ -18,6 +18,7 @@ _is_seeded = False
 def seed(rng: Seed) -> None:
     """Seed the generator that is used wherever no `rng=` is given."""
     global _default, _is_seeded
+    check_not_traced("seed", "Call it outside, or pass a number as rng= for fixed noise.")
     _default, _is_seeded = _make("seed", rng), True
 
 
@@ -37,7 +38,11 @@ def draw_key(operation: str, rng: Seed | None, device: Backend) -> Array:
         words = generator(operation, rng).integers(1 << 32, size=KEY_WORDS)
         return [device.from_host(words, I64._numpy)], ()
 
-    key: Array = each_call(device, draw)[0][0]
+    def sample() -> tuple[list[Array], tuple[()]]:
+        generator(operation, rng)
+        return [device.full((KEY_WORDS,), 0, I64._numpy)], ()
+
+    key: Array = each_call(device, draw, sample)[0][0]
     return key
 
 

@@ -7,10 +7,9 @@ from typing import Any, Final, Self, TypeVar, cast
 from dfpy import _refusals
 from dfpy._autodiff.cell import Cell, commit
 from dfpy._autodiff.nodes import StateValue, Taint, tick
-from dfpy._autodiff.tracing import current_tracer
+from dfpy._autodiff.tracing import check_not_traced
 from dfpy._autodiff.value import Value
 from dfpy._devices.interface import Array, Backend, Call, StorageType
-from dfpy._errors import JitError
 from dfpy._shapes import rules
 from dfpy._tensor.core import tensor_argument
 from dfpy._tensor.ranks import Tensor0D, Tensor1D, Tensor2D, Tensor3D, Tensor4D
@@ -47,8 +46,7 @@ class State(Tensor[Any, NoneTape, Any]):
 
     def _freezing(self, is_frozen: bool) -> list[Call]:
         """The value keeps its identity, so that views and tapes that have it stay right."""
-        if current_tracer() is not None:
-            raise JitError("freeze: a jitted function cannot change it. Pass wrt= to backward.")
+        check_not_traced("freeze", "Call it outside, or choose parameters with backward(wrt=...).")
         value = self._value
         node, taint = value.node, Taint.NONE if is_frozen else Taint.PARAMETER
         writes: list[Call] = [(setattr, node, "was_frozen", True)] if self._is_frozen else []

@@ -1,8 +1,6 @@
 """When a function is traced, what it may take and give, and what is refused."""
 
-import gc
 import inspect
-import weakref
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -185,6 +183,8 @@ def test_other_refusals():
         (lambda x: x.trace().exp(), "still recording"),
         (lambda x: nn.parameter(x), "Make it outside"),
         (lambda x: model.freeze(), "wrt="),
+        (lambda x: df.seed(0), "rng="),
+        (lambda x: df.detect_anomaly().__enter__(), "around the call"),
         (lambda x: attention(x[None], cache=cache), "cache"),
         (lambda x: attention(x[None], cache=cache), "cache"),
         (lambda x: optim.SGD([w]), "Make it outside"),
@@ -216,12 +216,10 @@ def test_retracing_says_why_and_the_cache_is_bounded():
     model = nn.Linear(1, 1)
     with pytest.warns(df.RetraceWarning, match="no tensor changed from 8 to 9"):
         [f(model, n) for n in range(10)]
-    first = weakref.ref(model)
-    model = nn.Linear(1, 1)
-    for n in range(MOST_TRACES):
-        f(model, n)
-    gc.collect()
-    assert first() is None
+    f, runs = counted(lambda n: tensor(n))
+    with pytest.warns(df.RetraceWarning):
+        [f(n) for n in (*range(MOST_TRACES), 0, MOST_TRACES, 0, 1)]
+    assert len(runs) == MOST_TRACES + 2  # 1 was dropped, as the longest unused
 
 
 def test_anomalies_are_found_eagerly():

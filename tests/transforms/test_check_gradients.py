@@ -44,7 +44,7 @@ def test_one_wrong_element_among_many_parameters_is_found(x):
         return t.sum() * w.trace(on=t).where(is_kept, w.detach()).sum().ref
 
     with pytest.raises(df.GradientCheckError, match=r"wrt\[0\], along a random direction"):
-        check_gradients(f, x, wrt=[w])
+        check_gradients(f, x, wrt=w)
     assert (w.numpy() == 1).all()
 
 
@@ -53,6 +53,8 @@ def test_wrong_uses(x):
         check_gradients(nn.Linear(3, 2), x)
     with pytest.raises(df.GradientCheckError, match="rng="):
         check_gradients(lambda t: t * df.Tensor2D.rand(2, 3, dtype=df.F64), x)
+    with pytest.raises(df.ArgumentError, match="step"):
+        check_gradients(lambda t: t, x, step=0)
     with pytest.raises(df.ArgumentError, match="order"):
         check_gradients(lambda t: t, x, order=0)
     with pytest.raises(df.ArgumentError, match="parameters"):

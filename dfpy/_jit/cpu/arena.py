@@ -1,7 +1,9 @@
 """Gives each temporary block a place in one allocation, shared by blocks that never meet."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Final
+
+import numpy as np
 
 from dfpy._jit.cpu.rehearsal import Block
 
@@ -13,21 +15,17 @@ def arrange(lives: Mapping[Block, tuple[int, int]]) -> tuple[dict[Block, int], i
 
     The largest go first, each into the lowest gap that is free for all its life.
     """
-    offsets: dict[Block, int] = {}
-    for block in sorted(lives, key=lambda block: -block.size):
-        first, last = lives[block]
-        rivals = [each for each in offsets if lives[each][0] <= last and first <= lives[each][1]]
-        offsets[block] = _lowest_gap(_padded(block), rivals, offsets)
-    return offsets, max((offsets[block] + _padded(block) for block in offsets), default=0)
-
-
-def _lowest_gap(size: int, rivals: Collection[Block], offsets: Mapping[Block, int]) -> int:
-    start = 0
-    for rival in sorted(rivals, key=offsets.__getitem__):
-        if offsets[rival] - start >= size:
-            break
-        start = max(start, offsets[rival] + _padded(rival))
-    return start
+    blocks = sorted(lives, key=lambda block: -block.size)
+    firsts, lasts = np.array([lives[block] for block in blocks], np.int64).reshape(-1, 2).T
+    starts, ends = np.zeros((2, len(blocks)), np.int64)
+    for at, block in enumerate(blocks):
+        rivals = np.flatnonzero((firsts[:at] <= lasts[at]) & (firsts[at] <= lasts[:at]))
+        rivals = rivals[starts[rivals].argsort()]
+        free_from = np.concatenate([[0], np.maximum.accumulate(ends[rivals])])
+        fits = np.append(starts[rivals] - free_from[:-1] >= _padded(block), True)
+        starts[at] = free_from[fits.argmax()]
+        ends[at] = starts[at] + _padded(block)
+    return dict(zip(blocks, starts.tolist())), int(ends.max(initial=0))
 
 
 def _padded(block: Block) -> int:

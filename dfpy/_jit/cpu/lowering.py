@@ -41,15 +41,16 @@ class Lowering:
     def lower(self, step: Step) -> Stage:
         device = self.device
         device.launches = []
+        taken = {self.place(view.buffer).block for view in step.operands}
         try:
             for buffer, array in zip(step.results, step.run(device, self.find), strict=True):
                 place = device.place_of(array)
                 if place is None:
                     raise NeedsNumPy
                 # A result must have a block to itself, which a primitive may not have given it.
-                is_own = place.offset == 0 and place.block in blocks_of(device.launches)
-                is_own &= all(self.place(x.buffer).block is not place.block for x in step.operands)
+                is_own = place.block not in taken and place.block.size == array.nbytes
                 self.arrays[buffer] = array if is_own else device.copy(array, array.dtype)
+                taken.add(place.block)
         except NeedsNumPy:
             for buffer in step.results:
                 self.allocate(buffer)
