@@ -15,6 +15,7 @@ from dfpy._devices.cpu.kernels.sharing import ceil_div, share
 from dfpy._devices.cpu.kernels.tiles import (
     TILE_ROWS,
     copy_panel_row,
+    copy_tile_column,
     lane_count,
     multiply_tile,
     panel_width,
@@ -24,6 +25,7 @@ from dfpy._devices.cpu.kernels.tiles import (
 
 _BLOCK_DEPTH: Final = 512
 _BLOCK_ROWS: Final = 8 * TILE_ROWS
+_SLIVER: Final = _BLOCK_DEPTH + 8  # room for a packed row; the excess spreads the cache sets
 _ROWS_AHEAD: Final = 8  # how far packing prefetches
 _BLOCK_ROW_BYTES: Final = 512  # of the right operand's block
 
@@ -140,7 +142,7 @@ def _multiply_piece(
     block_columns = _BLOCK_ROW_BYTES // item_size(scratch)
     zeros, spare_tile = _Matrix(scratch, 0, 1), _Matrix(shift(scratch, width), width, 1)
     packed_left = shift(spare_tile.data, TILE_ROWS * width)
-    panels = shift(packed_left, _BLOCK_ROWS * _BLOCK_DEPTH)
+    panels = shift(packed_left, _BLOCK_ROWS * _SLIVER)
     for j in range(width):
         scratch[j] = 0
     has_offsets = offsets.row_step != 0 or offsets.column_step != 0
@@ -151,11 +153,12 @@ def _multiply_piece(
         for k in range(0, depth, block_depth):
             count = min(block_depth, depth - k)
             _pack_panels(_at(b, k, column), count, column_count, panels)
-            block = a
             for row in range(0, rows, TILE_ROWS):
-                if row % _BLOCK_ROWS == 0:
-                    block = _left_block(_at(a, row, k), rows - row, count, packed_left)
-                sliver = _at(block, row % _BLOCK_ROWS, 0)
+                sliver = _at(a, row, k)
+                if a.column_step != 1:
+                    if row % _BLOCK_ROWS == 0:
+                        _pack_slivers(sliver, rows - row, count, packed_left)
+                    sliver = _Matrix(shift(packed_left, row % _BLOCK_ROWS * _SLIVER), 1, TILE_ROWS)
                 tile_rows = min(TILE_ROWS, rows - row)
                 for j in range(0, column_count, width):
                     if j < TILE_ROWS * width and a.column_step == 1:
@@ -193,21 +196,18 @@ def _add_tile(tile: _Matrix, addend: _Matrix, out: _Matrix, rows: int, columns: 
 
 
 @helper
-def _left_block(a: _Matrix, rows: int, depth: int, packed: Floats) -> _Matrix:
-    """Walking down long columns would miss the cache at every step, so those are packed."""
-    if a.column_step == 1:
-        return a
+def _pack_slivers(a: _Matrix, rows: int, depth: int, packed: Floats) -> None:
+    """Walking down long columns would miss the cache at every step, so each tile's rows are packed."""
     rows = min(rows, _BLOCK_ROWS)
     for k in range(depth):
-        source, target = shift(a.data, k * a.column_step), shift(packed, k * _BLOCK_ROWS)
+        source, target = shift(a.data, k * a.column_step), shift(packed, k * TILE_ROWS)
         if a.row_step == 1 and rows == _BLOCK_ROWS:
             _prefetch_run(shift(source, _ROWS_AHEAD * a.column_step), _BLOCK_ROWS + 1)
-            for i in range(_BLOCK_ROWS):
-                target[i] = source[i]
+            for i in range(0, _BLOCK_ROWS, TILE_ROWS):
+                copy_tile_column(shift(source, i), shift(target, i * _SLIVER))
         else:
             for i in range(rows):
-                target[i] = source[i * a.row_step]
-    return _Matrix(packed, 1, _BLOCK_ROWS)
+                target[(i - i % TILE_ROWS) * _SLIVER + i % TILE_ROWS] = source[i * a.row_step]
 
 
 @helper

@@ -164,3 +164,9 @@ copy_panel_row = instruction(types.void, _copy_panel_row)
 copy_vector = instruction(types.void, _copy_vector)
 transpose_square = instruction(types.void, _transpose_square)
 prefetch = instruction(types.void, _prefetch)
+copy_tile_column = instruction(
+    types.void,
+    lambda builder, source, target: store_vector(
+        builder, load_vector(builder, source, I64(0), TILE_ROWS), target, I64(0)
+    ),
+)
