@@ -29,7 +29,7 @@ class Cell(NamedTuple):
     states: int
     # From both terms and the state: the next state, and what `back` needs.
     step: Callable[[Emit, Value, Value, Values], tuple[Values, Values]]
-    # From the next state's gradient: those of both terms, and of the state where it is read directly.
+    # From the next state's gradient: those of both terms, and the state's other than by them.
     back: Callable[[Emit, Values, Values], tuple[Value, Value, Sequence[Value | None]]]
 
 

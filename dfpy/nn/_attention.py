@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Generic, TypeAlias, TypeVar, cast
+from typing import Any, Generic, TypeAlias, TypeVar
 
 from dfpy._autodiff.op import Emit
 from dfpy._autodiff.value import Value
 from dfpy._devices.interface import Device, Shape
 from dfpy._dtypes import F32, Bool, name_of
-from dfpy._errors import ArgumentError
 from dfpy._ops import attention as ops
 from dfpy._ops import sampling
 from dfpy._ops.matmul import linear
@@ -22,11 +21,10 @@ from dfpy._tensor.core import Core, tensor_argument, wrap
 from dfpy._tensor.random import draw_key, generator
 from dfpy._tensor.ranks import Tensor1D, Tensor2D
 from dfpy._tensor.settings import read_setting
-from dfpy._tensor.state import parameter
 from dfpy._tensor.tensor import Tensor
 from dfpy._tensor.types import E2, E, In, NoneTape, Seed, SizeOf, Tape
 from dfpy.nn._cache import KeyValueCache, check_cache
-from dfpy.nn._initial import uniform_parameters
+from dfpy.nn._initial import filled_parameter, uniform_parameters
 from dfpy.nn._linear import Linear
 from dfpy.nn._module import Module
 
@@ -99,7 +97,7 @@ class MultiHeadAttention(Module, Generic[In, E]):
         draw = uniform_parameters(name, (width + 3 * width) / 6, source, dtype, device)
 
         def zeros(size: int) -> Any:
-            return parameter(Tensor1D.zeros(size, dtype=dtype, device=device)) if bias else None
+            return filled_parameter(size, 0, dtype, device) if bias else None
 
         self.in_proj_weight, self.in_proj_bias = draw(3 * width, width), zeros(3 * width)
         self.out_proj = Linear(embed_dim, embed_dim, False, rng=source, dtype=dtype, device=device)
@@ -123,57 +121,56 @@ class MultiHeadAttention(Module, Generic[In, E]):
         """
         name = "MultiHeadAttention"
         emit, x = tensor_argument(name, query)._own(name), query._floats(name)
-        given = [self.in_proj_weight, *([] if self.in_proj_bias is None else [self.in_proj_bias])]
-        parameters, width = [query._untaped(name, each) for each in given], given[0].shape[-1]
-        for each, shape in zip(parameters, [(3 * width, width), (3 * width,)]):
-            rules.retyped(f"{name}'s projection", each.data.shape, shape)
-        sequences.check_sequence(name, x.data.shape, width)
-        sources = _sources(name, query, key, value)
+        sequences.check_sequence(name, x.data.shape, self.in_proj_weight.shape[-1])
+        parameters, sources = self._projection(query), _sources(name, query, key, value)
         check_cache(self, cache)
+        held = [] if cache is None else [query._matching(name, v) for v in cache._recall(sources)]
+        if sources:
+            q, k, v = self._cross(emit, [x] if held else [x, *sources], parameters) + held
+        else:
+            q, k, v = self._continued(emit, x, parameters, held)
 
-        q, k, v = self._project(emit, x, sources, parameters, cache)
         masks = _masks(name, emit, query, mask, key_mask, (*q.data.shape[:-1], k.data.shape[-2]))
-        weighting = ops.Weighting(masks, causal, dropping(name, self.dropout, self._trains_on(query)))
-        joined = ops.join_heads(emit, ops.attention(emit, q, k, v, weighting))
-        result = query._pass_on(name, self.out_proj(wrap(joined, query._tape))._value)
+        drop = dropping(name, self.dropout, self._trains_on(query))
+        heads = ops.attention(emit, q, k, v, ops.Weighting(masks, causal, drop))
+        projected = self.out_proj(wrap(ops.join_heads(emit, heads), query._tape))
+        result: T = query._pass_on(name, projected._value)
         if cache is not None:
             cache._values, cache._sources = (k, v), sources
             cache._advance(self, x.data.shape[-2])
-        return cast("T", result)
+        return result
 
     def __repr__(self) -> str:
         return f"MultiHeadAttention({self.in_proj_weight.shape[1]}, {self.num_heads})"
 
-    def _project(
-        self,
-        emit: Emit,
-        x: Value,
-        sources: list[Value],
-        parameters: list[Value],
-        cache: KeyValueCache | None,
+    def _projection(self, query: Core[Any, Any, Any]) -> list[Value]:
+        """The weight, and any bias."""
+        name, width = "MultiHeadAttention", query.shape[-1]
+        parameters = [query._untaped(name, self.in_proj_weight)]
+        if self.in_proj_bias is not None:
+            parameters.append(query._untaped(name, self.in_proj_bias))
+        for each, shape in zip(parameters, [(3 * width, width), (3 * width,)]):
+            rules.retyped(f"{name}'s projection", each.data.shape, shape)
+        return parameters
+
+    def _cross(self, emit: Emit, inputs: list[Value], parameters: list[Value]) -> list[Value]:
+        """The heads of each input, by its own third of the projection."""
+        thirds = zip(*[split(emit, each, [len(each.data) // 3] * 3, 0) for each in parameters])
+        return [
+            ops.split_heads(emit, linear(emit, x, *third), 1, self.num_heads)[0]
+            for x, third in zip(inputs, thirds)
+        ]
+
+    def _continued(
+        self, emit: Emit, x: Value, parameters: list[Value], past: list[Value]
     ) -> list[Value]:
-        """The heads' queries, keys and values, with those that the cache has."""
-        name, heads = "MultiHeadAttention", self.num_heads
-        held, held_sources = ((), ()) if cache is None else (cache._values, cache._sources)
-        if held and bool(sources) != bool(held_sources):
-            raise ArgumentError(
-                f"{name}: a cache serves either self-attention or cross-attention. "
-                "Give each its own KeyValueCache."
-            )
-        if sources:
-            thirds = zip(*[split(emit, each, [x.data.shape[-1]] * 3, 0) for each in parameters])
-            is_known = held_sources == sources
-            projected = [
-                ops.split_heads(emit, linear(emit, source, *third), 1, heads)[0]
-                for source, third in zip([x] if is_known else [x, *sources], thirds)
-            ]
-            return [*projected, *held] if is_known else projected
-        q, *new = ops.split_heads(emit, linear(emit, x, *parameters), 3, heads)
-        if not held:
-            return [q, *new]
-        sequences.check_cached_batch(name, held[0].data.shape[:-3], x.data.shape[:-2])
-        cast("Core[Any, Any, Any]", wrap(x))._matching(name, held[0])
-        return [q, *[concat(emit, pair, q.data.ndim - 2, "KeyValueCache") for pair in zip(held, new)]]
+        """The heads' queries, keys and values by one product, after any past keys and values."""
+        q, *new = ops.split_heads(emit, linear(emit, x, *parameters), 3, self.num_heads)
+        if past:
+            cached, batch = past[0].data.shape[:-3], x.data.shape[:-2]
+            sequences.check_cached_batch("MultiHeadAttention", cached, batch)
+            new = [concat(emit, pair, len(batch) + 1, "KeyValueCache") for pair in zip(past, new)]
+        return [q, *new]
 
 
 def dropping(

@@ -26,7 +26,7 @@ class KeyValueCache:
         self._length = 0
         # These are replaced and never changed, so that a shallow copy is independent.
         self._values: Sequence[Value] = ()
-        self._sources: Sequence[Value] = ()  # what cross-attention made the values from
+        self._sources: list[Value] = []  # what cross-attention made the values from
         self._parts: Sequence[KeyValueCache] = ()  # those of the layers inside
 
     def __len__(self) -> int:
@@ -36,11 +36,22 @@ class KeyValueCache:
         return f"KeyValueCache(length={self._length})"
 
     def detach(self) -> KeyValueCache:
-        """A copy that holds the same numbers as constants, which stop gradient."""
+        """A copy in which the earlier positions are constants, which stop gradient."""
         detached = copy.copy(self)
-        detached._values = [leaf(each.data, each.device) for each in self._values]
+        # A memory is no part of the past: it is projected again, so that it gets its gradient.
+        past = () if self._sources else self._values
+        detached._values = [leaf(each.data, each.device) for each in past]
         detached._parts = [part.detach() for part in self._parts]
         return detached
+
+    def _recall(self, sources: list[Value]) -> Sequence[Value]:
+        """The keys and values, unless they were made from other sources."""
+        if self._values and bool(sources) != bool(self._sources):
+            raise ArgumentError(
+                "MultiHeadAttention: a cache serves either self-attention or cross-attention. "
+                "Give each its own KeyValueCache."
+            )
+        return self._values if sources == self._sources else ()
 
     def _advance(self, layer: Module, positions: int) -> None:
         self._layer, self._length = weakref.ref(layer), self._length + positions

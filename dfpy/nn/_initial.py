@@ -20,11 +20,11 @@ def check_float_type(layer: str, dtype: type[DType]) -> None:
 
 
 def uniform_parameters(
-    layer: str, inputs: int, rng: Seed | None, dtype: type[DType], device: str | Device
+    layer: str, inputs: float, rng: Seed | None, dtype: type[DType], device: str | Device
 ) -> Callable[..., Any]:
     """Makes parameters of given sizes, uniform within ±1/sqrt(inputs), as PyTorch does."""
     check_float_type(layer, dtype)
-    bound, source = 1 / math.sqrt(max(inputs, 1)), generator(layer, rng)
+    bound, source = 1 / math.sqrt(inputs or 1), generator(layer, rng)
 
     def draw(*sizes: int) -> Any:
         uniform = Tensor1D.rand(math.prod(sizes), rng=source, dtype=dtype, device=device)

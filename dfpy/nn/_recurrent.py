@@ -80,7 +80,9 @@ class _Recurrent(Module, Generic[In, Out, E, Layers, Directions]):
         tensor = tensor_argument(name, x)
         emit, steps = tensor._own(name), tensor._floats(name)
         sequences.check_sequence(name, tensor.shape, self.input_size)
-        shapes: Any = sequences.recurrent(tensor.shape, self.hidden_size, self.num_layers, directions)
+        shapes: Any = sequences.recurrent(
+            tensor.shape, self.hidden_size, self.num_layers, directions
+        )
         steps = reshape(emit, steps, (1, *tensor.shape)[-3:], name)
         firsts = self._first_states(emit, tensor, state, shapes[1], len(steps.data))
         drop = dropping(name, self.dropout, self._trains_on(tensor))
@@ -121,7 +123,12 @@ class _Recurrent(Module, Generic[In, Out, E, Layers, Directions]):
         return list(zip(*parts))
 
     def _scan(
-        self, emit: Emit, x: Core[Any, Any, Any], steps: Value, first: Sequence[Value], position: int
+        self,
+        emit: Emit,
+        x: Core[Any, Any, Any],
+        steps: Value,
+        first: Sequence[Value],
+        position: int,
     ) -> tuple[Value, Sequence[Value]]:
         name, parameters = self._cell.name, []
         for key, shape in self._shapes[position].items():
@@ -147,7 +154,9 @@ class LSTM(_Recurrent[In, Out, E, Layers, Directions]):
 
     @overload
     def __call__(
-        self, x: Tensor2D[B, In, H2, E], state: tuple[_Single[Out, E], _Single[Out, E]] | None = None
+        self,
+        x: Tensor2D[B, In, H2, E],
+        state: tuple[_Single[Out, E], _Single[Out, E]] | None = None,
     ) -> tuple[Tensor2D[B, Any, H2, E], tuple[_Single[Out, E], _Single[Out, E]]]: ...
     @overload
     def __call__(

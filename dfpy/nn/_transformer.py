@@ -117,7 +117,7 @@ class _Layer(_Transformer[In, E]):
         self.dropout = read_setting(name, "dropout", dropout, most=1)
 
         drawn: Options = {"rng": generator(name, rng), "dtype": dtype, "device": device}
-        attend = partial(MultiHeadAttention, width, heads, dropout, bias, **drawn)
+        attend: Any = partial(MultiHeadAttention, width, heads, dropout, bias, **drawn)
         norm = partial(LayerNorm, width, eps=layer_norm_eps, bias=bias, dtype=dtype, device=device)
         self.self_attn: MultiHeadAttention[In, E] = attend()
         if isinstance(self, _Decoding):

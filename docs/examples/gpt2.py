@@ -41,18 +41,27 @@ class GPT2(nn.Module):
         self.wte = nn.Embedding(50257, 768)
         self.wpe = nn.Embedding(CONTEXT, 768)
         self.blocks = nn.TransformerEncoder(
-            768, 12, 3072, num_layers=6, activation=nn.GELU("tanh"), norm_first=True, final_norm=True
+            768,
+            12,
+            3072,
+            num_layers=6,
+            activation=nn.GELU("tanh"),
+            norm_first=True,
+            final_norm=True,
         )
 
-    def __call__(
-        self, ids: Tensor2D[B, S, H, I64], cache: nn.KeyValueCache | None = None
-    ) -> Tensor3D[B, S, Literal[50257], H]:
+    def __call__(self, ids: Tensor2D[B, S, H, I64]) -> Tensor3D[B, S, Literal[50257], H]:
         """For each place, the logits of the token that follows."""
+        return self.features(ids) @ self.wte.weight.T
+
+    def features(
+        self, ids: Tensor2D[B, S, H, I64], cache: nn.KeyValueCache | None = None
+    ) -> Tensor3D[B, S, Literal[768], H]:
         start = len(cache) if cache else 0
         places = self.wpe(df.arange(start, start + ids.shape[1]).trace(on=ids))
         x = self.wte(ids)
         x = x + places.ref.broadcast_like(x)
-        return self.blocks(x, causal=True, cache=cache) @ self.wte.weight.T
+        return self.blocks(x, causal=True, cache=cache)
 
 
 def rename(key: str) -> str | tuple[str, Callable[[np.ndarray], np.ndarray]] | None:
@@ -75,7 +84,8 @@ def generate(model: GPT2, prompt: list[int], count: int) -> Iterator[int]:
     """Up to `count` more tokens. With the cache, the model reads each token once."""
     unread, cache = prompt, nn.KeyValueCache()
     for _ in range(count):
-        token = model(Tensor2D.new([unread], dtype=I64), cache)[0, -1].argmax().item()
+        last = model.features(Tensor2D.new([unread], dtype=I64), cache)[0, -1]
+        token = (model.wte.weight @ last).argmax().item()
         if token == END_OF_TEXT:
             return
         yield token

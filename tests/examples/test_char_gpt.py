@@ -14,7 +14,7 @@ def score(*arguments):
 def test_it_learns_a_text_that_repeats(tmp_path):
     text = tmp_path / "text.txt"
     text.write_text("the quick brown fox jumps over the lazy dog. " * 40)
-    assert score(text, "--steps", 50) < 0.8  # the best guess from the last character takes 1.1 bits
+    assert score(text, "--steps", 50) < 0.8  # a blind guess takes 4.8 bits
 
 
 def test_a_short_text_is_refused(tmp_path):
@@ -26,4 +26,4 @@ def test_a_short_text_is_refused(tmp_path):
 
 @pytest.mark.slow
 def test_a_full_run_reaches_its_score():
-    assert score() < 2.2
+    assert score() < 2.1

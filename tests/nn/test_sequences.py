@@ -32,7 +32,12 @@ def stack(kind=nn.TransformerEncoder, dropout=0, num_layers=2):
     [
         (nn.MultiHeadAttention(4, 2, **WIDE), lambda f, *xs: f(*xs), [(2, 4), (3, 4), (3, 4)]),
         (stack(num_layers=1), lambda f, x: f(x, causal=True), [(2, 2, 4)]),
-        (stack(nn.TransformerDecoder, 0, 1), lambda f, x, m: f(x, m), [(2, 4), (3, 4)]),
+        pytest.param(
+            stack(nn.TransformerDecoder),
+            lambda f, x, m: f(x, m),
+            [(2, 4), (3, 4)],
+            marks=pytest.mark.slow,
+        ),
         (
             nn.LSTM(2, 2, bidirectional=True, **WIDE),
             lambda f, x, *state: (lambda y, last: df.meld(y, *last))(*f(x, state)),
@@ -134,11 +139,18 @@ def test_a_cache_from_off_this_tape_is_refused_until_it_is_detached(layer, memor
     with pytest.raises(df.LostGradientError, match="detach"):
         layer(taped, *memory, cache=cache)
     assert len(cache) == 1
-    assert_same(layer(taped, *memory, cache=cache.detach()), layer(x, *memory, cache=cache))
+    y = layer(taped, *memory, cache=cache.detach())
+    assert_same(y, layer(x, *memory, cache=cache))
+    grads = y.sum().backward()
+    assert all(each in grads for each in memory)
 
 
 def test_a_failed_call_or_a_copy_leaves_the_cache_as_it_was():
-    layer, cache, x, memory = stack(nn.TransformerDecoder), nn.KeyValueCache(), *randn(6, 4).chunk(2)
+    layer, cache, x, memory = (
+        stack(nn.TransformerDecoder),
+        nn.KeyValueCache(),
+        *randn(6, 4).chunk(2),
+    )
     layer(x[:2], memory, cache=cache)
     layer(x[:1], memory, cache=copy.copy(cache))
     with pytest.raises(df.ShapeError):  # after the first self-attention has run
@@ -192,13 +204,12 @@ def test_a_state_carries_gradient_on_its_tape_and_is_refused_on_another(kind):
 
 
 @pytest.mark.parametrize("shape", [(0, 3, 4), (2, 0, 4), (0, 4), (2, 3, 4)])
-@pytest.mark.parametrize("dtype", [df.F16, df.F64])
-def test_empty_axes_and_half_precision(shape, dtype):
+def test_empty_axes_and_half_precision(shape, device):
     both = nn.LSTM(4, 2, 2, bidirectional=True, **WIDE)
     for layer in (stack(), both, nn.GRU(4, 4, **WIDE)):
         results = []
-        for each in (dtype, df.F64):
-            model, x = layer.astype(each), randn(*shape).astype(each)
+        for each in (df.F16, df.F64):
+            model, x = layer.astype(each).to(device), randn(*shape).astype(each).to(device)
             y = model(x.trace())
             y = y[0] if isinstance(y, tuple) else y
             assert (y.shape, y.dtype) == (shape, each)

@@ -29,7 +29,7 @@ def example():
 def test_the_example_continues_a_prompt(example, monkeypatch, capsys):
     monkeypatch.setattr("sys.argv", ["gpt2.py", PROMPT, "--tokens", "4"])
     example.main()
-    assert capsys.readouterr().out == f"{PROMPT} to learn a language\n"
+    assert capsys.readouterr().out == f"{PROMPT} to learn it from\n"
 
 
 @pytest.mark.slow
@@ -50,6 +50,8 @@ def test_logits_text_and_a_training_step_match(example):
         np.testing.assert_allclose(ours(x).numpy(), logits.detach().numpy(), rtol=0, atol=1e-3)
         return torch.nn.functional.cross_entropy(logits[0], torch.tensor(ids[1:]))
 
+    compare()
+    theirs.double()  # over so many classes, its F32 gradient is too coarse to be the reference
     their_loss, loss = compare(), nn.cross_entropy(ours(x.trace()), y)
     optim.SGD(ours, lr=1e-3).update(loss.backward(wrt=ours))
     their_loss.backward()

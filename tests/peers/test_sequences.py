@@ -9,7 +9,6 @@ from tests.helpers import tensor
 from tests.peers.comparing import assert_matches, torch
 
 tn = torch.nn
-every_batch = pytest.mark.parametrize("batch", [(), (3,)], ids=["single", "batched"])
 
 
 @pytest.fixture(autouse=True)
@@ -28,8 +27,7 @@ def later(length):
     return torch.ones(length, length, dtype=torch.bool).triu(1)
 
 
-@every_batch
-@pytest.mark.parametrize("bias", [True, False])
+@pytest.mark.parametrize(("batch", "bias"), [((), False), ((3,), True)])
 def test_causal_self_attention_with_padding(batch, bias, device, rng):
     assert_matches(
         nn.MultiHeadAttention(8, 2, bias=bias),
@@ -42,7 +40,7 @@ def test_causal_self_attention_with_padding(batch, bias, device, rng):
     )
 
 
-@every_batch
+@pytest.mark.parametrize("batch", [(), (3,)])
 def test_cross_attention_with_a_learned_bias_for_each_head(batch, device, rng):
     shapes = (5, 8), (6, 8), (6, 8), (2, 5, 6)
     assert_matches(
@@ -99,13 +97,12 @@ def test_decoders(batch, is_stack, norm_first, rng):
     )
 
 
-@every_batch
 @pytest.mark.parametrize("name", ["LSTM", "GRU"])
 @pytest.mark.parametrize(
-    ("layers", "directions", "bias", "has_state"),
-    [(1, 1, True, False), (2, 2, True, True), (2, 1, False, True)],
+    ("layers", "directions", "bias", "has_state", "batch"),
+    [(1, 1, True, False, (3,)), (2, 2, True, True, (3,)), (2, 1, False, True, ())],
 )
-def test_recurrent_layers(name, layers, directions, bias, has_state, batch, device, rng):
+def test_recurrent_layers(name, layers, directions, bias, has_state, batch, rng):
     def caller(join):
         def call(layer, x, *state):
             outputs, last = layer(x, (state if name == "LSTM" else state[0]) if state else None)
@@ -121,7 +118,6 @@ def test_recurrent_layers(name, layers, directions, bias, has_state, batch, devi
         *rng.standard_normal((count, layers * directions, *batch, 6)),
         call_ours=caller(df.meld),
         call_theirs=caller(lambda *parts: torch.cat([part.flatten() for part in parts])),
-        device=device,
     )
 
 

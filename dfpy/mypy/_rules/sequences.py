@@ -94,12 +94,14 @@ def recurrent(call: Call) -> Type:
     _check_input(call, x, width, dtype)
     outputs = state = None
     if x.dims is not None:
-        outputs, state = sequences.recurrent(x.dims, *map(size_of_type, (hidden, layers, directions)))
+        outputs, state = sequences.recurrent(
+            x.dims, *map(size_of_type, (hidden, layers, directions))
+        )
     for given in flatten_nested_unions(call.types("state")):
         # mypy itself refuses an LSTM's state that is no pair.
         parts = fixed_items(given) or [] if is_lstm else [given]
-        for part in [each for part in parts if not is_none(part) for each in alternatives(part)]:
-            first = call.require_tensor(part)
+        tensors = [each for part in parts if not is_none(part) for each in alternatives(part)]
+        for first in map(call.require_tensor, tensors):
             call.check_untaped(x, first)
             if first.dims is not None and state is not None:
                 sequences.check_state(call.operation, first.dims, state)

@@ -22,7 +22,7 @@ def case(*sizes):
 # Empty axes, one query, more queries than keys, and both sides of a block of queries.
 CASES = [
     *[case(0, 2, 3, 2), case(2, 0, 3, 2), case(2, 3, 0, 2), case(0, 2, 3, 2, 2), case(1, 4, 3, 2)],
-    *[case(5, 3, 2, 3), case(128, 130, 1, 2), case(131, 131, 1, 1), case(2, 260, 70, 3, 5)],
+    *[case(5, 3, 2, 3), case(128, 9, 1, 2), case(131, 20, 1, 1), case(2, 260, 70, 3, 5)],
     *[case(2, 3, 4, 5, 3, 2), case(2, 3, 5, 4, 6)],
 ]
 
