@@ -25,6 +25,8 @@ from dfpy.nn._activations import (
     Square,
     Tanh,
 )
+from dfpy.nn._attention import MultiHeadAttention, attention
+from dfpy.nn._cache import KeyValueCache
 from dfpy.nn._containers import Heads, Repeated, Residual, Sequential
 from dfpy.nn._convolution import Conv1D, Conv2D, ConvTranspose2D
 from dfpy.nn._dropout import Dropout
@@ -52,10 +54,19 @@ from dfpy.nn._losses import (
 )
 from dfpy.nn._module import Module
 from dfpy.nn._norms import BatchNorm1D, BatchNorm2D, LayerNorm, RMSNorm
+from dfpy.nn._recurrent import GRU, LSTM
+from dfpy.nn._transformer import (
+    TransformerDecoder,
+    TransformerDecoderLayer,
+    TransformerEncoder,
+    TransformerEncoderLayer,
+)
 
 __all__ = [
     "ELU",
     "GELU",
+    "GRU",
+    "LSTM",
     "Abs",
     "AvgPool2D",
     "BatchNorm1D",
@@ -74,6 +85,7 @@ __all__ = [
     "HardTanh",
     "Heads",
     "Identity",
+    "KeyValueCache",
     "LayerNorm",
     "LeakyReLU",
     "Linear",
@@ -83,6 +95,7 @@ __all__ = [
     "MinPool2D",
     "Mish",
     "Module",
+    "MultiHeadAttention",
     "PReLU",
     "RMSNorm",
     "ReLU",
@@ -98,7 +111,12 @@ __all__ = [
     "Sqrt",
     "Square",
     "Tanh",
+    "TransformerDecoder",
+    "TransformerDecoderLayer",
+    "TransformerEncoder",
+    "TransformerEncoderLayer",
     "Upsample",
+    "attention",
     "binary_cross_entropy_with_logits",
     "buffer",
     "cross_entropy",

@@ -1,6 +1,7 @@
 """One record for each operation. `test_records.py` and `test_record_types.py` run them all."""
 
 from tests.ops.records import (
+    attention,
     indexing,
     losses,
     pointwise,
@@ -11,5 +12,5 @@ from tests.ops.records import (
     windows,
 )
 
-FAMILIES = (pointwise, special, reductions, shapes, indexing, windows, random, losses)
+FAMILIES = (pointwise, special, reductions, shapes, indexing, windows, random, losses, attention)
 RECORDS = [record for family in FAMILIES for record in family.RECORDS]
