@@ -6,7 +6,7 @@ from typing import Any
 
 from dfpy._devices.interface import Device
 from dfpy._dtypes import DType, to_numpy
-from dfpy._errors import DTypeError
+from dfpy._errors import DTypeError, ShapeError
 from dfpy._shapes.axes import check_sizes, read_sizes
 from dfpy._tensor.random import generator
 from dfpy._tensor.ranks import Tensor1D
@@ -36,6 +36,8 @@ def uniform_parameters(
 def read_width(layer: str, width: object, dtype: type[DType]) -> int:
     """The size of a layer whose state is vectors of `dtype`."""
     check_float_type(layer, dtype)
+    if isinstance(width, tuple | list):
+        raise ShapeError(f"{layer}: got the sizes {width}. Pass one int, and flatten those axes.")
     sizes = read_sizes(layer, (width,))
     check_sizes(layer, sizes)
     return sizes[0]

@@ -5,39 +5,23 @@ By default it learns scikit-learn's 8 by 8 handwritten digits, which need no dow
 
 import argparse
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NewType
 
-import numpy as np
 from image_data import DataError, Examples, read_digits, read_mnist_folder
 from tqdm import tqdm
 
 import dfpy as df
-from dfpy import NoneTape, Tensor1D, Tensor2D, nn, optim
+from dfpy import data, nn, optim
 
 # Names for the sizes that are known only at run time. mypy keeps them apart.
-Batch = NewType("Batch", int)
 Pixels = NewType("Pixels", int)
 Classes = NewType("Classes", int)
-
-Images = Tensor2D[Batch, Pixels]
-Labels = Tensor1D[Batch, NoneTape, df.I64]
-
-
-def batches(examples: Examples, order: np.ndarray, size: int) -> Iterator[tuple[Images, Labels]]:
-    pixels = Pixels(examples.images.shape[1])
-    for start in range(0, len(order), size):
-        chosen = order[start : start + size]
-        n = Batch(len(chosen))
-        images = Tensor2D.new(examples.images[chosen], shape=(n, pixels)) / examples.brightest
-        yield images, Tensor1D.new(examples.labels[chosen], shape=(n,), dtype=df.I64)
 
 
 def train(training: Examples, test: Examples, epochs: int, batch_size: int, seed: int) -> float:
     """The share of the test images that the trained model classifies correctly."""
     df.seed(seed)
-    rng = np.random.default_rng(seed)
     pixels = Pixels(training.images.shape[1])
     classes = Classes(int(max(training.labels.max(), test.labels.max())) + 1)
 
@@ -53,19 +37,25 @@ def train(training: Examples, test: Examples, epochs: int, batch_size: int, seed
     )
     opt = optim.Adam(model, lr=1e-3)
 
-    count = len(training.labels)
-    with tqdm(total=epochs * count, unit=" images", unit_scale=True) as progress:
+    batches = data.Batches(
+        data.column(training.images, pixels),
+        data.column(training.labels, dtype=df.I64),
+        batch_size=batch_size,
+    )
+    with tqdm(total=epochs * len(training.labels), unit=" images", unit_scale=True) as progress:
         for epoch in range(1, epochs + 1):
             progress.set_description(f"epoch {epoch}/{epochs}", refresh=False)
-            for x, y in batches(training, rng.permutation(count), batch_size):
-                loss = nn.cross_entropy(model(x.trace()), y)
+            for x, y in batches:
+                loss = nn.cross_entropy(model((x / training.brightest).trace()), y)
                 opt.update(loss.backward(wrt=model))
                 progress.set_postfix_str(f"loss {loss.item():.3f}", refresh=False)
                 progress.update(len(x))
 
     correct = 0
-    for x, y in batches(test, np.arange(len(test.labels)), 1000):
-        correct += model(x).argmax(axis=1).eq(y).astype(df.I64).sum().item()
+    for x, y in data.Batches(
+        data.column(test.images, pixels), data.column(test.labels, dtype=df.I64), batch_size=1000
+    ):
+        correct += model(x / test.brightest).argmax(axis=1).eq(y).astype(df.I64).sum().item()
     return correct / len(test.labels)
 
 

@@ -1,9 +1,11 @@
 """Labelled images for the examples: scikit-learn's digits, or files in MNIST's IDX format."""
 
+import argparse
 import gzip
 import importlib
 import math
 import struct
+import sys
 import zlib
 from pathlib import Path
 from typing import NamedTuple
@@ -35,6 +37,22 @@ def read_digits() -> tuple[Examples, Examples]:
         Examples(images[~held_out], labels[~held_out], 16),
         Examples(images[held_out], labels[held_out], 16),
     )
+
+
+def read_command_line(description: str | None) -> tuple[Examples, Examples]:
+    """The examples in the folder that `--data` names: by default, Debian's Fashion-MNIST."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument(
+        "--data",
+        type=Path,
+        default="/usr/share/datasets/fashion-mnist",
+        metavar="DIR",
+        help="a folder of MNIST's four IDX files (default: %(default)s)",
+    )
+    try:
+        return read_mnist_folder(parser.parse_args().data)
+    except DataError as error:
+        sys.exit(f"{type(error).__name__}: {error}")
 
 
 def read_mnist_folder(folder: Path) -> tuple[Examples, Examples]:

@@ -1,8 +1,6 @@
 """Training beside PyTorch, from the same weights and batches. Needs the `peers` extra."""
 
 import itertools
-import os
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,11 +8,9 @@ import pytest
 import dfpy as df
 from dfpy import nn, optim
 from docs.examples.image_data import read_mnist_folder
-from tests.helpers import tensor
+from tests.helpers import FASHION_MNIST, tensor
 
 torch = pytest.importorskip("torch", reason='install the "peers" extra')
-
-FASHION_MNIST = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
 
 
 def both_models(widths, dtype):

@@ -1,0 +1,86 @@
+"""timm's pretrained ResNet-18, beside the same network in PyTorch. Needs the `peers` extra."""
+
+import importlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+import sklearn.datasets
+from huggingface_hub import hf_hub_download
+
+import dfpy as df
+from dfpy import nn, optim
+from docs.examples import resnet
+from tests.helpers import tensor
+from tests.peers.comparing import torch
+
+F = torch.nn.functional
+PHOTOS = sorted(Path(sklearn.datasets.__file__).parent.glob("images/*.jpg"))  # china, flower
+
+
+def download(repository, name):
+    try:
+        return hf_hub_download(repository, name)
+    except OSError as error:
+        pytest.skip(f"Hugging Face cannot be reached: {error}")
+
+
+@pytest.fixture
+def state():
+    reader = importlib.import_module("safetensors.torch")  # it imports torch
+    return reader.load_file(download("timm/resnet18.a1_in1k", "model.safetensors"))
+
+
+def their_logits(state, x, training=False):
+    def conv(x, name, norm, stride=1):
+        weight = state[f"{name}.weight"]
+        y = F.conv2d(x, weight, stride=stride, padding=weight.shape[-1] // 2)
+        parts = [state[f"{norm}.{p}"] for p in ("running_mean", "running_var", "weight", "bias")]
+        return F.batch_norm(y, *parts, training=training)
+
+    x = F.max_pool2d(conv(x, "conv1", "bn1", 2).relu(), 3, 2, 1)
+    for at in [f"layer{stage}.{block}." for stage in (1, 2, 3, 4) for block in (0, 1)]:
+        shrinks = f"{at}downsample.0.weight" in state
+        y = conv(x, f"{at}conv1", f"{at}bn1", 2 if shrinks else 1).relu()
+        shortcut = conv(x, f"{at}downsample.0", f"{at}downsample.1", 2) if shrinks else x
+        x = (conv(y, f"{at}conv2", f"{at}bn2") + shortcut).relu()
+    return F.linear(x.mean((2, 3)), state["fc.weight"], state["fc.bias"])
+
+
+def photos():
+    return df.concat(*map(resnet.read_photo, PHOTOS))
+
+
+def test_the_logits_are_pytorchs(state):
+    x = photos()
+    expected = their_logits(state, torch.tensor(x.numpy()))
+    np.testing.assert_allclose(resnet.pretrained()(x).numpy(), expected, rtol=0, atol=1e-3)
+
+
+def test_a_photograph_is_recognised(state):
+    download("microsoft/resnet-50", "config.json")
+    assert "palace" in resnet.describe(PHOTOS[0])  # it shows the Summer Palace in Beijing
+
+
+def test_a_fine_tuning_step_is_pytorchs(state):
+    model, x, labels = resnet.pretrained(), photos()[:, :, ::2, ::2], [3, 7]
+    before = {name: value.numpy().copy() for name, value in state.items()}
+
+    def our_loss():
+        return nn.cross_entropy(model(x.trace()), tensor(labels, df.I64))
+
+    loss = our_loss()
+    optim.SGD(model, lr=0.01).update(loss.backward(wrt=model))
+    opt = torch.optim.SGD([state[name].requires_grad_() for name in model.named_parameters()], 0.01)
+    expected = F.cross_entropy(
+        their_logits(state, torch.tensor(x.numpy()), training=True), torch.tensor(labels)
+    )
+    expected.backward()
+    opt.step()
+
+    assert loss.item() == pytest.approx(expected.item(), abs=1e-3)
+    for name, value in model.state_dict().items():
+        step = 1 if value.dtype is df.I64 else state[name].detach().numpy() - before[name]
+        error = value.numpy() - before[name] - step
+        assert np.linalg.norm(error) <= 0.01 * np.linalg.norm(step), name
+    assert our_loss().item() < loss.item()
