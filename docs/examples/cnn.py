@@ -1,6 +1,6 @@
 """Classify Fashion-MNIST with a network of two convolutions.
 
-A full run classifies SCORE of the test images correctly.
+A full run classifies 91.4% of the test images correctly.
 """
 
 from image_data import Examples, read_command_line

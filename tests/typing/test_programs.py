@@ -9,7 +9,7 @@ from functools import cache
 import pytest
 
 import dfpy as df
-from tests.helpers import ROOT
+from tests.helpers import EXAMPLES, ROOT
 from tests.typing.checking import PROGRAMS, errors_in, expected_errors, marks_in
 
 
@@ -61,4 +61,4 @@ def test_a_bug_has_a_twin_and_raises_what_its_mark_says(path, name):
 
 
 def test_the_examples_pass(mypy):
-    assert mypy.run(ROOT / "docs" / "examples") == []
+    assert mypy.run("--config-file", ROOT / "pyproject.toml", EXAMPLES) == []
