@@ -1,16 +1,20 @@
 """The static twin of each operation: its checks and its type. Importing registers them."""
 
 from dfpy.mypy._rules import (
+    activations,
     arithmetic,
     constructors,
     containers,
     convolution,
     indexing,
     layers,
+    losses,
+    norm_layers,
     normalizing,
     pieces,
     reductions,
     sampling,
+    sequences,
     special,
     taping,
     transforms,
@@ -19,16 +23,20 @@ from dfpy.mypy._rules import (
 )
 
 __all__ = [
+    "activations",
     "arithmetic",
     "constructors",
     "containers",
     "convolution",
     "indexing",
     "layers",
+    "losses",
+    "norm_layers",
     "normalizing",
     "pieces",
     "reductions",
     "sampling",
+    "sequences",
     "special",
     "taping",
     "transforms",
