@@ -16,6 +16,7 @@ from dfpy._autodiff.nodes import Node, StateValue
 from dfpy._autodiff.tracing import Source
 from dfpy._autodiff.value import Value
 from dfpy._devices import CPU
+from dfpy._devices.interface import Array
 from dfpy._jit.fuse import fuse
 from dfpy._jit.graph import Constant
 from dfpy._jit.guards import Guards

@@ -6,7 +6,7 @@ from typing import Any
 
 from dfpy._devices.interface import Device
 from dfpy._dtypes import DType, to_numpy
-from dfpy._errors import DTypeError
+from dfpy._errors import DTypeError, ShapeError
 from dfpy._shapes.axes import check_sizes, read_sizes
 from dfpy._tensor.random import generator
 from dfpy._tensor.ranks import Tensor1D
@@ -20,11 +20,11 @@ def check_float_type(layer: str, dtype: type[DType]) -> None:
 
 
 def uniform_parameters(
-    layer: str, inputs: int, rng: Seed | None, dtype: type[DType], device: str | Device
+    layer: str, inputs: float, rng: Seed | None, dtype: type[DType], device: str | Device
 ) -> Callable[..., Any]:
     """Makes parameters of given sizes, uniform within ±1/sqrt(inputs), as PyTorch does."""
     check_float_type(layer, dtype)
-    bound, source = 1 / math.sqrt(max(inputs, 1)), generator(layer, rng)
+    bound, source = 1 / math.sqrt(inputs or 1), generator(layer, rng)
 
     def draw(*sizes: int) -> Any:
         uniform = Tensor1D.rand(math.prod(sizes), rng=source, dtype=dtype, device=device)
@@ -36,6 +36,8 @@ def uniform_parameters(
 def read_width(layer: str, width: object, dtype: type[DType]) -> int:
     """The size of a layer whose state is vectors of `dtype`."""
     check_float_type(layer, dtype)
+    if isinstance(width, tuple | list):
+        raise ShapeError(f"{layer}: got the sizes {width}. Pass one int, and flatten those axes.")
     sizes = read_sizes(layer, (width,))
     check_sizes(layer, sizes)
     return sizes[0]

@@ -6,20 +6,20 @@ import importlib.util
 
 from tests.benchmarks.costs import endurance, start, typing
 from tests.benchmarks.harness import ROOT
+from tests.benchmarks.models import models
 from tests.benchmarks.ops import ops
 from tests.benchmarks.steps import steps
-from tests.benchmarks.workloads import SIZES
 
 PEERS = ("torch.eager", "torch.compile", "jax.jit")
 
 
 def main():
-    parts = {part.__name__: part for part in (steps, ops, start, endurance, typing)}
+    parts = {part.__name__: part for part in (steps, ops, models, start, endurance, typing)}
     installed = [peer for peer in PEERS if importlib.util.find_spec(peer.partition(".")[0])]
     parser = argparse.ArgumentParser(prog="python -m tests.benchmarks", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=installed)
-    parser.add_argument("--sizes", choices=SIZES, default="standard")
+    parser.add_argument("--sizes", choices=("standard", "odd", "tenfold"), default="standard")
     parser.add_argument("--names", nargs="+", help="only these workloads or operations")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()

@@ -1,5 +1,6 @@
 """The workloads in dfpy."""
 
+import importlib
 import itertools
 
 import dfpy as df
@@ -92,3 +93,14 @@ def operation(mode, codes, arrays, mask):
         return total.item(), *[grads[operand] for operand in operands]
 
     return step
+
+
+def resnet(mode, images):
+    model, x = importlib.import_module("docs.examples.resnet").pretrained(), tensor(images)
+    return lambda: model(x)[:, :5].tolist()
+
+
+def generation(mode, prompt, count):
+    example = importlib.import_module("docs.examples.gpt2")
+    model, _ = example.load()
+    return lambda: list(example.generate(model, prompt, count))

@@ -9,7 +9,7 @@ from tests.benchmarks.workloads import ELEMENTS, POINTWISE
 
 
 def ops(options):
-    sides, counts = ["dfpy", "torch.eager"], ELEMENTS[options.sizes]
+    sides, counts = ["dfpy", "torch.eager"], ELEMENTS.get(options.sizes, ELEMENTS["standard"])
     names = options.names or list(POINTWISE)
     ours, theirs = (measure("check_operations", side, names) for side in sides)
     for name in names:

@@ -44,6 +44,10 @@ def check(side, sizes, name):
     return {"results": results[:3], "peak": peak, "above_imports": peak - level}
 
 
+def first_result(side, sizes, name):
+    return prepare(side, sizes, name)[0]()
+
+
 def check_operations(side, names):
     """Each one's sum and gradients, on a few elements."""
     results = {name: prepare(side, "", (name, 100))[0]() for name in names}

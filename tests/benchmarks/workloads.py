@@ -134,6 +134,26 @@ class Chain:
 
 
 @dataclass(frozen=True)
+class Resnet:
+    """timm's ResNet-18 classifies a batch of images."""
+
+    batch: int
+
+    def arrays(self):
+        return [np.random.default_rng(0).standard_normal((self.batch, 3, 224, 224), np.float32)]
+
+
+@dataclass(frozen=True)
+class Generation:
+    """DistilGPT2 continues a prompt greedily, with a key-value cache."""
+
+    tokens: int
+
+    def arrays(self):
+        return [464, 1266, 835, 284, 2193, 257, 3303, 318], self.tokens
+
+
+@dataclass(frozen=True)
 class Operation:
     """The sum of a pointwise operation's results, and its gradient in each operand."""
 
@@ -206,3 +226,4 @@ SIZES = {
     },
 }
 SIZES["tenfold"] = {name: replace(w, batch=10 * w.batch) for name, w in SIZES["standard"].items()}
+SIZES["pretrained"] = {"ResNet-18, 8 images": Resnet(8), "DistilGPT2, 20 tokens": Generation(20)}

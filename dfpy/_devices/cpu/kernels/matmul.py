@@ -197,7 +197,7 @@ def _add_tile(tile: _Matrix, addend: _Matrix, out: _Matrix, rows: int, columns: 
 
 @helper
 def _pack_slivers(a: _Matrix, rows: int, depth: int, packed: Floats) -> None:
-    """Walking down long columns would miss the cache at every step, so each tile's rows are packed."""
+    """Walking down long columns would miss the cache at every step, so tiles' rows are packed."""
     rows = min(rows, _BLOCK_ROWS)
     for k in range(depth):
         source, target = shift(a.data, k * a.column_step), shift(packed, k * TILE_ROWS)
