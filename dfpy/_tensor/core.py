@@ -123,7 +123,10 @@ class Core(Generic[S, H, E]):
         if not isinstance(other, Core) or other._tape is not None:
             tensor_argument(operation, other)
             raise _refusals.taped_operand(operation, self._tape is not None)
-        return self._matching(operation, other._value, dtype)
+        own, value = self._value, other._value
+        if dtype or value.device is not own.device or value.data.dtype is not own.data.dtype:
+            self._matching(operation, value, dtype)
+        return value
 
     def _matching(self, operation: str, value: Value, dtype: type[DType] | None = None) -> Value:
         own = self._value

@@ -212,8 +212,9 @@ def _nodes_of(targets: object) -> Iterator[Node]:
         assert node is not None
         yield node
     elif hasattr(targets, "parameters"):
-        trained = [p for p in targets.parameters() if not getattr(p, "_is_frozen", False)]
-        yield from [parameter._value.node for parameter in trained]
+        for parameter in targets.parameters():
+            if not getattr(parameter, "_is_frozen", False):
+                yield parameter._value.node
     elif isinstance(targets, Sequence) and not isinstance(targets, str):
         for target in targets:
             yield from _nodes_of(target)

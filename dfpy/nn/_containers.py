@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from functools import lru_cache
+from itertools import pairwise
 from typing import Any, Generic, SupportsIndex, Unpack, overload
 
 from typing_extensions import TypeVar, TypeVarTuple
@@ -14,6 +16,8 @@ from dfpy._shapes.layers import no_such_layer
 from dfpy._tensor.core import Core, tensor_argument
 from dfpy._tensor.tensor import Tensor
 from dfpy._tensor.types import Size, SizeOf, Tape
+from dfpy.nn._activations import ReLU
+from dfpy.nn._images import MaxPool2D
 from dfpy.nn._module import Module
 
 Layers = TypeVarTuple("Layers", default=Unpack[tuple[Any, ...]])
@@ -57,9 +61,9 @@ class Sequential(_Numbered[*Layers]):
         layers: tuple[Any, ...] = self.layers
         moved_by = x._moved_by if isinstance(x, Core) else None
         result = x
-        for position, layer in enumerate(layers):
+        for position in _running_order(*map(type, layers)):
             try:
-                result = layer(result)
+                result = layers[position](result)
             except BaseException as error:
                 if moved_by is not None:
                     x._moved_by = moved_by  # a call that raises moves nothing
@@ -81,6 +85,16 @@ class Sequential(_Numbered[*Layers]):
             raise OperandError(
                 f"index: cannot pick layers with {index!r:.60}. Use an integer or a slice."
             ) from None
+
+
+@lru_cache(256)
+def _running_order(*kinds: type) -> list[int]:
+    """ReLU and max pooling commute, in values and gradients, and pooling first leaves less work."""
+    order = list(range(len(kinds)))
+    for at, pair in enumerate(pairwise(kinds)):
+        if pair == (ReLU, MaxPool2D):
+            order[at : at + 2] = at + 1, at
+    return order
 
 
 class Repeated(Sequential[*tuple[Layer, ...]], Generic[Layer, Count]):

@@ -54,12 +54,14 @@ class Linear(Module, Generic[In, Out, E]):
         tensor = tensor_argument("Linear", x)
         emit = tensor._own("Linear")
         operands = [tensor._untaped("Linear", self.weight)]
-        outputs, inputs = operands[0].data.shape
-        rules.linear(tensor._value.data.shape, inputs, outputs)
+        x, (outputs, inputs) = tensor._value, operands[0].data.shape
+        if x.data.shape[-1:] != (inputs,):
+            rules.linear(x.data.shape, inputs, outputs)
         if self.bias is not None:
             operands.append(tensor._untaped("Linear", self.bias))
-            rules.retyped("Linear.bias", operands[1].data.shape, (outputs,))
-        return tensor._pass_on("Linear", linear(emit, tensor._value, *operands))
+            if operands[1].data.shape != (outputs,):
+                rules.retyped("Linear.bias", operands[1].data.shape, (outputs,))
+        return tensor._pass_on("Linear", linear(emit, x, *operands))
 
     def __repr__(self) -> str:
         outputs, inputs = self.weight.shape

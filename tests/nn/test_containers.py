@@ -68,3 +68,16 @@ def test_indexing_shares_the_layers():
     for error, index in ((df.OutOfRangeError, -4), (df.OperandError, "0")):
         with pytest.raises(error):
             model[index]
+
+
+def test_pooling_before_relu_changes_no_value_or_gradient(rng):
+    data = rng.integers(-2, 3, (2, 3, 7, 7)).astype(float)  # with ties and zeros
+    data[0, 0, 0, 0], data[1, 0, 3, 3] = float("nan"), float("-inf")
+    x, outcomes = df.Tensor4D.new(data), []
+    for f in (
+        nn.Sequential(nn.ReLU(), nn.MaxPool2D(3, 2, 1)),
+        lambda t: t.relu().max_pool2d(3, 2, 1),
+    ):
+        y = f(x.trace())
+        outcomes.append(repr((y.tolist(), y.sum().backward()[x].tolist())))
+    assert outcomes[0] == outcomes[1]

@@ -31,7 +31,7 @@ class CpuReductions(CpuMoments):
                     return np.array(total, array.dtype)
             return super().reduce(reduction, array, axes)
         if array.flags.c_contiguous:
-            return self._in_stages(reduction, array, axes)
+            return self.reduce_to(reduction, array, axes, array.dtype)
         # What a broadcast repeats is read once.
         once: Index = tuple([slice(None if stride else 1) for stride in array.strides])
         distinct = self.index(array, once)
