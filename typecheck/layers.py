@@ -40,7 +40,8 @@ def ok_a_block_generic_in_its_width() -> None:
 
 
 def ok_a_norm_without_state_takes_any_float() -> None:
-    print(nn.LayerNorm(8, elementwise_affine=False)(rows().astype(df.F64)))
+    model = nn.Sequential(nn.LayerNorm(8, elementwise_affine=False))
+    print(model(rows().astype(df.F64)))
 
 
 def ok_layer_norm_width() -> None:
