@@ -1,6 +1,10 @@
 """Runs mypy as users configure it, and reads the errors that a program's comments expect."""
 
+import contextlib
+import os
 import re
+import shutil
+import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,11 +26,16 @@ class Message(NamedTuple):
 
 
 class Mypy:
-    """mypy with a configuration and a cache of its own, in `folder`."""
+    """mypy with a configuration and a cache of its own, in `folder`, which pytest made.
 
-    def __init__(self, folder):
+    Unless it is to start `cold`, the cache already holds dfpy, NumPy and the standard library.
+    """
+
+    def __init__(self, folder, *, cold=False):
         self.folder = folder
         (folder / "mypy.ini").write_text(CONFIGURATION)
+        if not cold:
+            shutil.copytree(_warm_cache(folder), folder / ".mypy_cache", dirs_exist_ok=True)
 
     def run(self, *arguments, module="mypy"):
         done = run_python("-m", module, *arguments, cwd=self.folder, MYPYPATH=ROOT)
@@ -40,6 +49,18 @@ class Mypy:
     def check(self, source, name="program.py"):
         (self.folder / name).write_text(source)
         return self.run(name)
+
+
+def _warm_cache(folder):
+    """Made once in a session, beside its temporary folders, by the worker that first needs it."""
+    session = folder.parents["PYTEST_XDIST_WORKER" in os.environ]
+    shared = session / "warm_mypy"
+    if not shared.exists():
+        draft = Path(tempfile.mkdtemp(dir=session))
+        assert Mypy(draft, cold=True).check("import dfpy", "warming.py") == []
+        with contextlib.suppress(OSError):  # another worker was quicker
+            draft.rename(shared)
+    return shared / ".mypy_cache"
 
 
 def errors_in(messages):

@@ -2,24 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any, Final, Generic, NamedTuple, Protocol, TypeAlias, TypeVar
+from collections.abc import Callable
+from typing import Any, Generic, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import llvmlite.binding as llvm
-import numba
 from llvmlite import ir
 from numba import types
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import cpu_target
-from numba.extending import register_jitable
 
 from dfpy._devices.cpu.codegen.lanes import I8, I32, I64
+from dfpy._devices.cpu.kernels.translation import make_callable, translate
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
-
-_OPTIONS: Final = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
 class Pointer(Protocol[T]):
@@ -46,13 +40,13 @@ IntArray: TypeAlias = Strided[int]
 
 def helper(function: F) -> F:
     """Make a function callable from kernels."""
-    register_jitable(**_OPTIONS)(function)
+    make_callable(function)
     return function
 
 
 def reordering_helper(function: F) -> F:
     """A helper whose sums may be reordered, as vectorising them needs. NaN and inf still hold."""
-    register_jitable(**_OPTIONS, fastmath={"reassoc"})(function)
+    make_callable(function, fastmath={"reassoc"})
     return function
 
 
@@ -67,9 +61,7 @@ def to_llvm(function: Callable[..., Any], element: str, symbol: str) -> str:
     known = _numba_types(getattr(types, element))
     signature = tuple(known[annotation] for annotation in annotations.values())
 
-    with _own_settings():
-        dispatcher = numba.njit(signature, no_cpython_wrapper=True, **_OPTIONS)(function)
-    compiled = dispatcher.overloads[signature]
+    compiled, linked = translate(function, signature)
 
     module = ir.Module()
     convention = compiled.target_context.call_conv
@@ -79,32 +71,8 @@ def to_llvm(function: Callable[..., Any], element: str, symbol: str) -> str:
         _wrap_kernel(inner, symbol, takes_remaining="RemainingSlots" in annotations.values())
     else:
         _wrap_plain(inner, symbol, returns_word)
-    linked = llvm.parse_assembly(dispatcher.inspect_llvm(signature))
     linked.link_in(llvm.parse_assembly(str(module)))
     return str(linked)
-
-
-@contextmanager
-def _own_settings() -> Iterator[None]:
-    """Set aside the user's NUMBA_* settings, and leave optimising to the linker.
-
-    Numba would optimise each helper again inside every caller, for a third of a cold start.
-    """
-    settings = {
-        "DISABLE_JIT": False,
-        "BOUNDSCHECK": False,
-        "DEBUGINFO_DEFAULT": False,
-        "LOOP_VECTORIZE": False,
-        "OPT": type(numba.config.OPT)(0),
-    }
-    with global_compiler_lock:
-        cpu_target.target_context.codegen()  # made once, so it must see the user's settings
-        saved = {name: getattr(numba.config, name) for name in settings}
-        vars(numba.config).update(settings)
-        try:
-            yield
-        finally:
-            vars(numba.config).update(saved)
 
 
 def _numba_types(element: Any) -> dict[str, Any]:
