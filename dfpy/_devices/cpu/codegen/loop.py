@@ -81,6 +81,7 @@ class _Step:
             self._operand(builder.load(builder.gep(table, [I64(position)])), storage)
             for position, storage in enumerate(operand_types)
         ]
+        self._defined: tuple[Any, Any] | None = None
 
     def _operand(self, word: Any, storage: StorageType | None) -> Any:
         if storage is None:
@@ -91,15 +92,35 @@ class _Step:
 
     def emit(self, position: Any, mask: Any) -> None:
         input_count = len(self.program.reads)
+        inputs = [self._load(each, position, mask) for each in self.operands[:input_count]]
+        self._defined = self._defined or self._define([each.type for each in inputs])
+        function, room = self._defined
+        self.builder.call(function, [self.builder.bitcast(room, I8.as_pointer()), *inputs])
+        results = self.builder.load(room)
+        for number, pointer in enumerate(self.operands[input_count:]):
+            self._store(self.builder.extract_value(results, number), pointer, position, mask)
+
+    def _define(self, input_types: list[Any]) -> tuple[Any, Any]:
+        """The program as a function of vectors, and the room in which it leaves its results.
+
+        LLVM copies it into the loop and the tail far faster than it could be written twice.
+        """
+        signature = ir.FunctionType(ir.VoidType(), [I8.as_pointer(), *input_types])
+        function = ir.Function(self.builder.module, signature, "program")
+        function.attributes.add("alwaysinline")
+        builder = ir.IRBuilder(function.append_basic_block())
+        room, *inputs = function.args
         results = self.program.evaluate(
-            [
-                Lanes(self.builder, self._load(o, position, mask))
-                for o in self.operands[:input_count]
-            ],
-            VectorRenderer(Lanes(self.builder, self.vector(None))),
+            [Lanes(builder, each) for each in inputs],
+            VectorRenderer(Lanes(builder, self.vector(None))),
         )
-        for pointer, result in zip(self.operands[input_count:], results, strict=True):
-            self._store(result.value, pointer, position, mask)
+        packed = ir.LiteralStructType([result.value.type for result in results])(None)
+        for number, result in enumerate(results):
+            packed = builder.insert_value(packed, result.value, number)
+        builder.store(packed, builder.bitcast(room, packed.type.as_pointer()))
+        builder.ret_void()
+        with self.builder.goto_entry_block():
+            return function, self.builder.alloca(packed.type)
 
     def _load(self, operand: Any, position: Any, mask: Any) -> Any:
         if operand.type == self.vector:
