@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Final
 
-from mypy.maptype import map_instance_to_supertype
+from mypy.expandtype import expand_type_by_instance
+from mypy.nodes import TypeInfo
 from mypy.plugin import CheckerPluginInterface
 from mypy.types import (
     AnyType,
@@ -69,10 +70,18 @@ def as_tensor(given: Type | None) -> StaticTensor | None:
     core = next((base for base in proper.type.mro if base.fullname == CORE), None)
     if core is None:
         return None
-    shape, tape, dtype = map_instance_to_supertype(proper, core).args
+    shape, tape, dtype = _as_base(proper, core).args
     sizes = fixed_items(shape)
     dims = None if sizes is None or len(sizes) > MAX_RANK else tuple(map(size_of_type, sizes))
     return StaticTensor(given, shape, dims, tape, dtype)
+
+
+def _as_base(instance: Instance, base: TypeInfo) -> Instance:
+    """mypy's own mapping to a base class walks every path, and each mixin of `Tensor` is one."""
+    while instance.type != base:
+        parent = next(each for each in instance.type.bases if base in each.type.mro)
+        instance = expand_type_by_instance(parent, instance)
+    return instance
 
 
 def tensor_type(
