@@ -9,18 +9,19 @@ if _typing.TYPE_CHECKING:
     from dfpy._public import *  # noqa: F403
 else:
 
-    def _load() -> None:
-        public = _importlib.import_module("dfpy._public")
-        globals().update({name: getattr(public, name) for name in (*public.__all__, "__all__")})
-
     def __getattr__(name: str) -> object:
         # `from dfpy import a_submodule` asks here before it imports.
         if name == "__all__" or not (name.startswith("_") or name == "mypy"):
-            _load()
+            public = _importlib.import_module("dfpy._public")
+            if name in public.LATE:
+                module = _importlib.import_module(public.LATE[name])
+                is_module = module.__name__ == f"dfpy.{name}"
+                globals()[name] = module if is_module else getattr(module, name)
+            elif name in (*public.__all__, "__all__"):
+                globals()[name] = getattr(public, name)
         if name not in globals():
             raise AttributeError(f"module 'dfpy' has no attribute {name!r}")
         return globals()[name]
 
     def __dir__() -> list[str]:
-        _load()
-        return list(globals())
+        return list({*globals(), *__getattr__("__all__")})

@@ -1,12 +1,8 @@
 """The names that `dfpy` itself exports."""
 
-import dfpy.data as data
-import dfpy.nn as nn
-import dfpy.optim as optim
-import dfpy.scalar as scalar
-import dfpy.testing as testing
+from typing import TYPE_CHECKING
+
 from dfpy._autodiff.anomaly import detect_anomaly
-from dfpy._checkpoints.runs import load, save
 from dfpy._devices.interface import Device
 from dfpy._dtypes import F16, F32, F64, I64, Bool, DType, Float
 from dfpy._errors import (
@@ -47,6 +43,20 @@ from dfpy._tensor.ranks import Tensor0D, Tensor1D, Tensor2D, Tensor3D, Tensor4D
 from dfpy._tensor.tensor import Tensor
 from dfpy._tensor.types import Dyn, Mul, NoneTape, OwnedTape, Size, Tape
 from dfpy._transforms import grad, hessian, jacobian, jvp, vjp
+
+if TYPE_CHECKING:
+    import dfpy.data as data
+    import dfpy.nn as nn
+    import dfpy.optim as optim
+    import dfpy.scalar as scalar
+    import dfpy.testing as testing
+    from dfpy._checkpoints.runs import load, save
+
+# Names that are loaded at their own first use, and the module of each. A module is its own.
+LATE = {
+    **{name: f"dfpy.{name}" for name in ("data", "nn", "optim", "scalar", "testing")},
+    **dict.fromkeys(("load", "save"), "dfpy._checkpoints.runs"),
+}
 
 __all__ = [
     "F16",
