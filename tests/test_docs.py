@@ -19,10 +19,19 @@ def mypy(tmp_path_factory):
     return Mypy(tmp_path_factory.mktemp("docs"))
 
 
+@pytest.fixture(scope="module")
+def messages(mypy):
+    """One run of mypy, with each block as a module."""
+    for name, block in BLOCKS.items():
+        (mypy.folder / f"{name}.py").write_text(block)
+    return mypy.run(*(f"{name}.py" for name in BLOCKS))
+
+
 @pytest.mark.parametrize("name", BLOCKS)
-def test_a_block_runs_and_type_checks(name, mypy):
+def test_a_block_runs_and_type_checks(name, messages):
     exec(compile(BLOCKS[name], name, "exec"), {"__name__": name})
-    assert mypy.check(BLOCKS[name], f"{name}.py") == []
+    other_files = {f"{other}.py" for other in BLOCKS if other != name}
+    assert [message for message in messages if message.file not in other_files] == []
 
 
 def test_the_readme_quotes_the_real_message(mypy):

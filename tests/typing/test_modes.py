@@ -32,13 +32,13 @@ def predict() -> None:
 
 
 @pytest.fixture
-def project(tmp_path):
+def project(mode, tmp_path):
     for path in PROGRAMS:
         shutil.copy(path, tmp_path)
     (tmp_path / "layer.py").write_text(LAYER.format(width=4))
     (tmp_path / "model.py").write_text(MODEL)
     (tmp_path / "user.py").write_text(USER)
-    return Mypy(tmp_path)
+    return Mypy(tmp_path, cold=mode == "daemon")  # which reads no cache
 
 
 @pytest.mark.parametrize("mode", ["incremental", "parallel", "daemon"])
