@@ -78,10 +78,12 @@ def as_tensor(given: Type | None) -> StaticTensor | None:
 
 def _as_base(instance: Instance, base: TypeInfo) -> Instance:
     """mypy's own mapping to a base class walks every path, and each mixin of `Tensor` is one."""
-    while instance.type != base:
-        parent = next(each for each in instance.type.bases if base in each.type.mro)
-        instance = expand_type_by_instance(parent, instance)
-    return instance
+    if instance.type == base:
+        return instance
+    parent = next(each for each in instance.type.bases if base in each.type.mro)
+    expanded = expand_type_by_instance(parent, instance)
+    assert isinstance(expanded, Instance)
+    return _as_base(expanded, base)
 
 
 def tensor_type(
