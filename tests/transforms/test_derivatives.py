@@ -23,7 +23,7 @@ def forward(f):
     return lambda x: df.jvp(f, x, scalar(1))
 
 
-@pytest.mark.parametrize("order", range(1, 6))
+@pytest.mark.parametrize("order", [1, 2, 3, 4, pytest.param(5, marks=pytest.mark.slow)])
 def test_modes_nest_to_any_order(order):
     def f(x):
         return (x.fork().square() + 1).log().tanh() * x.sigmoid().ref
