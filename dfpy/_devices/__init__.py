@@ -1,5 +1,8 @@
 """Devices: where numbers are kept, and the primitives that compute on them."""
 
+import re
+from functools import cache
+
 from dfpy._devices.cpu.device import CPU
 from dfpy._devices.interface import Backend, Device
 from dfpy._errors import DeviceError
@@ -12,10 +15,22 @@ def resolve(operation: str, device: "str | Device") -> Backend:
     if isinstance(device, Backend):
         return device
     if isinstance(device, str):
-        if device in ("cpu", "auto"):
+        if device == "cpu":
             return CPU
-        if device.partition(":")[0] == "cuda":
-            raise DeviceError(
-                f'{operation}: this version of dfpy has no CUDA device. Use "cpu" or "auto".'
-            )
-    raise DeviceError(f'{operation}: there is no device {device!r}. Use "cpu" or "auto".')
+        if device == "auto":
+            return _best_device()
+        if named := re.fullmatch("cuda(?::([0-9]{1,9}))?", device):
+            from dfpy._devices.cuda.device import cuda_device
+
+            return cuda_device(operation, int(named[1] or 0))
+    raise DeviceError(
+        f'{operation}: there is no device {device!r}. Use "cpu", "cuda", "cuda:1" or "auto".'
+    )
+
+
+@cache
+def _best_device() -> Backend:
+    try:
+        return resolve("auto", "cuda")
+    except DeviceError:
+        return CPU

@@ -7,5 +7,5 @@ from dfpy._devices.interface import Backend, StorageType
 def moved(value: Value, device: Backend, dtype: StorageType) -> Value:
     """`value` itself if it already fits, and otherwise a contiguous copy with no gradient."""
     if value.device is not device:
-        return Value(device.from_host(value.device.to_host(value.data), dtype), device)
+        return Value(device.from_device(value.device, value.data, dtype), device)
     return value if value.data.dtype == dtype else Value(device.copy(value.data, dtype), device)

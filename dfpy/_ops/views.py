@@ -170,7 +170,7 @@ class Transfer(_Linear):
         self.source, self.destination = source, destination
 
     def forward(self, device: Backend, operands: Sequence[Array]) -> Array:
-        return self.destination.from_host(device.to_host(operands[0]), operands[0].dtype)
+        return self.destination.from_device(device, operands[0], operands[0].dtype)
 
     def adjoint(self, emit: Emit, upstream: Value) -> Value:
         return emit(Transfer(self.destination, self.source), upstream)

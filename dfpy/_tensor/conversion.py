@@ -2,13 +2,26 @@
 
 import numbers
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from dfpy._devices.interface import Array, StorageType
+from dfpy._devices.interface import Array, Backend, StorageType
+from dfpy._devices.interface.exchange import DLPACK_CUDA
 from dfpy._errors import DTypeError
 from dfpy._shapes.rules import ragged
+
+
+def read_from_gpu(operation: str, data: Any, dtype: StorageType, device: Backend) -> Array | None:
+    """A copy of an array that is on the GPU `device` already. `None` for any other data."""
+    if device.dlpack_device()[0] != DLPACK_CUDA:
+        return None
+    with _reading(operation, data):
+        if not _is_on_gpu(data):
+            return None
+        return device.adopt(_exportable(data) if _is_torch(data) else data, dtype)
 
 
 def read_numbers(operation: str, data: Any, dtype: StorageType) -> Array:
@@ -39,12 +52,21 @@ def _as_array(operation: str, data: Any) -> Array:
         if type(data) is not np.ndarray and np.ma.is_masked(data):
             raise DTypeError(f"{operation}: the array has masked elements. Use data.filled(value).")
         return np.asarray(data)
-    try:
-        if isinstance(data, getattr(sys.modules.get("torch"), "Tensor", ())):
-            return _from_torch(data)
+    with _reading(operation, data):
+        if _is_torch(data):
+            array: Array = _exportable(data).numpy(force=True)
+            return array
+        if _is_on_gpu(data):
+            return np.from_dlpack(data, device="cpu")
         if hasattr(data, "__dlpack__") and not hasattr(data, "__array__"):
             return np.from_dlpack(data)
         return np.asarray(data)
+
+
+@contextmanager
+def _reading(operation: str, data: Any) -> Iterator[None]:
+    try:
+        yield
     except (ValueError, TypeError, RuntimeError, BufferError) as error:
         if "inhomogeneous" in str(error):
             raise ragged(operation) from None
@@ -53,11 +75,18 @@ def _as_array(operation: str, data: Any) -> Array:
         ) from error
 
 
-def _from_torch(tensor: Any) -> Array:
-    """Its `__array__` refuses one that needs a gradient, or has a float type that NumPy lacks."""
+def _is_on_gpu(data: Any) -> bool:
+    return hasattr(data, "__dlpack_device__") and data.__dlpack_device__()[0] == DLPACK_CUDA
+
+
+def _is_torch(data: Any) -> bool:
+    return isinstance(data, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def _exportable(tensor: Any) -> Any:
+    """PyTorch exports no tensor that needs a gradient, or has a float type that NumPy lacks."""
     is_narrow = tensor.is_floating_point() and tensor.element_size() < 4
-    array: Array = (tensor.detach().float() if is_narrow else tensor).numpy(force=True)
-    return array
+    return tensor.detach().float() if is_narrow else tensor.detach()
 
 
 def _from_objects(operation: str, array: Array) -> Array:

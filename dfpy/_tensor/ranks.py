@@ -12,7 +12,7 @@ from dfpy._dtypes import F32, DType, to_numpy
 from dfpy._errors import ShapeError
 from dfpy._shapes import rules
 from dfpy._shapes.axes import check_sizes, read_sizes
-from dfpy._tensor.conversion import read_numbers
+from dfpy._tensor.conversion import read_from_gpu, read_numbers
 from dfpy._tensor.core import CLASS_OF_RANK, as_element, wrap
 from dfpy._tensor.random import draw_key, generator
 from dfpy._tensor.tensor import Tensor
@@ -39,13 +39,14 @@ class _Ranked(Tensor[S, H, E]):
         """
         name = cls.__name__ + ".new"
         storage, backend = to_numpy(name, dtype), resolve(name, device)
-        array = read_numbers(name, data, storage)
+        adopted = read_from_gpu(name, data, storage, backend)
+        array = read_numbers(name, data, storage) if adopted is None else adopted
         rules.check_data_rank(name, array.shape, cls._rank)
         if shape is not None:
             if not isinstance(shape, tuple | list):
                 raise ShapeError(f"{name}: shape={shape!r} is no tuple. Write shape=({shape!r},).")
             rules.retyped(name, array.shape, read_sizes(name, shape))
-        return wrap(leaf(backend.from_host(array, storage), backend))
+        return wrap(leaf(backend.from_host(array, storage) if adopted is None else array, backend))
 
     @classmethod
     def zeros(cls, *sizes: int, dtype: type[DType] = F32, device: str | Device = "cpu") -> Any:

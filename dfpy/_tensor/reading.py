@@ -9,6 +9,7 @@ import numpy as np
 from dfpy._autodiff.nodes import Computed
 from dfpy._autodiff.value import Value
 from dfpy._devices.interface import Array
+from dfpy._devices.interface.exchange import read_only
 from dfpy._dtypes import I64, Bool, name_of
 from dfpy._errors import ArgumentError, OperandError
 from dfpy._shapes import rules
@@ -32,8 +33,7 @@ class Reading(Core[S, H, E]):
 
     def numpy(self) -> np.ndarray[tuple[Any, ...], np.dtype[Any]]:
         """The numbers as a read-only array. On the CPU, nothing is copied."""
-        # By way of a memoryview, so that the array cannot be made writable again.
-        return np.asarray(self._host().data.toreadonly())
+        return read_only(self._host())
 
     @overload
     def item(self: Reading[Any, Tape, Bool]) -> bool: ...
@@ -79,11 +79,17 @@ class Reading(Core[S, H, E]):
         """A copy unless `copy=False`, since not every library honours a read-only flag."""
         if copy is False and any(stride < 0 for stride in self._value.data.strides):
             raise ArgumentError("__dlpack__: a reversed view must be copied. Drop copy=False.")
-        array = self.numpy() if copy is False else self._host().copy()
-        return array.__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device)
+        data, device = self._value.data, self._value.device
+        return device.to_dlpack(
+            data,
+            copy=copy is not False,
+            stream=stream,
+            max_version=max_version,
+            dl_device=dl_device,
+        )
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return self._value.data.__dlpack_device__()
+        return self._value.device.dlpack_device()
 
     def __format__(self, spec: str) -> str:
         return format(self._only_number("format"), spec) if spec else repr(self)

@@ -32,7 +32,7 @@ class State(Tensor[Any, NoneTape, Any]):
     def assign(self, value: Tensor[Any, NoneTape, Any]) -> None:
         data = self._matching("assign", _untaped("assign", value)._value).data
         rules.same("assign", self._value.data.shape, data.shape)
-        commit([self._write(self._value.device.copy(data, data.dtype))])
+        commit([self._write(self._value.device.replacement(self._value.data, data))])
 
     def _write(self, data: Array) -> Call:
         """Make `data`, which nothing else may refer to, the next value."""
@@ -40,7 +40,7 @@ class State(Tensor[Any, NoneTape, Any]):
 
     def _move(self, device: Backend) -> Call:
         value = self._value
-        data = device.from_host(value.device.to_host(value.data), value.data.dtype)
+        data = device.from_device(value.device, value.data, value.data.dtype)
         return self._cell.write(self._holding(data, device))
 
     def _freezing(self, is_frozen: bool) -> list[Call]:

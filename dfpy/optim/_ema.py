@@ -64,7 +64,7 @@ class _Average:
         if twin._cell.value.device is not device or twin._cell.value.data.dtype != dtype:
             commit(self.holding(self.value()))
         if dtype.kind != "f":
-            return [twin._write(device.copy(latest.data, dtype))]
+            return [twin._write(device.replacement(twin._value.data, latest.data))]
         state, reusable = arrays_of(self._cells())
         outputs, fill = device.plan_update(
             _BLENDS[len(state)], state, (latest.data, gain), reusable

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from dfpy._devices.array_module.storage import ArrayStorage, quiet
-from dfpy._devices.interface import Array, StorageType
+from dfpy._devices.interface import Array, Shape, StorageType
 from dfpy._devices.interface.indexing import Lookup
 from dfpy._dtypes import computing_type
 from dfpy._shapes.pieces import id_out_of_range
@@ -69,10 +69,7 @@ class ArrayIndexing(ArrayStorage):
             if padding is not None:
                 is_outside &= positions != padding
             if is_outside.any():
-                position = int(positions[is_outside][0])
-                if not wraps:
-                    raise id_out_of_range(operation, position, table[axis])
-                check_position(operation, table, axis, position)
+                refuse_index(operation, table, axis, int(positions[is_outside][0]), wraps=wraps)
         if padding is not None:
             coordinates = [self._xp.where(indices == padding, 0, indices)]
         if not is_elementwise:
@@ -86,3 +83,10 @@ class ArrayIndexing(ArrayStorage):
         trailing = picked.ndim - lookup.axis - indices.ndim
         is_padding = indices.reshape(indices.shape + (1,) * trailing) == lookup.padding
         return self._xp.where(is_padding, picked.dtype.type(0), picked)
+
+
+def refuse_index(operation: str, table: Shape, axis: int, index: int, *, wraps: bool) -> None:
+    """Raise the error for an index that is out of range."""
+    if not wraps:
+        raise id_out_of_range(operation, index, table[axis])
+    check_position(operation, table, axis, index)

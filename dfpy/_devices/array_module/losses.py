@@ -68,7 +68,11 @@ def check_labels(labels: Array, classes: int, ignore_index: int | None = None) -
     if ignore_index is not None:
         outside = outside[outside != ignore_index]
     if outside.size:
-        raise OutOfRangeError(
-            f"cross_entropy: label {outside[0]} is out of range for {classes} classes. "
-            f"Number the classes from 0 to {classes - 1}, or give the model more outputs."
-        )
+        raise label_out_of_range(int(outside[0]), classes)
+
+
+def label_out_of_range(label: int, classes: int) -> OutOfRangeError:
+    return OutOfRangeError(
+        f"cross_entropy: label {label} is out of range for {classes} classes. "
+        f"Number the classes from 0 to {classes - 1}, or give the model more outputs."
+    )

@@ -9,7 +9,7 @@ from dfpy._devices.interface import Array, Reduction
 from dfpy._dtypes import F64, I64, computing_type
 from dfpy._shapes import rules
 
-_HEADROOM: Final = 2.0**64  # no sum of floats overflows once they are divided by this
+HEADROOM: Final = 2.0**64  # no sum of floats overflows once they are divided by this
 
 
 class ArrayReductions(ArrayMoments):
@@ -27,7 +27,7 @@ class ArrayReductions(ArrayMoments):
         if divisor != 1:
             result /= divisor
         if is_sum and array.dtype == F64._numpy:
-            rescaled = (array / _HEADROOM).sum(axes) / divisor * _HEADROOM
+            rescaled = (array / HEADROOM).sum(axes) / divisor * HEADROOM
             result[...] = self._xp.where(self._xp.isfinite(result), result, rescaled)
         return result if wide == array.dtype else self.copy(result, array.dtype)
 

@@ -7,6 +7,8 @@ class Device(ABC):
     """Where a tensor's numbers are kept. A device equals its name: `x.device == "cpu"`."""
 
     name: str
+    # Whether F32 products and convolutions on a GPU may round their operands to 11 bits, for speed.
+    allow_tf32: bool = False
 
     def __repr__(self) -> str:
         return self.name
@@ -20,3 +22,6 @@ class Device(ABC):
     @abstractmethod
     def empty_cache(self) -> None:
         """Give back the memory that is being kept for reuse."""
+
+    def synchronize(self) -> None:  # noqa: B027
+        """Wait for the work that is queued on a GPU, and raise any error that it has met."""
