@@ -16,12 +16,10 @@ from dfpy._shapes.rules import ragged
 
 def read_from_gpu(operation: str, data: Any, dtype: StorageType, device: Backend) -> Array | None:
     """A copy of an array that is on the GPU `device` already. `None` for any other data."""
-    if device.dlpack_device()[0] != DLPACK_CUDA:
+    if device.dlpack_device()[0] != DLPACK_CUDA or not hasattr(data, "__dlpack_device__"):
         return None
     with _reading(operation, data):
-        if not _is_on_gpu(data):
-            return None
-        return device.adopt(_exportable(data) if _is_torch(data) else data, dtype)
+        return device.adopt(_exportable(data) if _is_from(data, "torch", "Tensor") else data, dtype)
 
 
 def read_numbers(operation: str, data: Any, dtype: StorageType) -> Array:
@@ -53,10 +51,10 @@ def _as_array(operation: str, data: Any) -> Array:
             raise DTypeError(f"{operation}: the array has masked elements. Use data.filled(value).")
         return np.asarray(data)
     with _reading(operation, data):
-        if _is_torch(data):
+        if _is_from(data, "torch", "Tensor"):
             array: Array = _exportable(data).numpy(force=True)
             return array
-        if _is_on_gpu(data):
+        if _is_from(data, "cupy", "ndarray"):  # its `__array__` always refuses
             return np.from_dlpack(data, device="cpu")
         if hasattr(data, "__dlpack__") and not hasattr(data, "__array__"):
             return np.from_dlpack(data)
@@ -75,12 +73,8 @@ def _reading(operation: str, data: Any) -> Iterator[None]:
         ) from error
 
 
-def _is_on_gpu(data: Any) -> bool:
-    return hasattr(data, "__dlpack_device__") and data.__dlpack_device__()[0] == DLPACK_CUDA
-
-
-def _is_torch(data: Any) -> bool:
-    return isinstance(data, getattr(sys.modules.get("torch"), "Tensor", ()))
+def _is_from(data: Any, library: str, name: str) -> bool:
+    return isinstance(data, getattr(sys.modules.get(library), name, ()))
 
 
 def _exportable(tensor: Any) -> Any:

@@ -262,7 +262,7 @@ cupy = SimpleNamespace(
         Module=Module,
         Stream=Stream,
         UnownedMemory=UnownedMemory,
-        alloc_pinned_memory=PinnedMemory,
+        alloc_pinned_memory=lambda size: PinnedMemory(size),
         get_current_stream=lambda: Stream(state.streams[state.current]),
         runtime=SimpleNamespace(
             getDevice=lambda: state.current, getDeviceCount=lambda: GPUS, setDevice=_set_device

@@ -18,7 +18,8 @@ CONCENTRATIONS = [1e-3, 0.05, 0.7, 1, 2.5, 40, 3e3, 1e6]
 def test_the_stream_is_philox(device):
     """The published answer of Philox4x32-10 for a key and a counter of zeros."""
     words = np.array([0x6627E8D5, 0xE169C58D, 0xBC57AC4C, 0x9B00DBD8])
-    found = device.random("uniform", (100,), np.dtype(np.float32), np.zeros(4, np.int64))
+    key = device.full((4,), 0, np.dtype(np.int64))
+    found = device.to_host(device.random("uniform", (100,), np.dtype(np.float32), key))
     np.testing.assert_array_equal(found[:4] * 2**24, words >> 8)
 
 

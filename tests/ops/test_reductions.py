@@ -73,8 +73,8 @@ def test_any_and_all_take_only_masks():
 def test_batch_norm_hands_its_statistics_to_the_layers(rng, device):
     data = rng.standard_normal((6, 3, 7))
     found = batch_norm(off_tape, tensor(data, df.F64, device)._value, 1e-5, None, None)
-    np.testing.assert_allclose(found.mean.data, data.mean((0, 2)))
-    np.testing.assert_allclose(found.variance.data, data.var((0, 2)))
+    np.testing.assert_allclose(device.to_host(found.mean.data), data.mean((0, 2)))
+    np.testing.assert_allclose(device.to_host(found.variance.data), data.var((0, 2)))
 
 
 @pytest.mark.parametrize("smoothing", [0, 0.2, 1])
@@ -92,11 +92,11 @@ def test_cross_entropy_ignores_and_smooths(rows, ignored_share, smoothing, devic
     x, y = tensor(data, df.F64, device).trace(), tensor(labels, df.I64, device)
     options = {"ignore_index": ignored_share and -100, "label_smoothing": smoothing}
     loss = softmax.cross_entropy(x._tape.record, x._value, y._value, **options)
-    assert loss.data == pytest.approx(value, rel=1e-14)
+    assert device.to_host(loss.data) == pytest.approx(value, rel=1e-14)
     op, _, _, saved = x._tape.records[-1]
     for emit in (as_constant, x._tape.record):
         found, _ = op.backward(emit, tensor(3, df.F64, device)._value, saved, (True, False))
-        np.testing.assert_allclose(found.data, gradient, rtol=0, atol=1e-15)
+        np.testing.assert_allclose(device.to_host(found.data), gradient, rtol=0, atol=1e-15)
 
 
 @pytest.mark.parametrize("rows", [2, 100])

@@ -1,4 +1,4 @@
-"""cuBLAS's batched product, through ctypes: CuPy's binding refuses a stream that is being captured."""
+"""cuBLAS's batched product, through ctypes: CuPy's binding refuses a stream under capture."""
 
 import ctypes
 import importlib
@@ -78,7 +78,7 @@ class Cublas:
         adds: bool,
         allow_tf32: bool,
     ) -> None:
-        """Write, or add, products to contiguous matrices. `sizes` are (batch, rows, inner, columns)."""
+        """Write or add to contiguous matrices. `sizes` are (batch, rows, inner, columns)."""
         (batch, rows, inner, columns), kind, library = sizes, _DATA_TYPES[dtype], self._library
         compute = _COMPUTE_32F_FAST_TF32 if allow_tf32 and dtype == F32._numpy else _COMPUTE_32F
         compute, numbers = (_COMPUTE_64F, _DOUBLES) if dtype == F64._numpy else (compute, _SINGLES)

@@ -21,7 +21,7 @@ class Faults:
         self._clear()
 
     def site(self, refuse: Callable[..., None], *details: Hashable) -> int:
-        """A number for a kernel to report, if `refuse(index, coordinate, *details)` should raise."""
+        """What a kernel reports for a read to call `refuse(index, coordinate, *details)`."""
         key = refuse, *details
         return self._sites.get(key) or self._sites.setdefault(key, next(self._numbers))
 

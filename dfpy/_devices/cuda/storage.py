@@ -114,12 +114,12 @@ class CudaStorage(ArrayModuleDevice):
         address: int = _pointer(array).ptr
         return address
 
-    def restride(self, array: Array, shape: Shape, byte_strides: Shape, byte_offset: int) -> Array:
+    def restride(self, array: Array, shape: Shape, strides: Shape, offset: int) -> Array:
         # The view must refer to `array` itself, or an update would take that to be unshared.
         cuda = self._xp.cuda
         memory = cuda.UnownedMemory(self.address(array), array.nbytes, array, self._gpu.index)
-        pointer = cuda.MemoryPointer(memory, byte_offset if memory.ptr else 0)
-        view: Array = self._xp.ndarray(shape, array.dtype, pointer, byte_strides)
+        pointer = cuda.MemoryPointer(memory, offset if memory.ptr else 0)
+        view: Array = self._xp.ndarray(shape, array.dtype, pointer, strides)
         return view
 
     def _write(self, target: Array, source: Array) -> None:

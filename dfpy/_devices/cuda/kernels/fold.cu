@@ -14,16 +14,27 @@ KERNEL run(const Grouping grouping, double count, $parameters) {
 #pragma unroll
         for (int n = 0; n < TOTALS; ++n) totals[n] = Combine::start<T>();
         if (group < grouping.groups) {
-            i64 first[N] = {};
+            i64 first[N] = {}, at[N];
             grouping.kept.advance(group, first);
-            const i64 leap = grouping.parts * team.lanes;
-#pragma unroll 4
-            for (i64 j = part * team.lanes + team.lane; j < grouping.count; j += leap) {
-                i64 at[N];
-#pragma unroll
-                for (int n = 0; n < N; ++n) at[n] = first[n];
-                grouping.reduced.advance(j, at);
+            const i64 start = part * team.lanes + team.lane, leap = grouping.parts * team.lanes;
+            const auto include = [&] {
                 $terms
+            };
+            if (grouping.reduced.rank == 1) {  // with no division, several loads can be under way
+#pragma unroll 4
+                for (i64 j = start; j < grouping.count; j += leap) {
+#pragma unroll
+                    for (int n = 0; n < N; ++n) at[n] = first[n] + j * grouping.reduced.strides[0][n];
+                    include();
+                }
+            } else {
+#pragma unroll 1
+                for (i64 j = start; j < grouping.count; j += leap) {
+#pragma unroll
+                    for (int n = 0; n < N; ++n) at[n] = first[n];
+                    grouping.reduced.advance(j, at);
+                    include();
+                }
             }
         }
 #pragma unroll
