@@ -21,7 +21,7 @@ def test_constructors(rank, dtype):
     made = [
         (kind.zeros(*shape, dtype=dtype), 0),
         (kind.ones(*shape, dtype=dtype), 1),
-        (kind.full(*shape, value=1, dtype=dtype, device="auto"), 1),
+        (kind.full(*shape, value=1, dtype=dtype, device="cpu"), 1),
         (kind.new(np.ones(shape).tolist(), shape=shape, dtype=dtype), 1),
     ]
     for x, value in made:

@@ -7,6 +7,7 @@ import math
 import operator
 import threading
 from collections import deque
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from itertools import starmap
 from typing import Any, Final, final
@@ -33,7 +34,7 @@ Kernel = Any
 class Gpu:
     def __init__(self, cupy: Any, index: int) -> None:
         self.cupy, self.index = cupy, index
-        self.array_type = cupy.ndarray
+        self.array_type: Callable[[Shape, StorageType], Array] = cupy.ndarray
         self._current = cupy.cuda.runtime.getDevice
         capability = int(cupy.cuda.Device(index).compute_capability)
         self._target = compiler.target_for(cupy.cuda.nvrtc, capability)
@@ -47,20 +48,17 @@ class Gpu:
         return context
 
     def empty(self, shape: Shape, dtype: StorageType) -> Array:
-        array: Array
         try:
             if self._current() == self.index:
-                array = self.array_type(shape, dtype)
-            else:
-                with self.selected():
-                    array = self.array_type(shape, dtype)
+                return self.array_type(shape, dtype)
+            with self.selected():
+                return self.array_type(shape, dtype)
         except MemoryError as error:
             raise OutOfMemoryError(
                 f"cuda:{self.index} has no room for a tensor of shape {shape}, which takes "
                 f"{math.prod(shape) * dtype.itemsize:,} bytes. Use smaller batches, or keep fewer "
                 "tensors and tapes alive."
             ) from error
-        return array
 
     def empty_cache(self) -> None:
         with self.selected():

@@ -16,7 +16,7 @@ class Axis(NamedTuple):
     strides: Shape  # of each array, in elements
 
 
-def forms_of(array_type: type, operands: Iterable[Any]) -> list[Form]:
+def forms_of(array_type: object, operands: Iterable[Any]) -> list[Form]:
     return [(x.dtype, x.strides) if type(x) is array_type else type(x) for x in operands]
 
 
