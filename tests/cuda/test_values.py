@@ -17,7 +17,16 @@ EPSILON = float(np.finfo(np.float32).eps)
 # Quick runs take the first record of each of these.
 QUICK = {
     *("add", "div", "pow", "where", "tan", "gelu", "matmul", "sum", "max", "argmax"),
-    *("var", "softmax", "cross_entropy", "normalize", "take", "gather", "scatter_add", "one_hot"),
+    *(
+        "var",
+        "softmax",
+        "cross_entropy",
+        "normalize",
+        "take_at",
+        "take_along_axis",
+        "scatter_add",
+        "one_hot",
+    ),
     *("tril", "concat", "conv2d", "conv_transpose2d", "max_pool2d", "upsample", "dropout"),
 }
 
