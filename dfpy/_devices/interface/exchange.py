@@ -14,8 +14,8 @@ DLPACK_CUDA: Final = 2
 
 class Exchange(Storage):
     def replacement(self, state: Array, new: Array) -> Array:
-        """A copy of `new` to take `state`'s place, or of `state` while an error is pending."""
-        return self.copy(new, new.dtype)
+        """A copy of `new` in `state`'s type, or of `state` itself while an error is pending."""
+        return self.copy(new, state.dtype)
 
     def from_device(self, source: Storage, array: Array, dtype: StorageType) -> Array:
         """A contiguous copy of another device's array."""
