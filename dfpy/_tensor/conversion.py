@@ -10,7 +10,7 @@ import numpy as np
 
 from dfpy._devices.interface import Array, Backend, StorageType
 from dfpy._devices.interface.exchange import DLPACK_CUDA
-from dfpy._errors import DTypeError
+from dfpy._errors import DfpyError, DTypeError
 from dfpy._shapes.rules import ragged
 
 
@@ -65,6 +65,8 @@ def _as_array(operation: str, data: Any) -> Array:
 def _reading(operation: str, data: Any) -> Iterator[None]:
     try:
         yield
+    except DfpyError:
+        raise
     except (ValueError, TypeError, RuntimeError, BufferError) as error:
         if "inhomogeneous" in str(error):
             raise ragged(operation) from None

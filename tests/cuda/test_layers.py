@@ -1,0 +1,45 @@
+"""Each layer, moved to the GPU, against its copy on the host."""
+
+import copy
+
+import numpy as np
+import pytest
+
+import dfpy as df
+from dfpy import nn
+from tests.cuda import gpus
+from tests.helpers import PLAIN, tensor
+from tests.ops.test_records import assert_close
+
+IMAGES = (2, 4, 6, 7)
+LAYERS = [
+    ("nn.Linear(5, 3)", (2, 4, 5)),
+    ("nn.Residual(nn.Sequential(nn.Linear(5, 5), nn.Tanh(), nn.Sigmoid(), nn.ReLU()))", (3, 5)),
+    ("nn.Conv1D(4, 6, 3, stride=2, padding='same')", (2, 4, 9)),
+    ("nn.Conv2D(4, 6, 3, padding=1, dilation=2, groups=2)", IMAGES),
+    ("nn.ConvTranspose2D(4, 2, 3, stride=2, padding=1)", IMAGES),
+    *[(f"nn.{kind}Pool2D(3, 2, 1)", IMAGES) for kind in ("Avg", "Max", "Min")],
+    *[(f"nn.Global{kind}Pool2D()", IMAGES) for kind in ("Avg", "Max", "Min")],
+    ("nn.Upsample(scale_factor=1.5, mode='bilinear')", IMAGES),
+    ("nn.Flatten()", IMAGES),
+]
+
+
+@pytest.mark.parametrize(
+    "gpu", [gpus.REAL, pytest.param("stand-in", marks=pytest.mark.slow)], indirect=True
+)
+@pytest.mark.parametrize(("code", "shape"), LAYERS)
+def test_outputs_and_gradients(code, shape, gpu, rng):
+    df.seed(0)
+    layer, array = eval(code, {"nn": nn}), rng.standard_normal(shape)
+
+    def results(on):
+        df.seed(1)
+        model, x = copy.deepcopy(layer).to(on), tensor(array, device=on)
+        y = model(x.trace())
+        grads = y.fork().sin().sum().backward()
+        return [y, *[grads[each] for each in (x, *model.parameters())]]
+
+    for found, expected in zip(results(gpu), results(PLAIN), strict=True):
+        assert found.device is gpu
+        assert_close(found, expected.numpy(), 64 * float(np.finfo(np.float32).eps))
