@@ -77,8 +77,8 @@ def test_every_kernel_compiles(target, nvrtc, rng, monkeypatch):
     with collected() as sources:
         Training("cuda").step()
         for record in RECORDS:
+            shapes = max(record.shapes, key=lambda case: sum(map(np.prod, case)))
             for dtype in [*FLOATS, *[df.I64] * record.takes_integers]:
-                shapes = record.shapes[-1]
                 operands = [tensor(np.ones(shape), dtype, "cuda") for shape in shapes]
                 result = record.run(*operands)
                 if dtype in FLOATS and not record.is_constant:
@@ -86,7 +86,7 @@ def test_every_kernel_compiles(target, nvrtc, rng, monkeypatch):
     if nvrtc.getVersion() >= (12, 9):  # optimizing them all would take many minutes
         monkeypatch.setattr(compiler, "OPTIONS", (*compiler.OPTIONS, "--Ofast-compile=max"))
     sources = list(sources)
-    print(len(sources), "modules")
+    assert len(sources) > 500
     for first in range(0, len(sources), 25):
         compiler.compiled(nvrtc, together(sources[first : first + 25]), target)
 

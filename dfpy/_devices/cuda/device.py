@@ -18,7 +18,9 @@ class CudaDevice(CudaIndexing, CudaMoments, CudaProducts, CudaWindows, CudaRando
     """Each primitive queues kernels and returns. Only reading waits for them."""
 
     def __eq__(self, other: object) -> bool:
-        return super().__eq__(other) or (self._gpu.index == 0 and other == "cuda")
+        if isinstance(other, str):
+            return self.name in (other, f"{other}:0")
+        return other is self
 
     def __hash__(self) -> int:
         return hash(self.name)
