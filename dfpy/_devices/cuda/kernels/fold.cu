@@ -24,7 +24,8 @@ KERNEL run(const Grouping grouping, double count, $parameters) {
 #pragma unroll 4
                 for (i64 j = start; j < grouping.count; j += leap) {
 #pragma unroll
-                    for (int n = 0; n < N; ++n) at[n] = first[n] + j * grouping.reduced.strides[0][n];
+                    for (int n = 0; n < N; ++n)
+                        at[n] = first[n] + j * grouping.reduced.strides[0][n];
                     include();
                 }
             } else {

@@ -41,14 +41,17 @@ KERNEL flatten(
 // one more element, for how much of `sorted` has been given out.
 
 KERNEL draw_tickets(i64 count, const i64* positions, i64* counts, i64* tickets) {
-    EACH(i, count) if (positions[i] >= 0) tickets[i] = atomicAdd((u64*)counts + positions[i], u64(1));
+    EACH(i, count)
+        if (positions[i] >= 0) tickets[i] = atomicAdd((u64*)counts + positions[i], u64(1));
 }
 
 KERNEL give_stretches(i64 size, i64* counts, i64* starts) {
     EACH(p, size) starts[p] = counts[p] ? atomicAdd((u64*)counts + size, u64(counts[p])) : 0;
 }
 
-KERNEL list_picks(i64 count, const i64* positions, const i64* tickets, const i64* starts, i64* picks) {
+KERNEL list_picks(
+    i64 count, const i64* positions, const i64* tickets, const i64* starts, i64* picks
+) {
     EACH(i, count) if (positions[i] >= 0) picks[starts[positions[i]] + tickets[i]] = i;
 }
 

@@ -7,7 +7,8 @@ typedef unsigned long long u64;
 // Most threads go round once, so unrolling would only cost time.
 #define EACH(i, count) \
     _Pragma("unroll 1") \
-    for (i64 i = blockIdx.x * i64(THREADS) + threadIdx.x; i < (count); i += gridDim.x * i64(THREADS))
+    for (i64 i = blockIdx.x * i64(THREADS) + threadIdx.x; i < (count); \
+         i += gridDim.x * i64(THREADS))
 #define INF __longlong_as_double(0x7FF0000000000000)
 #define NOT_A_NUMBER __longlong_as_double(0x7FF8000000000000)
 

@@ -35,7 +35,8 @@ KERNEL uniform(i64 size, const i64* key, S* result) {
 #pragma unroll
         for (int k = 0; k < IN_BLOCK; ++k)
             if (b * IN_BLOCK + k < size)
-                result[b * IN_BLOCK + k] = S(T(block.bits(k) >> (WIDTH - digits)) / T(i64(1) << digits));
+                result[b * IN_BLOCK + k] =
+                    S(T(block.bits(k) >> (WIDTH - digits)) / T(i64(1) << digits));
     }
 }
 
@@ -71,10 +72,12 @@ KERNEL log_gamma(i64 size, const i64* key, i64 tries, double* result) {
         const bool is_valid = a > 0 && a < INF;
         double sample = is_valid ? log(d) : NOT_A_NUMBER;
         for (i64 attempt = 0; is_valid && attempt < tries; ++attempt) {
-            const Block pair(key, 2 * (attempt * size + i)), rest(key, 2 * (attempt * size + i) + 1);
+            const i64 first = 2 * (attempt * size + i);
+            const Block pair(key, first), rest(key, first + 1);
             const double z = sqrt(-2 * log(pair.above_zero(0))) * cos(TURN * pair.above_zero(1));
             const double step = z / (3 * sqrt(d)), log_cube = 3 * log1p(step);
-            if (log(rest.above_zero(0)) < z * z / 2 + d * (log_cube - step * (3 + step * (3 + step)))) {
+            const double bound = z * z / 2 + d * (log_cube - step * (3 + step * (3 + step)));
+            if (log(rest.above_zero(0)) < bound) {
                 sample = sample + log_cube + (a < 1 ? log(rest.above_zero(1)) / a : 0);
                 break;
             }

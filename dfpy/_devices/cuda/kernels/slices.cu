@@ -1,4 +1,4 @@
-// Moves slices between a table (outer, size, inner) and what is picked from it (outer, count, inner).
+// Moves slices between a table (outer, size, inner) and its picks (outer, count, inner).
 
 KERNEL gather(
     i64 elements, i64 size, i64 count, i64 inner, const S* table, const i64* positions, S* picked

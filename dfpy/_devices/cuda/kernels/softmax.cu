@@ -28,8 +28,8 @@ KERNEL softmax(i64 lanes, i64 rows, i64 columns, const S* x, i64 is_log, S* resu
         const i64 length = r < rows ? columns : 0, first = r * columns;
         const Row row(team, x + first, length);
         const T scale = T(is_log ? log(row.total) : 1 / row.total);
-        EACH_COLUMN(j, length)
-            result[first + j] = S(is_log ? T(x[first + j]) - row.top - scale : row.weight(j) * scale);
+        EACH_COLUMN(j, length) result[first + j] =
+            S(is_log ? T(x[first + j]) - row.top - scale : row.weight(j) * scale);
     }
 }
 
@@ -48,7 +48,7 @@ KERNEL softmax_gradient(
     }
 }
 
-// `kept` is null, or holds the number of labels that are not `ignored`, which then divides each loss.
+// `kept` is null, or counts the labels that are not `ignored`, and then divides each loss.
 KERNEL losses(
     i64 lanes, i64 rows, i64 classes, const S* logits, const i64* labels, const i64* kept,
     i64 ignored, double smoothing, i64* fault, i64 site, double* result

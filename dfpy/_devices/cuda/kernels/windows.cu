@@ -12,10 +12,14 @@ struct Axis {
         return start < 0 ? (dilation - 1 - start) / dilation : 0;
     }
 
+    // From the first tap on: whether this one is in the kernel, and short of the trailing padding.
+    bool reaches(i64 window, i64 tap) const { return tap < kernel && pixel(window, tap) < size; }
+
     // The window whose `tap` meets `pixel`, or -1.
     i64 window_at(i64 pixel, i64 tap) const {
         i64 window = pixel + before - tap * dilation;
-        return window < 0 || (stride > 1 && peel(window, stride)) || window >= windows ? -1 : window;
+        if (window < 0 || (stride > 1 && peel(window, stride))) return -1;
+        return window < windows ? window : -1;
     }
 };
 
@@ -57,8 +61,8 @@ KERNEL fold(i64 elements, const Windows w, const S* columns, const S* bias, S* i
             for (i64 v = 0; y >= 0 && v < across.kernel; ++v) {
                 const i64 x = across.window_at(place, v);
                 const i64 tap = (channel * down.kernel + u) * across.kernel + v;
-                if (x >= 0)
-                    total += T(columns[((tap * w.batch + image) * down.windows + y) * across.windows + x]);
+                const i64 line = (tap * w.batch + image) * down.windows + y;
+                if (x >= 0) total += T(columns[line * across.windows + x]);
             }
         }
         images[i] = S(bias ? total + T(bias[channel]) : total);
@@ -71,8 +75,8 @@ KERNEL pool_winners(i64 elements, const Windows w, const S* images, i64 sign, i6
         i64 plane = i, winner = -1;
         const i64 x = peel(plane, across.windows), y = peel(plane, down.windows);
         T best = 0;
-        for (i64 u = down.first_tap(y); u < down.kernel && down.holds(down.pixel(y, u)); ++u)
-            for (i64 v = across.first_tap(x); v < across.kernel && across.holds(across.pixel(x, v)); ++v) {
+        for (i64 u = down.first_tap(y); down.reaches(y, u); ++u)
+            for (i64 v = across.first_tap(x); across.reaches(x, v); ++v) {
                 const i64 position = down.pixel(y, u) * across.size + across.pixel(x, v);
                 const T value = T(sign) * T(images[plane * down.size * across.size + position]);
                 if (winner < 0 || (!(value <= best) && best == best)) {
@@ -84,16 +88,20 @@ KERNEL pool_winners(i64 elements, const Windows w, const S* images, i64 sign, i6
     }
 }
 
-KERNEL pick_pixels(i64 elements, i64 windows, i64 area, const S* images, const i64* winners, S* pixels) {
+KERNEL pick_pixels(
+    i64 elements, i64 windows, i64 area, const S* images, const i64* winners, S* pixels
+) {
     EACH(i, elements) pixels[i] = images[i / windows * area + winners[i]];
 }
 
 // Chains together the windows that each pixel won. `heads` starts as -1, which ends a chain.
-KERNEL chain_winners(i64 elements, i64 windows, i64 area, const i64* winners, i64* heads, i64* links) {
+KERNEL chain_winners(
+    i64 elements, i64 windows, i64 area, const i64* winners, i64* heads, i64* links
+) {
     EACH(i, elements) links[i] = atomicExch((u64*)heads + i / windows * area + winners[i], u64(i));
 }
 
-// A chain is short but in any order, so each pass along it finds the next window in row-major order.
+// A chain is short but in any order, so each pass along it finds the next window in order.
 KERNEL place_pixels(i64 elements, const S* pixels, const i64* heads, const i64* links, S* images) {
     EACH(i, elements) {
         T total = 0;
