@@ -24,8 +24,6 @@ from dfpy._errors import (
     TapeMovedError,
     UnusedParametersError,
 )
-from dfpy._jit.explain import Explanation, explain
-from dfpy._jit.function import jit
 from dfpy._tensor.functions import (
     add,
     div,
@@ -55,11 +53,15 @@ if TYPE_CHECKING:
     import dfpy.scalar as scalar
     import dfpy.testing as testing
     from dfpy._checkpoints.runs import load, save
+    from dfpy._jit.explain import Explanation, explain
+    from dfpy._jit.function import jit
 
 # Names that are loaded at their own first use, and the module of each. A module is its own.
 LATE = {
     **{name: f"dfpy.{name}" for name in ("data", "nn", "optim", "scalar", "testing")},
     **dict.fromkeys(("load", "save"), "dfpy._checkpoints.runs"),
+    **dict.fromkeys(("Explanation", "explain"), "dfpy._jit.explain"),
+    "jit": "dfpy._jit.function",
 }
 
 __all__ = [

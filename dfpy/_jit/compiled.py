@@ -68,6 +68,7 @@ class Compiled:
             graph = trace.recorder.graph or trace.recorder.graph_on(CPU)
 
         graph.outputs = outputs
+        graph.state = {trace.recorder.operand(old.data).buffer for old in trace.read.values()}
         graph.successors = {
             at: trace.recorder.operand(trace.read[cell].data).buffer
             for at, cell in zip(positions, written)

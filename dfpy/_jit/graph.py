@@ -120,6 +120,7 @@ class Graph:
     outputs: list[View | Constant] = field(default_factory=list)
     # For a piece of state, the position of its new value in `outputs` and the old one's buffer.
     successors: dict[int, Buffer] = field(default_factory=dict)
+    state: set[Buffer] = field(default_factory=set)  # the inputs that come from cells
     labels: dict[Buffer | Varying, str] = field(default_factory=dict)
 
     @cached_property

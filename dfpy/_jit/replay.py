@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
-from typing import Any, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, cast
 
 from dfpy._autodiff.cell import commit
 from dfpy._devices import CPU
 from dfpy._devices.interface import Array, Call
 from dfpy._errors import DfpyError
 from dfpy._jit.graph import Buffer, Constant, Graph, Step, Varying
+
+if TYPE_CHECKING:
+    from dfpy._devices.cuda.device import CudaDevice
 
 # Fills the outputs if that is still to do, and makes the writes: both, or neither.
 Finish: TypeAlias = Callable[[list[Call]], None]
@@ -32,6 +35,10 @@ def replay_of(graph: Graph) -> Replay:
         from dfpy._jit.cpu.replay import NativeReplay
 
         return NativeReplay(graph)
+    if graph.device.name.startswith("cuda"):
+        from dfpy._jit.cuda import CudaReplay
+
+        return CudaReplay(graph, cast("CudaDevice", graph.device))
     return StepwiseReplay(graph)
 
 
@@ -62,7 +69,7 @@ class StepwiseReplay:
 
         def run(step: Step) -> None:
             known.update(zip(step.results, run_step(graph, step, known.__getitem__)))
-            graph.device.to_host(graph.device.full((), 0, step.results[0].dtype))  # waits
+            graph.device.synchronize()
 
         return [partial(run, step) for step in graph.steps]
 

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, Final, Never, final
 
 from dfpy._autodiff.anomaly import users_site
+from dfpy._devices import CPU
 from dfpy._devices.interface import Array, Backend
 from dfpy._errors import JitError
 from dfpy._jit.graph import (
@@ -120,7 +121,8 @@ class Recorder:
     def _update(self, device: Backend, program: Any, state: list[Any], others: Any, _: bool) -> Any:
         """The old numbers serve as the samples of the new."""
         name, arguments = "plan_update", (program, state, others, False)
-        if len({each.dtype for each in state}) == 1:
+        # Elsewhere an update is more than a map: it is held back while an error is pending.
+        if device is CPU and len({each.dtype for each in state}) == 1:
             name = "map"
             arguments = (program, [*state, *others], state[0].shape, state[0].dtype)
         return self._add_step(device, name, arguments, {}, _samples(state))

@@ -36,18 +36,22 @@ def opened(kind):
 def raising_at_once(device):
     """So that tests which are written for every device see a bad index where they give it."""
 
+    class Prompt(type(device)):
+        pass
+
     def checked(primitive):
-        def call(*arguments, **settings):
-            result = primitive(*arguments, **settings)
-            device.synchronize()
+        def call(self, *arguments, **settings):
+            result = primitive(self, *arguments, **settings)
+            if self is device:  # and not its twin, which records a graph
+                device.synchronize()
             return result
 
         return call
 
-    names = "gather", "scatter", "one_hot", "cross_entropy"
-    vars(device).update({name: checked(getattr(device, name)) for name in names})
+    for name in ("gather", "scatter", "one_hot", "cross_entropy"):
+        setattr(Prompt, name, checked(getattr(Prompt, name)))
+    device.__class__ = Prompt
     try:
         yield device
     finally:
-        for name in names:
-            delattr(device, name)
+        device.__class__ = Prompt.__base__

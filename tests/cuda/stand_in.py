@@ -9,6 +9,7 @@ import contextlib
 import ctypes
 import math
 import sys
+import weakref
 from collections import Counter
 from functools import partial
 from types import SimpleNamespace
@@ -18,6 +19,7 @@ import pytest
 from numpy.lib.stride_tricks import as_strided
 
 from dfpy._devices.cuda import device as cuda_devices
+from dfpy._devices.cuda.cublas import Cublas
 from tests.cuda import emulator
 
 GPUS = 2
@@ -32,9 +34,18 @@ class State:
         self.used = [0] * GPUS
         self.limit = 1 << 32  # on each GPU's bytes
         self.counts = Counter()
+        self.captures = {}  # by stream: what has been queued since its capture began
 
 
 state = State()
+
+
+def _captured():
+    return state.captures.get(state.streams[state.current])
+
+
+def _queue(work):
+    work() if _captured() is None else _captured().append(work)
 
 
 class OutOfMemoryError(MemoryError):
@@ -55,6 +66,10 @@ class Memory:
     def __del__(self, used=state.used):
         used[self.device_id] -= self.size
 
+    @property
+    def root(self):
+        return self
+
     def check_guards(self):
         guards = (
             self._bytes[: self._start].tobytes() + self._bytes[self._start + self.size :].tobytes()
@@ -66,8 +81,9 @@ class UnownedMemory:
     def __init__(self, ptr, size, owner, device_id):
         self.ptr, self.size, self._owner, self.device_id = ptr, size, owner, device_id
 
-    def check_guards(self):
-        self._owner.data.mem.check_guards()
+    @property
+    def root(self):
+        return self._owner.data.mem.root
 
 
 class MemoryPointer:
@@ -80,6 +96,7 @@ class MemoryPointer:
 
     def _copy(self, kind, target, source, size):
         self.check_current()
+        assert _captured() is None, "a graph would keep this copy's addresses"
         state.counts[kind] += 1
         ctypes.memmove(target, source, size)
 
@@ -197,8 +214,22 @@ def _set_device(index):
 
 
 class Stream:
-    def __init__(self, ptr=None):
+    def __init__(self, ptr=None, *, non_blocking=False):
         self.ptr = id(self) if ptr is None else ptr
+
+    def begin_capture(self):
+        assert self.ptr, "the default stream cannot be captured"
+        state.counts["captures"] += 1
+        state.captures[self.ptr] = []
+        multiply, work = Cublas.multiply, state.captures[self.ptr]
+        self._patch = pytest.MonkeyPatch()
+        self._patch.setattr(
+            Cublas, "multiply", lambda *a, **k: work.append(partial(multiply, *a, **k))
+        )
+
+    def end_capture(self):
+        self._patch.undo()
+        return Graph(state.captures.pop(self.ptr))
 
     def __enter__(self):
         self._before, state.streams[state.current] = state.streams[state.current], self.ptr
@@ -207,10 +238,24 @@ class Stream:
         state.streams[state.current] = self._before
 
     def synchronize(self):
+        assert self.ptr not in state.captures, "a stream under capture cannot be waited for"
         state.counts["waits"] += 1
 
     def record(self):
         return SimpleNamespace(done=True)
+
+
+class Graph:
+    """It holds addresses and keeps no memory alive, as a real one does."""
+
+    def __init__(self, work):
+        self._work, self._device = work, state.current
+
+    def launch(self):
+        assert state.current == self._device
+        state.counts["graph launches"] += 1
+        for each in self._work:
+            each()
 
 
 class PinnedMemory(bytearray):
@@ -234,9 +279,16 @@ class Module:
         pointers = [each.data for each in args if type(each) is ndarray]
         for pointer in pointers:
             pointer.check_current()
-        kernel.run(blocks, threads, [_argument(each) for each in args])
-        for pointer in pointers:
-            pointer.mem.check_guards()
+        memories = [weakref.ref(pointer.mem.root) for pointer in pointers]
+        given = [_argument(each) for each in args]
+
+        def run():
+            assert all(memory() for memory in memories), "a kernel was given freed memory"
+            kernel.run(blocks, threads, given)
+            for memory in memories:
+                memory().check_guards()
+
+        _queue(run)
 
 
 def _argument(given):

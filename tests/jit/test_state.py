@@ -141,6 +141,7 @@ def test_assignments_that_swap_and_share():
     assert (a[0].item(), b[0].item()) == (7, 14)
 
 
+@pytest.mark.parametrize("device", ["cpu", PLAIN], ids=str)
 def test_a_bad_label_changes_nothing_and_names_the_line(device):
     run = Run(df.jit, device=device)
     run.train()

@@ -115,11 +115,21 @@ class CudaStorage(ArrayModuleDevice):
         return address
 
     def restride(self, array: Array, shape: Shape, strides: Shape, offset: int) -> Array:
+        return self.reinterpret(array, shape, array.dtype, strides, offset)
+
+    def reinterpret(
+        self,
+        array: Array,
+        shape: Shape,
+        dtype: StorageType,
+        strides: Shape | None = None,
+        offset: int = 0,
+    ) -> Array:
         # The view must refer to `array` itself, or an update would take that to be unshared.
         cuda = self._xp.cuda
         memory = cuda.UnownedMemory(self.address(array), array.nbytes, array, self._gpu.index)
         pointer = cuda.MemoryPointer(memory, offset if memory.ptr else 0)
-        view: Array = self._xp.ndarray(shape, array.dtype, pointer, strides)
+        view: Array = self._xp.ndarray(shape, dtype, pointer, strides)
         return view
 
     def _write(self, target: Array, source: Array) -> None:

@@ -1,7 +1,7 @@
 """Convolution, pooling and resampling on a GPU. A convolution is one product for each group."""
 
 import math
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 
@@ -117,7 +117,7 @@ def _windows(window: Window, shape: Shape) -> Array:
     return struct(*shape[:2], *fields[0], *fields[1])
 
 
-@lru_cache(4096)
+@cache  # never dropped, since a captured graph may hold their addresses
 def _taps(gpu: Gpu, resampling: Resampling, dtype: StorageType) -> tuple[Array, ...]:
     """Where each target's taps start, their sources and their weights."""
     targets, sources, weights = resampling_taps(resampling)
