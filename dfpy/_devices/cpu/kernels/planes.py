@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from dfpy._devices.cpu.kernels.compiler import FloatArray, Floats, IntArray
+from dfpy._devices.cpu.kernels.contests import WINDOWS, winners_across_planes, winners_along_lines
 from dfpy._devices.cpu.kernels.intrinsics import shift, words
 from dfpy._devices.cpu.kernels.offsets import at, copy_lines, step
-from dfpy._devices.cpu.kernels.runs import POOLED_PLANES, find_winners
 from dfpy._devices.cpu.kernels.sharing import share
 
 
@@ -46,29 +46,52 @@ def winners(
 ) -> None:
     """Both arrays are contiguous and NCHW, and every window holds a pixel."""
     height, width, rows, columns = images.shape[2], images.shape[3], out.shape[2], out.shape[3]
+    planes, area, count = images.shape[0] * images.shape[1], height * width, rows * columns
+    down = height, kernel_height, line_stride, above
+    across = width, kernel_width, pixel_stride, beside
+    is_by_lines = pixel_stride <= 2 and 2 * columns > WINDOWS and area + kernel_width < 1 << 30
+    together = 1 if is_by_lines else WINDOWS
+    overhang = kernel_width + 2 * WINDOWS  # at most, of a vector beyond either end of a line
     sources = words(shift(scratch, 8))
-    targets = shift(sources, POOLED_PLANES)
+    targets = shift(sources, WINDOWS)
     scratch[0] = sign
-    first, last = share(images.shape[0] * images.shape[1], task, tasks, POOLED_PLANES)
-    for plane in range(first, last, POOLED_PLANES):
-        for lane in range(POOLED_PLANES):  # spare lanes repeat the last plane
-            sources[lane] = min(plane + lane, last - 1) * height * width
-            targets[lane] = min(plane + lane, last - 1) * rows * columns
+    first, last = share(planes, task, tasks, together)
+    for plane in range(first, last, together):
+        image, found = shift(images.data, plane * area), shift(out.data, plane * count)
+        begin = end = 0
+        if is_by_lines:
+            # Leave out the rows that would read outside the images, or write another task's.
+            end = rows - (plane == last - 1)
+            while (
+                begin < end and plane * area + max(0, begin * line_stride - above) * width < beside
+            ):
+                begin += 1
+            while begin < end:
+                bottom = min(height, (end - 1) * line_stride - above + kernel_height)
+                if bottom * width + overhang <= (planes - plane) * area:
+                    break
+                end -= 1
+            winners_along_lines(scratch[0], image, down, across, (begin, end), columns, found)
+            if end - begin == rows:
+                continue
+        for lane in range(WINDOWS):  # spare lanes repeat the last plane
+            other = min(lane, together - 1, last - 1 - plane)
+            sources[lane], targets[lane] = other * area, other * count
         for row in range(rows):
             top = row * line_stride - above
             top, bottom = max(0, top), min(height, top + kernel_height)
-            for column in range(columns):
+            for column in range(0 if begin <= row < end else columns):
                 left = column * pixel_stride - beside
                 left, right = max(0, left), min(width, left + kernel_width)
-                find_winners(
+                winners_across_planes(
                     scratch[0],
-                    images.data,
+                    image,
                     sources,
                     top * width + left,
                     width,
                     bottom - top,
                     right - left,
-                    shift(out.data, row * columns + column),
+                    shift(found, row * columns + column),
                     targets,
                 )
 

@@ -1,4 +1,4 @@
-"""The innermost steps of stencils and of pooling, written in vector instructions."""
+"""The innermost steps of stencils, written in vector instructions."""
 
 from typing import Any, Final
 
@@ -11,7 +11,6 @@ from dfpy._devices.cpu.kernels.intrinsics import instruction
 from dfpy._devices.cpu.kernels.tiles import lanes_of, load_vector, store_vector
 
 RUN_VECTORS: Final = 4  # independent sums, to hide the latency of each
-POOLED_PLANES: Final = 8
 
 
 def _zeros(builder: Any, like: Any) -> list[Any]:
@@ -58,49 +57,5 @@ def _masked_dot(builder: Any, count: Any, left: Any, right: Any, mask: Any) -> A
     return builder.extract_element(result, I32(0))
 
 
-def _find_winners(
-    builder: Any,
-    sign: Any,
-    planes: Any,
-    plane_offsets: Any,
-    corner: Any,
-    pitch: Any,
-    lines: Any,
-    width: Any,
-    out: Any,
-    out_offsets: Any,
-) -> None:
-    """In `POOLED_PLANES` planes at once, the first NaN or else the first largest `sign * pixel`.
-
-    The window starts at position `corner`, and is not empty.
-    """
-
-    def pointers(base: Any, offsets: Any) -> list[Any]:
-        places = (builder.gep(offsets, [I64(lane)]) for lane in range(POOLED_PLANES))
-        return [builder.gep(base, [builder.load(place)]) for place in places]
-
-    sources = pointers(planes, plane_offsets)
-    signs = Lanes(builder, splat(builder, sign, POOLED_PLANES))
-    best = cgutils.alloca_once_value(builder, signs.like(float("-inf")).value)
-    winners = cgutils.alloca_once_value(builder, splat(builder, corner, POOLED_PLANES))
-    with cgutils.for_range(builder, lines) as y, cgutils.for_range(builder, width) as x:
-        position = builder.add(builder.add(corner, builder.mul(y.index, pitch)), x.index)
-        pixels = signs.value.type(ir.Undefined)
-        for lane, source in enumerate(sources):
-            pixel = builder.load(builder.gep(source, [position]))
-            pixels = builder.insert_element(pixels, pixel, I32(lane))
-        value, so_far = builder.fmul(pixels, signs.value), builder.load(best)
-        wins = builder.and_(
-            builder.fcmp_unordered(">", value, so_far), builder.fcmp_ordered("==", so_far, so_far)
-        )
-        builder.store(builder.select(wins, value, so_far), best)
-        here = splat(builder, position, POOLED_PLANES)
-        builder.store(builder.select(wins, here, builder.load(winners)), winners)
-    found = builder.load(winners)
-    for lane, target in enumerate(pointers(out, out_offsets)):
-        builder.store(builder.extract_element(found, I32(lane)), target)
-
-
 add_weighted_runs = instruction(types.void, _add_weighted_runs)
 masked_dot = instruction(lambda count, left, right, mask: left.dtype, _masked_dot)
-find_winners = instruction(types.void, _find_winners)
