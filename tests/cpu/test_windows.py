@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
+import dfpy as df
 from dfpy._devices import CPU
+from dfpy._devices.cpu.winograd import Winograd
 from dfpy._shapes.windows import read_window
 from tests.helpers import PLAIN, tensor
 
@@ -53,6 +55,67 @@ def test_large_convolutions_are_exact(shape, channels, kernel, stride, groups, r
     assert_convolutions_agree(rng, shape, channels, window, groups, np.float32)
 
 
+@pytest.fixture
+def failures(monkeypatch):
+    """For each launch that follows an attempt by Winograd's method, whether that failed."""
+    seen, launch = [], Winograd.launch_if_failed
+
+    def spy(self, *arguments):
+        seen.append(bool(self._failed[0]))
+        launch(self, *arguments)
+
+    monkeypatch.setattr(Winograd, "launch_if_failed", spy)
+    return seen
+
+
+@pytest.mark.parametrize(
+    ("shape", "channels", "padding"),
+    [
+        ((1, 32, 16, 17), 32, 1),
+        ((40, 33, 4, 4), 47, 1),  # many images in a block
+        ((9, 40, 13, 21), 35, 0),  # a weight in parts
+        ((1, 37, 5, 203), 32, (0, 3, 4, 1)),  # many blocks in a line, and more than full padding
+        ((2, 130, 15, 13), 150, 2),  # several blocks of channels each way
+        ((1, 520, 16, 16), 70, 1),  # a weight that changes its basis in turns
+    ],
+)
+def test_winograd_is_exact(shape, channels, padding, failures, rng):
+    window = read_window("test", 3, 1, padding)
+    assert_convolutions_agree(rng, shape, channels, window, 1, np.float32)
+    assert len(failures) >= 3
+    assert not any(failures)
+
+
+def convolution_and_gradients(x, weight, upstream):
+    y = x.trace().conv2d(weight, padding=1)
+    grads = (y.fork() * upstream).sum().backward()
+    return y.detach(), grads[x], grads[weight]
+
+
+@pytest.mark.parametrize("is_jitted", [False, True])
+@pytest.mark.parametrize("operand", range(3))
+@pytest.mark.parametrize("value", [np.inf, np.nan, 2.0**127])
+def test_winograd_gives_way_when_a_result_is_not_finite(value, operand, is_jitted, rng):
+    shapes = (2, 32, 14, 15), (32, 32, 3, 3), (2, 32, 14, 15)
+    arrays = [rng.integers(1, 3, shape) / 64 for shape in shapes]
+    run = df.jit(convolution_and_gradients) if is_jitted else convolution_and_gradients
+    run(*map(tensor, arrays))
+    arrays[operand][1, 7, 1:3, 1:3] = value  # in the new basis, their sum overflows
+    expected = convolution_and_gradients(*(tensor(array, df.F64) for array in arrays))
+    for found, wanted in zip(run(*map(tensor, arrays)), expected):
+        np.testing.assert_allclose(found.numpy(), wanted.numpy(), rtol=1e-6)
+
+
+def test_winograd_does_not_depend_on_the_number_of_tasks(monkeypatch, rng):
+    shapes = (3, 70, 30, 27), (130, 70, 3, 3), (3, 130, 30, 27)
+    operands = [tensor(rng.standard_normal(shape)) for shape in shapes]
+    expected = convolution_and_gradients(*operands)
+    for count in (1, 3, 29):
+        monkeypatch.setattr(CPU.planner(), "tasks", lambda _, count=count: count)
+        for found, wanted in zip(convolution_and_gradients(*operands), expected):
+            np.testing.assert_array_equal(found.numpy(), wanted.numpy())
+
+
 @pytest.mark.parametrize("channels", [1, 16])
 def test_an_infinite_pixel_reaches_only_the_taps_that_meet_it(channels, device):
     image = np.ones((1, 1, 20, 20))
@@ -65,11 +128,11 @@ def test_an_infinite_pixel_reaches_only_the_taps_that_meet_it(channels, device):
 @pytest.mark.parametrize("sign", [1, -1])
 def test_winners_among_ties_and_values_that_are_not_finite(sign, rng):
     values = np.array([-np.inf, -1, -0.0, 0, 1, np.inf, np.nan], np.float32)
-    for _ in range(40):
+    for _ in range(150):
         kernel = rng.integers(1, 5, 2)
         padding = rng.integers(0, kernel.repeat(2)).tolist()
         window = read_window("test", kernel.tolist(), rng.integers(1, 4, 2).tolist(), padding)
-        images = rng.choice(rng.choice(values, 3), (2, *rng.integers(4, 12, 3)))
+        images = rng.choice(rng.choice(values, 3), (2, *rng.integers(4, (12, 12, 40))))
         found, expected = (device.pool_winners(images, window, sign) for device in (CPU, PLAIN))
         np.testing.assert_array_equal(found, expected)
 

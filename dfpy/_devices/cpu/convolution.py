@@ -2,12 +2,12 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Final, NamedTuple
 
 import numpy as np
 
-from dfpy._devices.cpu import patches
+from dfpy._devices.cpu import patches, winograd
 from dfpy._devices.cpu.patches import Frame, View, Walk
 from dfpy._devices.cpu.plans import ELEMENT_GRAIN, NOTHING, Planner, remembered
 from dfpy._devices.cpu.products import PRODUCT_GRAIN
@@ -31,10 +31,15 @@ class _Plan(NamedTuple):
     frame: Frame
     needs_copy: bool
     products: list[_Product]
+    is_winograd: bool
+    padding: tuple[int, int]  # above and to the left of the first window
 
 
 class CpuConvolution(CpuStorage):
-    """Each of the three is a product with a view of the windows, which are never copied out."""
+    """Each of the three is a product with a view of the windows, which are never copied out.
+
+    Where Winograd's method pays it goes first, and that product runs only if it fails.
+    """
 
     def convolve(
         self, images: Array, weight: Array, bias: Array | None, window: Window, groups: int
@@ -44,11 +49,14 @@ class CpuConvolution(CpuStorage):
             return super().convolve(images, weight, bias, window, groups)
         planner, dtype = self._planner or self._start(), computing_type(images.dtype)
         plan = _forward_plan(planner, images.shape, len(weight), window, groups, dtype, False)
-        (windows,), out = self._patches(planner, images, plan), self.empty(shape, dtype)
+        out = self.empty(shape, dtype)
         filters = _grouped(self._dense(weight), 0, groups).transpose(0, 2, 3, 4, 1)
         offsets = NOTHING if bias is None else self._dense(bias)
+        launch, (windows,) = self._prepare(
+            planner, images, plan, lambda fast: fast.convolve(filters[0], offsets, out, False)
+        )
         arguments = plan.products[0].arguments
-        planner.launch(*arguments, windows, filters, _by_pixel(out, groups)[None], offsets)
+        launch(*arguments, windows, filters, _by_pixel(out, groups)[None], offsets)
         return self._as_type(out, images.dtype)
 
     def convolve_to_images(
@@ -64,14 +72,17 @@ class CpuConvolution(CpuStorage):
             return super().convolve_to_images(outputs, weight, bias, window, groups, shape)
         planner, dtype = self._planner or self._start(), computing_type(outputs.dtype)
         plan, phases = _adjoint_plan(planner, shape, outputs.shape, window, groups, dtype)
-        views, out = self._patches(planner, outputs, plan), self.empty(shape, dtype)
+        out = self.empty(shape, dtype)
         filters = _grouped(self._dense(weight), 0, groups).transpose(0, 1, 3, 4, 2)
         pixels = _by_pixel(out, groups)[None]
         offsets = NOTHING if bias is None else self._dense(bias)
+        launch, views = self._prepare(
+            planner, outputs, plan, lambda fast: fast.convolve(filters[0], offsets, out, True)
+        )
         for product, windows, (down, across) in zip(plan.products, views, phases):
             taps = filters[..., down.taps, across.taps, :]
             reached = pixels[..., down.pixels, across.pixels, :]
-            planner.launch(*product.arguments, windows, taps, reached, offsets)
+            launch(*product.arguments, windows, taps, reached, offsets)
         return self._as_type(out, outputs.dtype)
 
     def convolve_to_weight(
@@ -82,29 +93,46 @@ class CpuConvolution(CpuStorage):
             return super().convolve_to_weight(images, outputs, window, groups)
         planner, dtype = self._planner or self._start(), computing_type(images.dtype)
         plan = _forward_plan(planner, images.shape, shape[0], window, groups, dtype, True)
-        (windows,) = self._patches(planner, images, plan)
         # A small weight gives the threads too little to share, so its long sums are cut.
         depth = outputs.size // shape[0]
         parts = max(1, min(_MOST_PARTS, depth // _PART_DEPTH, _PART_ELEMENTS // math.prod(shape)))
-        out = self.empty((parts, *shape), dtype)
-        planner.launch(
+        out, factors = self.empty((parts, *shape), dtype), self._dense(outputs)
+        launch, (windows,) = self._prepare(
+            planner, images, plan, lambda fast: fast.correlate(factors, out)
+        )
+        launch(
             *plan.products[0].arguments,
             windows.transpose(0, 4, 5, 6, 1, 2, 3),
-            _by_pixel(self._dense(outputs), groups),
+            _by_pixel(factors, groups),
             _grouped(out, 1, groups).transpose(0, 1, 3, 4, 5, 2),
             NOTHING,
         )
         return self._as_type(self.reduce("sum", out, (0,)) if parts > 1 else out[0], images.dtype)
 
-    def _patches(self, planner: Planner, images: Array, plan: _Plan) -> list[Array]:
-        dtype, frame = computing_type(images.dtype), plan.frame
+    def _prepare(
+        self,
+        planner: Planner,
+        images: Array,
+        plan: _Plan,
+        attempt: Callable[[winograd.Winograd], None],
+    ) -> tuple[Callable[..., None], list[Array]]:
+        """Make the attempt, if the plan has one. Gives how to launch the products, and on what."""
+        dtype, frame, launch = computing_type(images.dtype), plan.frame, planner.launch
+        planes, size = math.prod(frame.shape[:2]), dtype.itemsize
+        length = planes * frame.plane_step + _SLACK if plan.needs_copy else 0
+        if plan.is_winograd:
+            images = self._dense(images)
+            buffer = self.empty((max(length, winograd.room(images.shape)),), dtype)
+            fast = winograd.Winograd(planner, images, plan.padding, buffer)
+            attempt(fast)
+            launch = fast.launch_if_failed
+        elif plan.needs_copy:
+            buffer = self.empty((length,), dtype)
         if plan.needs_copy:
-            planes, size = math.prod(frame.shape[:2]), dtype.itemsize
-            buffer = self.empty((planes * frame.plane_step + _SLACK,), dtype)
             strides = frame.plane_step * size, frame.shape[3] * size, size
-            planner.launch(
+            launch(
                 planner.kernel("planes.pad", dtype.name),
-                planner.tasks(buffer.size // ELEMENT_GRAIN),
+                planner.tasks(length // ELEMENT_GRAIN),
                 frame.top,
                 frame.left,
                 self._as_type(images, dtype),
@@ -114,7 +142,7 @@ class CpuConvolution(CpuStorage):
             buffer = self._dense(images)
         # NumPy checks that each view lies within the buffer.
         views = [product.patches for product in plan.products]
-        return [np.ndarray(view.shape, dtype, buffer, view.offset, view.strides) for view in views]
+        return launch, [np.ndarray(v.shape, dtype, buffer, v.offset, v.strides) for v in views]
 
     def _is_small(self, images: Shape, weight: Shape, outputs: Shape) -> bool:
         return 0 in images or math.prod(outputs) * math.prod(weight[1:]) <= self._small_product
@@ -184,4 +212,8 @@ def _plan(
         view = patches.patches(frame, down, across, groups, dtype.itemsize)
         work = math.prod(view.shape) * max(8, channels // groups)
         products.append(_Product((kernel, planner.tasks(work // PRODUCT_GRAIN)), view))
-    return _Plan(frame, is_thin or frame.shape != shape, products)
+    down, across = walks[0][0], walks[1][0]
+    is_whole = len(products) == 1 and groups == 1
+    is_winograd = is_whole and winograd.pays(shape, channels, down, across, dtype)
+    padding = -down.reach[0], -across.reach[0]
+    return _Plan(frame, is_thin or frame.shape != shape, products, is_winograd, padding)

@@ -10,17 +10,16 @@ from __future__ import annotations
 
 from typing import Final
 
-from dfpy._devices.cpu.kernels.compiler import FloatArray, Floats, Words, helper
+from dfpy._devices.cpu.kernels.compiler import FloatArray, Floats, helper
 from dfpy._devices.cpu.kernels.intrinsics import item_size, shift, words
 from dfpy._devices.cpu.kernels.offsets import at, count_of, list_offsets, step
+from dfpy._devices.cpu.kernels.panels import pack, unpack
 from dfpy._devices.cpu.kernels.sharing import ceil_div, share
 from dfpy._devices.cpu.kernels.tiles import (
     TILE_ROWS,
-    lane_count,
     multiply_tile,
     panel_width,
     prefetch,
-    transpose_square,
 )
 
 _STRIP_ROWS: Final = 8 * TILE_ROWS  # they meet a panel while it is in the first-level cache
@@ -106,7 +105,7 @@ def _multiply_block(
         depth = stop - start
         list_offsets(left, 4, begin + start, depth, left_depths)
         list_offsets(right, 1, begin + start, depth, right_depths)
-        _pack(right.data, right_depths, depth, step(right, 4), columns, panels)
+        pack(right.data, right_depths, depth, step(right, 4), columns, panels, width)
         for strip in range(0, rows, _STRIP_ROWS):
             height = min(_STRIP_ROWS, rows - strip)
             totals = shift(sums, strip * pitch if blocks > 1 else 0)
@@ -136,47 +135,6 @@ def _multiply_block(
                         pitch if block else 0,
                     )
             if block == blocks - 1:
-                _unpack(totals, shift(out_rows, strip), height, column_step, columns, out.data)
-
-
-@helper
-def _pack(
-    source: Floats, offsets: Words, depth: int, column_step: int, columns: int, panels: Floats
-) -> None:
-    """Lay out panels of `depth` contiguous rows each, the last one padded with zeros."""
-    width, lanes = panel_width(panels), lane_count(panels)
-    for j in range(0, ceil_div(columns, width) * width, lanes):
-        panel = shift(panels, j // width * width * depth + j % width)
-        band, k = shift(source, j * column_step), 0
-        while k < depth:
-            row, target = shift(band, offsets[k]), shift(panel, k * width)
-            if j + lanes <= columns and _is_run(offsets, k, lanes, depth):
-                transpose_square(row, column_step, target, width)
-                k += lanes
-            else:
-                for i in range(lanes):
-                    target[i] = row[i * column_step] if j + i < columns else 0
-                k += 1
-
-
-@helper
-def _unpack(
-    totals: Floats, offsets: Words, rows: int, column_step: int, columns: int, out: Floats
-) -> None:
-    lanes, pitch = lane_count(out), _BLOCK_ROW_BYTES // item_size(out)
-    for j in range(0, columns, lanes):
-        band, k = shift(out, j * column_step), 0
-        while k < rows:
-            row, target = shift(totals, k * pitch + j), shift(band, offsets[k])
-            if j + lanes <= columns and _is_run(offsets, k, lanes, rows):
-                transpose_square(row, pitch, target, column_step)
-                k += lanes
-            else:
-                for i in range(min(lanes, columns - j)):
-                    target[i * column_step] = row[i]
-                k += 1
-
-
-@helper
-def _is_run(rising: Words, first: int, count: int, end: int) -> bool:
-    return first + count <= end and rising[first + count - 1] - rising[first] == count - 1
+                unpack(
+                    totals, pitch, shift(out_rows, strip), height, column_step, columns, out.data
+                )

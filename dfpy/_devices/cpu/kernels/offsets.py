@@ -49,6 +49,12 @@ def list_offsets(array: FloatArray, axis: int, first: int, count: int, table: Wo
 
 
 @helper
+def clear(memory: Floats, count: int) -> None:
+    for i in range(count):
+        memory[i] = 0
+
+
+@helper
 def copy_lines(
     source: Floats,
     source_steps: tuple[int, int],

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dfpy._devices.cpu.kernels.compiler import FloatArray, Floats, IntArray
 from dfpy._devices.cpu.kernels.contests import WINDOWS, winners_across_planes, winners_along_lines
 from dfpy._devices.cpu.kernels.intrinsics import shift, words
-from dfpy._devices.cpu.kernels.offsets import at, copy_lines, step
+from dfpy._devices.cpu.kernels.offsets import at, clear, copy_lines, step
 from dfpy._devices.cpu.kernels.sharing import share
 
 
@@ -18,8 +18,7 @@ def pad(
     for plane in range(first, last):
         source = at(at(images, 0, plane // channels), 1, plane % channels).data
         target = at(out, 0, plane).data
-        for i in range(area):
-            target[i] = 0
+        clear(target, area)
         copy_lines(
             source,
             (step(images, 2), step(images, 3)),
@@ -112,8 +111,7 @@ def pick(
         image, values = shift(images.data, plane * area), shift(pixels.data, plane * count)
         places = shift(positions.data, plane * count)
         if is_adjoint:
-            for i in range(area):
-                image[i] = 0
+            clear(image, area)
             for i in range(count):
                 image[places[i]] += values[i]
         else:
@@ -147,8 +145,7 @@ def resample(
                 made[row] = total
                 continue
             totals = shift(made, row * inner)
-            for i in range(inner):
-                totals[i] = 0
+            clear(totals, inner)
             for k in range(begin, end):
                 weight, line = weights.data[k], shift(given, sources.data[k] * inner)
                 for i in range(inner):

@@ -11,7 +11,7 @@ from typing import Final, NamedTuple
 
 from dfpy._devices.cpu.kernels.compiler import FloatArray, Floats, helper
 from dfpy._devices.cpu.kernels.intrinsics import shift, words
-from dfpy._devices.cpu.kernels.offsets import at, copy_lines, count_of, list_offsets, step
+from dfpy._devices.cpu.kernels.offsets import at, clear, copy_lines, count_of, list_offsets, step
 from dfpy._devices.cpu.kernels.runs import RUN_VECTORS, add_weighted_runs, masked_dot
 from dfpy._devices.cpu.kernels.sharing import ceil_div, share
 from dfpy._devices.cpu.kernels.tiles import lane_count
@@ -154,8 +154,7 @@ def _corner(array: FloatArray, axis: int, block: _Block) -> Floats:
 
 @helper
 def _mark(mask: Floats, steps: tuple[int, int], block: _Block) -> None:
-    for i in range(block.extent):
-        mask[i] = 0
+    clear(mask, block.extent)
     for y in range(block.lines):
         for x in range(block.width):
             mask[y * steps[0] + x * steps[1]] = 1

@@ -34,7 +34,7 @@ def _prefetch(builder: Any, pointer: Any) -> None:
     call(builder, "llvm.prefetch.p0", ir.VoidType(), [place, I32(0), I32(3), I32(1)])
 
 
-def _offset(builder: Any, number: Any, step: Any) -> Any:
+def offset_of(builder: Any, number: Any, step: Any) -> Any:
     if step.type == I64:
         return builder.mul(number, step)
     return builder.load(builder.gep(step, [number]))
@@ -69,7 +69,7 @@ def _tile_product(rows: int, vectors: int) -> Callable[..., None]:
         ]
 
         def row_pointers(pointer: Any, step: Any) -> list[Any]:
-            return [builder.gep(pointer, [_offset(builder, number, step)]) for number in numbers]
+            return [builder.gep(pointer, [offset_of(builder, number, step)]) for number in numbers]
 
         left_rows, out_rows = row_pointers(left, left_row_step), row_pointers(out, out_step)
         columns = [I64(v * lanes) for v in range(vectors)]
@@ -86,7 +86,7 @@ def _tile_product(rows: int, vectors: int) -> Callable[..., None]:
         def accumulate(k: Any) -> None:
             panel_row = builder.gep(panel, [builder.mul(k, I64(_TILE_VECTORS * lanes))])
             right = [Lanes(builder, load_vector(builder, panel_row, c, lanes)) for c in columns]
-            offset = _offset(builder, k, left_depth_step)
+            offset = offset_of(builder, k, left_depth_step)
             for left_row, row_sums in zip(left_rows, sums, strict=True):
                 element = builder.load(builder.gep(left_row, [offset]))
                 factor = Lanes(builder, splat(builder, element, lanes))
@@ -129,6 +129,11 @@ def _multiply_tile(builder: Any, is_narrow: Any, valid_rows: Any, *arguments: An
     builder.position_at_end(done)
 
 
+def _multiply_whole_tile(builder: Any, *arguments: Any) -> None:
+    """Without the choice, which would take a good part of a short product's time."""
+    _tile_product(TILE_ROWS, _TILE_VECTORS)(builder, I64(TILE_ROWS), *arguments)
+
+
 def _copy_panel_row(builder: Any, source: Any, target: Any) -> None:
     width = _TILE_VECTORS * lanes_of(source)
     store_vector(builder, load_vector(builder, source, I64(0), width), target, I64(0))
@@ -160,6 +165,7 @@ def _transpose_square(
 lane_count = instruction(WORD, lambda builder, pointer: I64(lanes_of(pointer)))
 panel_width = instruction(WORD, lambda builder, pointer: I64(_TILE_VECTORS * lanes_of(pointer)))
 multiply_tile = instruction(types.void, _multiply_tile)
+multiply_whole_tile = instruction(types.void, _multiply_whole_tile)
 copy_panel_row = instruction(types.void, _copy_panel_row)
 copy_vector = instruction(types.void, _copy_vector)
 transpose_square = instruction(types.void, _transpose_square)
