@@ -106,6 +106,13 @@ def test_winograd_gives_way_when_a_result_is_not_finite(value, operand, is_jitte
         np.testing.assert_allclose(found.numpy(), wanted.numpy(), rtol=1e-6)
 
 
+def test_a_huge_pixel_does_not_pass_a_tap_of_zero(rng):
+    images, identity = rng.standard_normal((1, 32, 16, 17), np.float32), np.zeros((32, 32, 3, 3))
+    images[0, 3, 5, 6], identity[:, :, 1, 1] = -1e9, np.eye(32)
+    found = tensor(images).conv2d(tensor(identity), padding=1)
+    np.testing.assert_array_equal(found.numpy(), images)
+
+
 def test_winograd_does_not_depend_on_the_number_of_tasks(monkeypatch, rng):
     shapes = (3, 70, 30, 27), (130, 70, 3, 3), (3, 130, 30, 27)
     operands = [tensor(rng.standard_normal(shape)) for shape in shapes]

@@ -87,7 +87,7 @@ class Winograd:
         self._launch("winograd.correlate", grains, self._failed, *self._padding, *arrays)
 
     def launch_if_failed(self, kernel: int, tasks: int, *arguments: object) -> None:
-        """Launch a kernel only if a result was not finite. Python never learns which."""
+        """Launch a kernel only if a result was huge or NaN. Python never learns which."""
         planner = self._planner
         guard = planner.kernel("winograd.if_failed", "float32")
         planner.launch(guard, tasks, self._failed, kernel, *arguments)

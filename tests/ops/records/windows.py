@@ -35,7 +35,7 @@ def also_batched(reference, rank=3):
     return either
 
 
-def convolution(options, sides, channels=6, refused=(), kernel=(3, 2), large=((3, 4, 18, 21),)):
+def convolution(options, sides, channels=6, refused=(), kernel=(3, 2), images=None):
     """Against SciPy's correlation, one output channel at a time."""
     strides, groups = np.broadcast_to(options.get("stride", 1), 2), options.get("groups", 1)
 
@@ -47,7 +47,7 @@ def convolution(options, sides, channels=6, refused=(), kernel=(3, 2), large=((3
         ]
         return np.array(planes)[:, :: strides[0], :: strides[1]] + bias[:, None, None]
 
-    images = [(2, 6, 4), (0, 2, 6, 5), (2, 2, 6, 5), *large]
+    images = images or [(2, 6, 4), (0, 2, 6, 5), (2, 2, 6, 5), (3, 4, 18, 21)]
     cases = [(shape, (channels, shape[-3] // groups, *kernel), (channels,)) for shape in images]
     code = call("conv2d", options, "y", "z")
     return Record("conv2d", code, also_batched(reference), cases, refusals=refusals(*refused))
@@ -167,7 +167,7 @@ RECORDS = [
         (1, 1, 1, 1),
         channels=32,
         kernel=(3, 3),
-        large=[(1, 31, 16, 17), (1, 32, 14, 16), (1, 32, 16, 17)],
+        images=[(1, 31, 16, 17), (1, 32, 14, 16), (1, 32, 16, 17)],
     ),
     convolution_1d(
         {"stride": 2, "padding": "same"},

@@ -2,14 +2,15 @@
 
 A block of squares changes its basis, is multiplied and changes back within the scratch memory.
 `images` is (bands, batch, height, width, channels of a band), from `winograd_operands`, and
-`outputs` is an NHWC view of a contiguous NCHW array. The changes of basis can overflow, and turn an
-infinity into NaN, so a result that is not finite sets `failed`.
+`outputs` is an NHWC view of a contiguous NCHW array. The changes of basis can overflow, turn an
+infinity into NaN, and let a huge pixel past a tap of 0. So a huge result, or NaN, sets `failed`.
 """
 
 from __future__ import annotations
 
-import math
 from typing import Final
+
+import numpy as np
 
 from dfpy._devices.cpu.kernels.compiler import FloatArray, Floats, IntArray, RemainingSlots, helper
 from dfpy._devices.cpu.kernels.intrinsics import call_address, shift
@@ -37,6 +38,7 @@ from dfpy._devices.cpu.kernels.tiles import (
 from dfpy._devices.cpu.kernels.transforms import from_outputs, to_outputs, to_taps
 from dfpy._devices.cpu.winograd_layout import BAND, CHANNELS, POINTS
 
+_HUGE: Final = np.float32(2**24)  # from here on, a rounding can be as large as 1
 _SKEW: Final = 16  # between points, which would otherwise crowd into a few sets of the cache
 _TILED_CHANNELS: Final = -(-CHANNELS // TILE_ROWS) * TILE_ROWS
 
@@ -220,8 +222,8 @@ def _multiply(
 
 @helper
 def _check(values: Floats, count: int, failed: IntArray) -> None:
-    is_finite = True
+    is_ordinary = True
     for i in range(count):
-        is_finite &= math.isfinite(values[i])
-    if not is_finite:
+        is_ordinary &= abs(values[i]) < _HUGE
+    if not is_ordinary:
         failed.data[0] = 1
