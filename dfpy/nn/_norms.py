@@ -175,12 +175,13 @@ class _BatchNorm(_Norm[In, E]):
             old, keep = running._value, Number(1 - self.momentum, device)
             wide = views.cast(as_constant, old, F64._numpy)
             blend = as_constant(_BLEND, wide, keep, new, Number(share, device))
-            return cast("State", running)._write(device.copy(blend.data, old.data.dtype))
+            return cast("State", running)._write(device.replacement(old.data, blend.data))
 
+        counted = as_constant(ADD, count._value, Number(1, device))
         return [
             blended(self.running_mean, batch.mean, self.momentum),
             blended(self.running_var, batch.variance, self.momentum * samples / (samples - 1)),
-            count._write(as_constant(ADD, count._value, Number(1, device)).data),
+            count._write(device.replacement(count._value.data, counted.data)),
         ]
 
 

@@ -4,12 +4,16 @@ import importlib
 import itertools
 
 import dfpy as df
-from dfpy import Tensor1D, Tensor2D, nn, optim
+from dfpy import Tensor1D, nn, optim
 from tests.benchmarks.workloads import LEARNING_RATE
 from tests.helpers import tensor
 
+DEVICE = "cpu"  # the GPU's benchmark sets it
+
 
 def _training(mode, model, opt, batches):
+    model.to(DEVICE)
+
     def train(x, y):
         loss = nn.cross_entropy(model(x.trace()), y)
         opt.update(loss.backward(wrt=model))
@@ -21,7 +25,7 @@ def _training(mode, model, opt, batches):
 
 
 def _tensor(array):
-    return tensor(array, df.I64 if array.dtype.kind == "i" else df.F32)
+    return tensor(array, df.I64 if array.dtype.kind == "i" else df.F32, DEVICE)
 
 
 def _layer(weight, bias):
@@ -74,7 +78,7 @@ def chain(mode, a, b):
         return loss, grads[a], grads[b]
 
     differentiate = df.jit(differentiate) if mode == "jit" else differentiate
-    a, b = Tensor2D.new(a), Tensor2D.new(b)
+    a, b = _tensor(a), _tensor(b)
 
     def step():
         loss, *grads = differentiate(a, b)

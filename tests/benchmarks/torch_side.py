@@ -7,9 +7,13 @@ from torch import nn
 
 from tests.benchmarks.workloads import LEARNING_RATE
 
+DEVICE = "cpu"  # the GPU's benchmark sets it
+
 
 def _training(mode, model, opt, batches):
-    data = itertools.cycle([(torch.tensor(x), torch.tensor(y)) for x, y in batches])
+    data = itertools.cycle(
+        [[torch.tensor(each, device=DEVICE) for each in batch] for batch in batches]
+    )
 
     def forward(x, y):
         return torch.nn.functional.cross_entropy(model(x).flatten(0, -2), y.flatten())
@@ -34,7 +38,7 @@ def _layer(weight, bias):
 
 
 def _adam(model, kind=torch.optim.Adam):
-    return kind(model.parameters(), lr=LEARNING_RATE, fused=True)
+    return kind(model.to(DEVICE).parameters(), lr=LEARNING_RATE, fused=True)
 
 
 def perceptron(mode, layers, batches):
@@ -62,7 +66,7 @@ class _LanguageModel(nn.Module):
             block, sizes.blocks, nn.LayerNorm(sizes.width), enable_nested_tensor=False
         )
         self.head = nn.Linear(sizes.width, sizes.vocabulary)
-        self.mask = nn.Transformer.generate_square_subsequent_mask(sizes.length)
+        self.mask = nn.Transformer.generate_square_subsequent_mask(sizes.length, DEVICE)
 
     def forward(self, ids):
         x = self.tokens(ids) + self.places.weight
@@ -76,7 +80,7 @@ def transformer(mode, sizes, state, batches):
 
 
 def chain(mode, a, b):
-    a, b = torch.tensor(a, requires_grad=True), torch.tensor(b, requires_grad=True)
+    a, b = (torch.tensor(each, device=DEVICE, requires_grad=True) for each in (a, b))
 
     def forward(a, b):
         return ((a * b).tanh().maximum(b).sigmoid() - b).square().mean()

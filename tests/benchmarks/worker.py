@@ -17,14 +17,19 @@ def resident_mib(field="VmRSS"):
     return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
 
 
-def prepare(side, sizes, name):
-    """The workload's step, and the resident memory once the library and the data were there."""
+def step_of(side, workload, before=lambda: None):
+    """`before` is called once the library and the data are there."""
     library, _, mode = side.partition(".")
-    workload = SIZES[sizes][name] if isinstance(name, str) else Operation(*name)
     arrays = workload.arrays()
     module = importlib.import_module(f"tests.benchmarks.{library}_side")
-    level = resident_mib()
-    return getattr(module, type(workload).__name__.lower())(mode, *arrays), level
+    before()
+    return getattr(module, type(workload).__name__.lower())(mode, *arrays)
+
+
+def prepare(side, sizes, name):
+    """The workload's step, and the resident memory just before it was made."""
+    workload, levels = SIZES[sizes][name] if isinstance(name, str) else Operation(*name), []
+    return step_of(side, workload, lambda: levels.append(resident_mib())), levels[0]
 
 
 def median_seconds(action, seconds):

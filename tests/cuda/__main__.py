@@ -12,7 +12,14 @@ from tests.cuda import benchmark, gpus
 from tests.helpers import ROOT
 
 # Those whose tests take a device. None imports mypy.
-PATHS = ["tests/cuda", "tests/ops", "tests/nn", "tests/transforms", "tests/checkpoints"]
+PATHS = [
+    "tests/cuda",
+    "tests/ops",
+    "tests/nn",
+    "tests/transforms",
+    "tests/jit",
+    "tests/checkpoints",
+]
 PATHS += ["tests/test_tensors.py", "tests/test_data.py", "--ignore=tests/ops/test_record_types.py"]
 TEST_SECONDS = 390
 
@@ -21,7 +28,7 @@ def run_tests(selection):
     """Most of the time goes to NVRTC, so the tests run on several cores."""
     command = [sys.executable, "-m", "pytest", "-q", "--tb=line", "--maxfail=20", *selection]
     if importlib.util.find_spec("xdist") and os.cpu_count() > 2:
-        command += ["-n", str(min(os.cpu_count(), 12))]
+        command += ["--dist", "load", "-n", str(min(os.cpu_count(), 12))]
     try:
         done = subprocess.run(
             command, cwd=ROOT, capture_output=True, text=True, timeout=TEST_SECONDS

@@ -22,6 +22,13 @@ LAYERS = [
     *[(f"nn.Global{kind}Pool2D()", IMAGES) for kind in ("Avg", "Max", "Min")],
     ("nn.Upsample(scale_factor=1.5, mode='bilinear')", IMAGES),
     ("nn.Flatten()", IMAGES),
+    *[(f"nn.{name}(4)", (3, 4)) for name in ("LayerNorm", "RMSNorm", "BatchNorm1D", "PReLU")],
+    ("nn.BatchNorm2D(4)", IMAGES),
+    *[(f"nn.{name}()", (3, 5)) for name in ("Dropout", "GELU", "SiLU", "ELU", "Mish", "Softmax")],
+    ("nn.MultiHeadAttention(4, 2, 0.1)", (2, 3, 4)),
+    ("nn.TransformerEncoder(4, 2, 8, num_layers=2)", (2, 3, 4)),
+    ("nn.LSTM(4, 3, 2, bidirectional=True)", (2, 3, 4)),
+    ("nn.GRU(4, 3)", (2, 3, 4)),
 ]
 
 
@@ -37,9 +44,19 @@ def test_outputs_and_gradients(code, shape, gpu, rng):
         df.seed(1)
         model, x = copy.deepcopy(layer).to(on), tensor(array, device=on)
         y = model(x.trace())
+        y = y[0] if isinstance(y, tuple) else y
         grads = y.fork().sin().sum().backward()
         return [y, *[grads[each] for each in (x, *model.parameters())]]
 
     for found, expected in zip(results(gpu), results(PLAIN), strict=True):
         assert found.device is gpu
         assert_close(found, expected.numpy(), 64 * float(np.finfo(np.float32).eps))
+
+
+def test_running_statistics_are_held_while_an_error_is_pending(gpu):
+    norm, x = nn.BatchNorm1D(2).to(gpu), tensor([[1, 2], [3, 5]], device=gpu)
+    before = repr(norm.state_dict())
+    norm(x.trace().take([0, 1, 2]))
+    with pytest.raises(df.OutOfRangeError):
+        gpu.synchronize()
+    assert repr(norm.state_dict()) == before
