@@ -18,9 +18,7 @@ def energy(t: Tensor1D[Three, H]) -> Tensor0D[H]:
     return t.square().sum()
 
 
-def ok_types() -> None:
-    if not MYPY:
-        return
+if MYPY:
     assert_type(df.grad(energy, x), Tensor1D[Three])
     assert_type(df.grad(energy, x.trace()), Tensor1D[Three, OwnedTape])
     assert_type(df.vjp(model, x, Tensor1D.ones(2)), Tensor1D[Three])

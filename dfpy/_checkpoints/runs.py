@@ -37,7 +37,7 @@ def save(path: FilePath, /, **parts: Saveable | np.random.Generator | Scalar) ->
             counters[name] = Value(np.array(as_element("save", part, dtype), dtype), CPU)
         else:
             others[name] = _saveable("save", name, part, "a number")
-    others[DEFAULT_GENERATOR] = GeneratorState(generator("save", None))
+    others |= _random_parts("save", others)
     files.write(path, _Run(others)._saved() | counters)
 
 
@@ -51,14 +51,17 @@ def load(
     mend = "leave it out: the saved numbers are returned"
     wanted = {name: _saveable("load", name, part, mend) for name, part in parts.items()}
     with files.opened(path) as (entries, size):
-        random = [Route(key, key) for key in entries if part_of(key) == DEFAULT_GENERATOR]
-        if random:
-            wanted[DEFAULT_GENERATOR] = GeneratorState(generator("load", None))
+        is_run = DEFAULT_GENERATOR in map(part_of, entries)
+        random: list[Route] = []
+        for prefix, part in _random_parts("load", wanted).items():
+            if own := [Route(key, key) for key in entries if _owner(key) == prefix]:
+                wanted[prefix] = part
+                random += own
         run = _Run(wanted)
         current = run._saved()
         keys = [key for key in entries if part_of(key) != DEFAULT_GENERATOR]
         found, counters = routes("load", keys, rename, current), {}
-        if random:  # the file is a whole run, and so the rest of it is not extra
+        if is_run:  # the file is a whole run, and so the rest of it is not extra
             for key, name, _ in found:
                 if "." not in name and entries[key].shape == ():
                     (number,) = entries[key].pieces()
@@ -66,6 +69,21 @@ def load(
             found = [route for route in found if part_of(route.name) in wanted]
         run._load("load", current, found + random, entries.__getitem__, size)
     return counters
+
+
+def _random_parts(operation: str, parts: Mapping[str, Saveable]) -> dict[str, Saveable]:
+    """The default generator, and those that the parts hold."""
+    found: dict[str, Saveable] = {DEFAULT_GENERATOR: GeneratorState(generator(operation, None))}
+    for prefix, part in parts.items():
+        for name, each in part._generators().items():
+            found[f"{DEFAULT_GENERATOR}.{prefix}.{name}:"] = GeneratorState(each)
+    return found
+
+
+def _owner(key: str) -> str:
+    """The prefix of the part that a key belongs to. A held generator's ends in a colon."""
+    is_held = part_of(key) == DEFAULT_GENERATOR and ":" in key
+    return key.rpartition(":")[0] + ":" if is_held else part_of(key)
 
 
 def _saveable(operation: str, name: str, part: object, otherwise: str) -> Saveable:
@@ -93,7 +111,7 @@ class _Run(Saveable):
     def _restoring(self, values: Mapping[str, Value]) -> list[Call]:
         writes = []
         for prefix, part in self._parts.items():
-            own = {n.partition(".")[2]: v for n, v in values.items() if part_of(n) == prefix}
+            own = {n[len(prefix) + 1 :]: v for n, v in values.items() if _owner(n) == prefix}
             writes += part._restoring(own)
         return writes
 

@@ -20,6 +20,7 @@ from dfpy._tensor.tensor import Tensor
 from dfpy._tensor.types import NoneTape
 
 if TYPE_CHECKING:
+    import numpy as np
     from numpy.typing import ArrayLike
 
 AnyTensor: TypeAlias = Tensor[Any, NoneTape, Any]
@@ -88,6 +89,10 @@ class Saveable:
         They match `_saved()` in names, shapes, types and devices, and nothing else refers to them.
         """
         raise NotImplementedError
+
+    def _generators(self) -> dict[str, np.random.Generator]:
+        """Those that it holds, by name. They are saved with a whole run, and not with weights."""
+        return {}
 
     def _ties(self) -> dict[str, str]:
         """For each further name of one tensor, its first. All its names are given one value."""

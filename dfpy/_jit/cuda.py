@@ -60,7 +60,6 @@ class CudaReplay(StepwiseReplay):
         key = setting_of(device), [device.address(known[each]) for each in self._pinned]
         captured = self._captured
         if captured is None or captured.key != key:
-            super().start(inputs, False)  # loads every kernel and library before the capture
             captured = self._captured = self._capture(key, known)
 
         calls = [copying(array, known[each]) for each, array in captured.inputs.items()]
@@ -94,6 +93,10 @@ class CudaReplay(StepwiseReplay):
         def work(recorder: Backend) -> None:
             replay = StepwiseReplay(replace(self._work, device=recorder))
             results.extend(replay.start([given[each] for each in self._graph.inputs], False)[0])
+
+        # A run that changes nothing loads every kernel and library before the capture.
+        rehearsed = known | scalars
+        super().start([rehearsed[each] for each in self._graph.inputs], False)
 
         return _Captured(key, Capture(device, work), own, numbers, results)
 

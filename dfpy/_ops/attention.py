@@ -12,7 +12,7 @@ from dfpy._ops.elementwise import nary
 from dfpy._ops.matmul import matmul
 from dfpy._ops.pieces import concat, split
 from dfpy._ops.softmax import softmax
-from dfpy._ops.views import Broadcast, Slice, cast, reshape, swap_axes
+from dfpy._ops.views import Broadcast, Slice, cast, reshape, swap_axes, widened
 
 # Queries are taken this many at a time. That bounds the scores that exist off the tape, and under
 # a causal mask it spares the products with later keys.
@@ -82,7 +82,7 @@ def join_heads(emit: Emit, x: Value) -> Value:
 def _stretched(emit: Emit, mask: Value, scores: tuple[int, ...]) -> Value:
     given = mask.data.shape
     if mask.data.dtype.kind == "f":
-        mask = cast(emit, mask, computing_type(mask.data.dtype))
+        mask = widened(emit, mask)
     aligned = (*given[:-2], *[1] * (len(scores) - len(given)), *given[-2:])
     return emit(Broadcast(aligned, scores), reshape(emit, mask, aligned, "attention"))
 

@@ -5,12 +5,12 @@ from typing import NamedTuple
 from dfpy._autodiff.op import Emit
 from dfpy._autodiff.value import Number, Value
 from dfpy._devices.interface.reductions import Standard
-from dfpy._dtypes import F64, computing_type
+from dfpy._dtypes import F64
 from dfpy._expressions.nodes import sqrt
 from dfpy._ops.elementwise import nary
 from dfpy._ops.reductions import Axes
 from dfpy._ops.standardizing import filled, standardize
-from dfpy._ops.views import cast
+from dfpy._ops.views import cast, widened
 
 _WIDE = F64._numpy
 
@@ -29,7 +29,7 @@ def batch_norm(
     emit: Emit, x: Value, eps: float, weight: Value | None, bias: Value | None
 ) -> BatchNormed:
     """By the batch's statistics."""
-    axes, wide = _beside_channels(x), cast(emit, x, computing_type(x.data.dtype))
+    axes, wide = _beside_channels(x), widened(emit, x)
     moments = x.device.moments(wide.data, axes, eps, centred=True)
     standard = Standard(axes, *moments[:3], True, owns_mean=True, owns_inverse=True)
     result = cast(emit, standardize(emit, "batch_norm", standard, wide, weight, bias), x.data.dtype)
@@ -56,7 +56,7 @@ def batch_norm_by(
     bias = emit(_MOVED_BIAS, bias, Value(mean.data, device), mean, weight)
     fixed = mean.data, zeros.data, ones.data
     standard = Standard(_beside_channels(x), *fixed, True, owns_mean=False, owns_inverse=False)
-    wide = cast(emit, x, computing_type(x.data.dtype))
+    wide = widened(emit, x)
     return cast(emit, standardize(emit, "batch_norm", standard, wide, weight, bias), x.data.dtype)
 
 

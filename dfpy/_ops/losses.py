@@ -4,14 +4,13 @@ import math
 
 from dfpy._autodiff.op import Emit, Op, as_constant
 from dfpy._autodiff.value import Number, Operand, Value
-from dfpy._dtypes import computing_type
 from dfpy._expressions.functions.logistic import minus_magnitude, sigmoid, softplus
 from dfpy._expressions.nodes import Expr, equal, log, sqrt, where
 from dfpy._ops.elementwise import nary, unary
 from dfpy._ops.pointwise import SQUARED_ERROR
 from dfpy._ops.reductions import Axes, Extreme, mean, total
 from dfpy._ops.softmax import SMOOTHED, softmax
-from dfpy._ops.views import cast, spread
+from dfpy._ops.views import cast, spread, widened
 
 
 def _huber(a: Expr, b: Expr, delta: Expr) -> Expr:
@@ -64,7 +63,7 @@ _ROOT = nary("rmse", lambda square, unit: where(equal(square, 0), 0, sqrt(square
 def mean_of(emit: Emit, term: Op, a: Value, b: Value, *settings: float) -> Value:
     """The mean of `term(a, b, *settings)` over all elements."""
     numbers = [Number(setting, a.device) for setting in settings]
-    terms = emit(term, _wide(emit, a), _wide(emit, b), *numbers)
+    terms = emit(term, widened(emit, a), widened(emit, b), *numbers)
     return cast(emit, mean(emit, terms, _all_axes(a)), a.data.dtype)
 
 
@@ -72,7 +71,7 @@ def root_mean_squared_error(emit: Emit, a: Value, b: Value) -> Value:
     """Errors are measured in units of the largest, so that no square overflows or vanishes."""
     if not a.data.size:
         return mean_of(emit, SQUARED_ERROR, a, b)
-    dtype, axes, a, b = a.data.dtype, _all_axes(a), _wide(emit, a), _wide(emit, b)
+    dtype, axes, a, b = a.data.dtype, _all_axes(a), widened(emit, a), widened(emit, b)
     largest = as_constant(Extreme("max", axes), as_constant(ABSOLUTE_ERROR, a, b))
     unit = as_constant(_UNIT, largest)
     squares = emit(_SQUARE_IN_UNITS, a, b, spread(as_constant, unit, a.data.shape, axes))
@@ -84,18 +83,13 @@ def mean_over_rows(
 ) -> Value:
     """`term(log_softmax(logits), target)`, summed over the last axis and averaged over the rest."""
     *rows, last = _all_axes(logits)
-    target = _wide(emit, target)
+    target = widened(emit, target)
     if smoothing:
         floor = smoothing / max(logits.data.shape[last], 1)
         shares: list[Operand] = [Number(each, logits.device) for each in (smoothing, floor)]
         target = emit(SMOOTHED, target, *shares)
-    terms = emit(term, softmax(emit, _wide(emit, logits), last, log=True), target)
+    terms = emit(term, softmax(emit, widened(emit, logits), last, log=True), target)
     return cast(emit, mean(emit, total(emit, terms, (last,)), tuple(rows)), logits.data.dtype)
-
-
-def _wide(emit: Emit, x: Value) -> Value:
-    """In F16, the terms overflow and 1 / count underflows."""
-    return cast(emit, x, computing_type(x.data.dtype))
 
 
 def _all_axes(x: Value) -> Axes:

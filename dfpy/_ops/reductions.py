@@ -11,7 +11,7 @@ from dfpy._dtypes import computing_type
 from dfpy._expressions.nodes import equal, exp, is_nan, log, where
 from dfpy._ops.elementwise import nary, unary
 from dfpy._ops.pointwise import DIV
-from dfpy._ops.views import Sum, cast, spread
+from dfpy._ops.views import Sum, cast, spread, widened
 
 Axes: TypeAlias = tuple[int, ...]
 
@@ -80,7 +80,7 @@ def mean(emit: Emit, x: Value, axes: Axes) -> Value:
 
 def logsumexp(emit: Emit, x: Value, axes: Axes) -> Value:
     shape = x.data.shape
-    wide = cast(emit, x, computing_type(x.data.dtype))
+    wide = widened(emit, x)
     # The result does not depend on the shift, so the shift is a constant.
     if group_size(shape, axes):
         top = as_constant(_FINITE_OR_ZERO, as_constant(Extreme("max", axes), wide))

@@ -8,11 +8,11 @@ from dfpy._autodiff.op import Emit, Op, as_constant
 from dfpy._autodiff.value import Number, Operand, Value
 from dfpy._devices.interface import Array, Backend, Shape
 from dfpy._devices.interface.reductions import Moments, Standard
-from dfpy._dtypes import F64, computing_type
+from dfpy._dtypes import F64
 from dfpy._ops.elementwise import nary
 from dfpy._ops.pointwise import MUL, SUB
 from dfpy._ops.reductions import Axes, group_size, mean, total
-from dfpy._ops.views import Permute, cast, spread
+from dfpy._ops.views import Permute, cast, spread, widened
 
 _WIDE = F64._numpy
 
@@ -135,7 +135,7 @@ class _Dispersion(Op):
 
 def dispersion(emit: Emit, x: Value, axes: Axes, correction: float, *, root: bool) -> Value:
     """The variance, or its root."""
-    wide = cast(emit, x, computing_type(x.data.dtype))
+    wide = widened(emit, x)
     moments = x.device.moments(wide.data, axes, 0.0, centred=True)
     result = emit(_Dispersion(moments, axes, root=root), wide)
     if correction:
@@ -158,7 +158,7 @@ def normalize(
     """Layer norm, or RMS norm if it is not `centred`."""
     everything = tuple(range(x.data.ndim))
     order = (*[axis for axis in everything if axis not in axes], *axes)
-    wide = cast(emit, x, computing_type(x.data.dtype))
+    wide = widened(emit, x)
     if order != everything:
         wide = emit(Permute(order), wide)
     shape = tuple([x.data.shape[axis] for axis in axes])

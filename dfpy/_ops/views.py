@@ -7,6 +7,7 @@ from typing import ClassVar, final
 from dfpy._autodiff.op import Emit, Op, Part
 from dfpy._autodiff.value import Value
 from dfpy._devices.interface import Array, Backend, Index, Shape, StorageType
+from dfpy._dtypes import computing_type
 
 
 class _Linear(Op):
@@ -183,6 +184,11 @@ def reshape(emit: Emit, x: Value, shape: Shape, name: str = "reshape") -> Value:
 
 def cast(emit: Emit, x: Value, dtype: StorageType) -> Value:
     return x if x.data.dtype == dtype else emit(Cast(x.data.dtype, dtype), x)
+
+
+def widened(emit: Emit, x: Value) -> Value:
+    """In the type that it is computed in. In F16, terms overflow and 1 / count underflows."""
+    return cast(emit, x, computing_type(x.data.dtype))
 
 
 def swap_axes(emit: Emit, x: Value, first: int, second: int) -> Value:

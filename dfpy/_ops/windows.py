@@ -6,9 +6,8 @@ from typing import Final, NamedTuple, final
 from dfpy._autodiff.op import Emit, Op
 from dfpy._autodiff.value import Operand, Value
 from dfpy._devices.interface import Array, Backend, Shape
-from dfpy._dtypes import computing_type
 from dfpy._ops.reductions import total
-from dfpy._ops.views import cast, reshape
+from dfpy._ops.views import cast, reshape, widened
 from dfpy._shapes.resampling import Resampling
 from dfpy._shapes.windows import Window
 
@@ -147,7 +146,7 @@ def resample(emit: Emit, name: str, x: Value, down: Resampling, across: Resampli
     passes = [(x.data.ndim - 2, down), (x.data.ndim - 1, across)]
     if down.after > down.before:  # the pass along the lines is the slower, so it gets fewer
         passes.reverse()
-    result = cast(emit, x, computing_type(x.data.dtype))
+    result = widened(emit, x)
     for axis, resampling in passes:
         result = emit(_Resample(name, axis, resampling), result)
     return cast(emit, result, x.data.dtype)
@@ -155,7 +154,7 @@ def resample(emit: Emit, name: str, x: Value, down: Resampling, across: Resampli
 
 def _channel_totals(emit: Emit, images: Value) -> Value:
     """In two sums, since devices are fastest over adjacent axes."""
-    wide = cast(emit, images, computing_type(images.data.dtype))
+    wide = widened(emit, images)
     return cast(emit, total(emit, total(emit, wide, (2, 3)), (0,)), images.data.dtype)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import numbers
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any, ClassVar, Final, Protocol, TypeAlias, TypeVar, final
@@ -225,10 +226,12 @@ def _nodes_of(targets: object) -> Iterator[Node]:
         )
 
 
-def _limit(operation: str, given: float) -> float:
-    limit = as_element(operation, given, F64._numpy)
-    if not limit >= 0:
-        raise ArgumentError(f"{operation}: the limit is {given}. It must be 0 or more.")
+def _limit(operation: str, given: object) -> float:
+    if (
+        not isinstance(given, numbers.Real)
+        or not (limit := as_element(operation, given, F64._numpy)) >= 0
+    ):
+        raise ArgumentError(f"{operation}: the limit is {given!r}. It must be 0 or more.")
     return limit
 
 

@@ -23,6 +23,7 @@ class Normalizing(Core[S, H, E]):
     def normalize(
         self,
         axis: int | tuple[int, ...] = -1,
+        *,
         eps: float = 1e-5,
         weight: Tensor[Any, NoneTape, E] | None = None,
         bias: Tensor[Any, NoneTape, E] | None = None,
@@ -36,6 +37,7 @@ class Normalizing(Core[S, H, E]):
     def rms_normalize(
         self,
         axis: int | tuple[int, ...] = -1,
+        *,
         eps: float = 1e-5,
         weight: Tensor[Any, NoneTape, E] | None = None,
     ) -> Self:

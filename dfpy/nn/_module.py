@@ -10,6 +10,8 @@ from functools import cache
 from types import MappingProxyType, MemberDescriptorType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, Final, Literal, Self, TypeAlias, get_args
 
+import numpy as np
+
 from dfpy._autodiff.cell import commit
 from dfpy._autodiff.value import Value
 from dfpy._checkpoints.saveable import AnyTensor, Saveable
@@ -121,6 +123,14 @@ class Module(Saveable):
 
     def _restoring(self, values: Mapping[str, Value]) -> list[Call]:
         return [state._write(values[name].data) for name, state in _Contents(self).state.items()]
+
+    def _generators(self) -> dict[str, np.random.Generator]:
+        return {
+            f"{prefix}{name}": item
+            for prefix, module in _Contents(self).modules
+            for name, item in _attributes_of(module)
+            if isinstance(item, np.random.Generator)
+        }
 
     def _ties(self) -> dict[str, str]:
         firsts: dict[State, str] = {}

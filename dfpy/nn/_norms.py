@@ -83,7 +83,7 @@ class LayerNorm(_LastAxisNorm[In, E]):
         self.eps = read_setting("LayerNorm", "eps", eps)
 
     def _normalized(self, x: Any) -> Any:
-        return x.normalize(-1, self.eps, self.weight, self.bias)
+        return x.normalize(eps=self.eps, weight=self.weight, bias=self.bias)
 
 
 class RMSNorm(_LastAxisNorm[In, E]):
@@ -108,7 +108,7 @@ class RMSNorm(_LastAxisNorm[In, E]):
         eps = self.eps
         if eps is None:
             eps = float(np.finfo(computing_type(x._floats("RMSNorm").data.dtype)).eps)
-        return x.rms_normalize(-1, eps, self.weight)
+        return x.rms_normalize(eps=eps, weight=self.weight)
 
 
 class _BatchNorm(_Norm[In, E]):

@@ -2,13 +2,18 @@
 
 import math
 import numbers
+import sys
 from collections.abc import Callable
 
 from dfpy._errors import ArgumentError
 
 
 def setting(operation: str, keyword: str, given: object, below: float = math.inf) -> float:
-    if not isinstance(given, float | numbers.Real) or not 0 <= float(given) < below:
+    if (
+        not isinstance(given, float | numbers.Real)
+        or given < 0
+        or not given < min(below, sys.float_info.max)
+    ):
         limit = "finite" if below == math.inf else f"below {below}"
         raise ArgumentError(
             f"{operation}: {keyword} is {given!r}. It must be 0 or more, and {limit}."

@@ -67,6 +67,7 @@ def serve(side, sizes):
             step = None  # free the last one's memory first
             current, (step, _) = name, prepare(side, sizes, name)
         print(median_seconds(step, seconds), flush=True)
+    sys.exit()  # there is no result to print, and nobody to read it
 
 
 def first_step(side):

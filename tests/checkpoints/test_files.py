@@ -109,15 +109,23 @@ def test_bfloat16(tmp_path):
 
 
 def test_a_file_in_the_layout_of_dfdx(tmp_path, rng):
-    norm = holding(weight=np.ones(3), bias=np.zeros(3))
+    norm = nn.LayerNorm(3)
     own_names = holding(gamma=np.ones(3), beta=np.zeros(3))
     model = nn.Module()
     inner = nn.Residual(nn.Sequential(nn.Linear(3, 3, bias=False), nn.ReLU()))
     vars(model).update(
-        {"0": nn.Linear(2, 3), "1": nn.ReLU(), "2": inner, "3": norm, "4": own_names}
+        {
+            "0": nn.Linear(2, 3),
+            "1": nn.ReLU(),
+            "2": inner,
+            "3": norm,
+            "4": own_names,
+            "5": nn.Conv2D(2, 4, 3),
+        }
     )
     shapes = {"0.weight": (3, 2), "0.bias": (3,), "2.0.weight": (3, 3)}
     shapes |= {f"{layer}.{name}": (3,) for layer in "34" for name in ("gamma", "beta")}
+    shapes |= {"5.weight": (4, 2, 3, 3), "5.bias": (4,)}
     data = {name: rng.random(shape).astype("<f4").tobytes() for name, shape in shapes.items()}
     write_zip(tmp_path / "m.npz", {name: npy(shapes[name], data[name]) for name in shapes})
     model.load(tmp_path / "m.npz")

@@ -99,3 +99,14 @@ def test_what_cannot_be_a_part(tmp_path):
     assert not path.exists()
     with pytest.raises(df.OperandError, match="returned"):
         df.load(path, epoch=0)
+
+
+@both_suffixes
+def test_a_layers_own_generator_resumes(suffix, tmp_path):
+    first, second, third = (nn.Sequential(nn.Dropout(rng=seed)) for seed in (1, 2, 3))
+    x, path = df.Tensor1D.ones(99), tmp_path / f"run{suffix}"
+    first(x.trace())
+    df.save(path, model=first, other=third, epoch=3)
+    assert df.load(path, model=second) == {"epoch": 3}
+    assert second(x.trace()).tolist() == first(x.trace()).tolist()
+    assert df.load(path, model=nn.Sequential(nn.Dropout())) == {"epoch": 3}

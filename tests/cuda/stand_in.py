@@ -31,6 +31,7 @@ class State:
     def __init__(self):
         self.current = 0
         self.streams = [0] * GPUS
+        self.entered = [[0] for _ in range(GPUS)]  # CuPy's stacks, which `use` does not change
         self.used = [0] * GPUS
         self.limit = 1 << 32  # on each GPU's bytes
         self.counts = Counter()
@@ -67,7 +68,7 @@ class Memory:
         used[self.device_id] -= self.size
 
     @property
-    def root(self):
+    def _root(self):
         return self
 
     def check_guards(self):
@@ -82,8 +83,8 @@ class UnownedMemory:
         self.ptr, self.size, self._owner, self.device_id = ptr, size, owner, device_id
 
     @property
-    def root(self):
-        return self._owner.data.mem.root
+    def _root(self):
+        return self._owner.data.mem._root
 
 
 class MemoryPointer:
@@ -173,6 +174,8 @@ class ndarray:
 
     def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
         if dl_device == (1, 0):
+            if copy is False:
+                raise ValueError("cannot export to the host without a copy")
             state.counts["downloads"] += 1
             return self._host.copy().__dlpack__(max_version=max_version)
         if copy or dl_device not in (None, self.__dlpack_device__()):
@@ -232,10 +235,15 @@ class Stream:
         return Graph(state.captures.pop(self.ptr))
 
     def __enter__(self):
-        self._before, state.streams[state.current] = state.streams[state.current], self.ptr
+        state.entered[state.current].append(self.ptr)
+        self.use()
 
     def __exit__(self, *error):
-        state.streams[state.current] = self._before
+        state.entered[state.current].pop()
+        state.streams[state.current] = state.entered[state.current][-1]
+
+    def use(self):
+        state.streams[state.current] = self.ptr
 
     def synchronize(self):
         assert self.ptr not in state.captures, "a stream under capture cannot be waited for"
@@ -279,7 +287,7 @@ class Module:
         pointers = [each.data for each in args if type(each) is ndarray]
         for pointer in pointers:
             pointer.check_current()
-        memories = [weakref.ref(pointer.mem.root) for pointer in pointers]
+        memories = [weakref.ref(pointer.mem._root) for pointer in pointers]
         given = [_argument(each) for each in args]
 
         def run():

@@ -24,7 +24,7 @@ def failing(error):
 @pytest.mark.parametrize(
     ("owner", "name", "value", "words"),
     [
-        (sys.modules, "cupy", None, r"CuPy cannot be imported. Install .dfpy\[cuda13\]"),
+        (sys.modules, "cupy", None, r"CuPy cannot be imported. Install .*cuda13"),
         (vars(stand_in.cupy.cuda.runtime), "getDeviceCount", failing(RuntimeError()), "driver"),
         (vars(stand_in.cupy.cuda.runtime), "getDeviceCount", lambda: 0, 'no such GPU. Use "cpu"'),
         (vars(stand_in.cupy.cuda.nvrtc), "getSupportedArchs", failing(RuntimeError()), "NVRTC"),
@@ -128,3 +128,9 @@ def test_exchange_with_pytorch():
         given = torch.tensor([1, 2.5], dtype=torch.bfloat16, device="cuda", requires_grad=True)
         back = torch.from_dlpack(df.Tensor1D.new(given, device=gpu) * 2)
         assert (back.device.type, back.tolist()) == ("cuda", [2, 5])
+
+
+def test_a_size_whose_bytes_would_wrap(gpu):
+    tall = df.Tensor2D.zeros(2**31, 0, device=gpu)
+    with pytest.raises(df.OutOfMemoryError):
+        tall @ tall.T

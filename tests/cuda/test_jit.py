@@ -60,3 +60,13 @@ def test_a_bad_label_holds_all_state(gpu):
     with pytest.raises(df.OutOfRangeError, match="label 3"):
         loss.item()
     np.testing.assert_equal(run.state(), before)
+
+
+def test_a_capture_keeps_the_current_stream(gpu, cupy):
+    before, stream = cupy.cuda.get_current_stream(), cupy.cuda.Stream()
+    stream.use()
+    try:
+        assert df.jit(abs)(tensor(-2, device=gpu)).item() == 2
+        assert cupy.cuda.get_current_stream().ptr == stream.ptr
+    finally:
+        before.use()

@@ -222,3 +222,10 @@ def test_no_numpy_error_setting_gets_in_the_way():
 
 def test_take_reads_only_what_it_picks():
     assert tensor([1, 2]).broadcast(2**40, axis=0).take([5]).tolist() == [[1, 2]]
+
+
+@pytest.mark.parametrize("layer", [nn.Mish(), nn.ELU(0), nn.LeakyReLU(0), nn.PReLU(init=0)])
+def test_activations_take_their_limits(layer):
+    x = tensor([-np.inf, np.inf])
+    y = layer(x.trace())
+    assert (y.tolist(), y.sum().backward()[x].tolist()) == ([0, np.inf], [0, 1])

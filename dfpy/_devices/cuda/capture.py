@@ -51,12 +51,17 @@ class Capture:
         vars(recorder).update(vars(device), empty=self._empty)
         with selected(device):
             self._home, stream = cuda.get_current_stream(), cuda.Stream(non_blocking=True)
-            with stream:
-                stream.begin_capture()
-                try:
-                    work(recorder)
-                finally:
-                    graph = stream.end_capture()
+            try:
+                with stream:
+                    stream.begin_capture()
+                    try:
+                        work(recorder)
+                    finally:
+                        graph = stream.end_capture()
+            finally:
+                # Leaving a `with` block forgets a stream that was chosen by `use()`.
+                if cuda.get_current_stream().ptr != self._home.ptr:
+                    self._home.use()
         self.launch: Call = (graph.launch,)
 
     def _empty(self, shape: Shape, dtype: StorageType) -> Array:

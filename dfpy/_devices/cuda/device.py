@@ -11,7 +11,9 @@ from dfpy._devices.cuda.random import CudaRandom
 from dfpy._devices.cuda.windows import CudaWindows
 from dfpy._errors import DeviceError
 
-_INSTALL: Final = 'Install "dfpy[cuda13]", or "dfpy[cuda12]" if the driver is older than 580'
+_INSTALL: Final = (
+    'Install dfpy with its extra "cuda13", or "cuda12" if the driver is older than 580'
+)
 
 
 class CudaDevice(CudaIndexing, CudaMoments, CudaProducts, CudaWindows, CudaRandom):

@@ -5,6 +5,7 @@ Whichever GPU is CuPy's current one is still so after each call.
 
 import math
 import operator
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -49,6 +50,8 @@ class Gpu:
 
     def empty(self, shape: Shape, dtype: StorageType) -> Array:
         try:
+            if math.prod(shape) * dtype.itemsize > sys.maxsize // 2:  # CuPy's count would wrap
+                raise MemoryError
             if self._current() == self.index:
                 return self.array_type(shape, dtype)
             with self.selected():

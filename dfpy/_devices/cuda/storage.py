@@ -78,7 +78,7 @@ class CudaStorage(ArrayModuleDevice):
         exported = self.copy(array, array.dtype) if copy else array
         self.synchronize()
         with self._gpu.selected():
-            return exported.__dlpack__(**request)
+            return exported.__dlpack__(copy=None if copy else False, **request)
 
     def full(self, shape: Shape, value: float, dtype: StorageType) -> Array:
         result = self.empty(shape, dtype)

@@ -95,7 +95,7 @@ NORMS = [
     ),
     Record(
         "normalize",
-        "x.normalize((2, 0), 0.1, y)",
+        "x.normalize((2, 0), eps=0.1, weight=y)",
         lambda x, y: standardized(x, (0, 2), y[:, None], eps=0.1),
         [((2, 3, 5), (2, 5)), ((4, 7, 5), (4, 5))],
     ),
