@@ -1,6 +1,5 @@
 """Whole steps, beside each peer."""
 
-import itertools
 import statistics
 
 import numpy as np
@@ -47,10 +46,11 @@ def steps(options):
                 err_msg=f"dfpy and {side} do not compute the same {name}",
             )
     times = {key: [] for key in checks}
-    for _, name in itertools.product(range(options.rounds), workloads):
+    for _ in range(options.rounds):
         with serving(sides, options.sizes) as workers:
-            for side, seconds in race(workers, name).items():
-                times[name, side].append(seconds)
+            for name in workloads:
+                for side, seconds in race(workers, name).items():
+                    times[name, side].append(seconds)
 
     machine = measure("machine")
     floors = {
