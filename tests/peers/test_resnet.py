@@ -13,6 +13,7 @@ from dfpy import nn, optim
 from docs.examples import resnet
 from tests.helpers import tensor
 from tests.peers.comparing import torch
+from tests.peers.resnet import their_logits
 
 F = torch.nn.functional
 PHOTOS = sorted(Path(sklearn.datasets.__file__).parent.glob("images/*.jpg"))  # china, flower
@@ -29,22 +30,6 @@ def download(repository, name):
 def state():
     reader = importlib.import_module("safetensors.torch")  # it imports torch
     return reader.load_file(download("timm/resnet18.a1_in1k", "model.safetensors"))
-
-
-def their_logits(state, x, training=False):
-    def conv(x, name, norm, stride=1):
-        weight = state[f"{name}.weight"]
-        y = F.conv2d(x, weight, stride=stride, padding=weight.shape[-1] // 2)
-        parts = [state[f"{norm}.{p}"] for p in ("running_mean", "running_var", "weight", "bias")]
-        return F.batch_norm(y, *parts, training=training)
-
-    x = F.max_pool2d(conv(x, "conv1", "bn1", 2).relu(), 3, 2, 1)
-    for at in [f"layer{stage}.{block}." for stage in (1, 2, 3, 4) for block in (0, 1)]:
-        shrinks = f"{at}downsample.0.weight" in state
-        y = conv(x, f"{at}conv1", f"{at}bn1", 2 if shrinks else 1).relu()
-        shortcut = conv(x, f"{at}downsample.0", f"{at}downsample.1", 2) if shrinks else x
-        x = (conv(y, f"{at}conv2", f"{at}bn2") + shortcut).relu()
-    return F.linear(x.mean((2, 3)), state["fc.weight"], state["fc.bias"])
 
 
 def photos():
