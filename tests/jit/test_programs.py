@@ -68,5 +68,6 @@ def test_a_random_training_step(seed, device):
         x = tensor(rng.standard_normal(shape), device=device)
         results += zip(jitted(x), eager(x), strict=True)
     for actual, expected in results:  # only now, since no later call may change an earlier result
-        error = 1e-5 * abs(expected.numpy()).max()
-        np.testing.assert_allclose(actual.numpy(), expected.numpy(), 0, error, err_msg=str(codes))
+        wanted = expected.numpy()  # a few programs diverge, and must then do so in the same places
+        error = 1e-5 * abs(wanted[np.isfinite(wanted)]).max(initial=0)
+        np.testing.assert_allclose(actual.numpy(), wanted, 0, error, err_msg=str(codes))

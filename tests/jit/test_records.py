@@ -22,8 +22,8 @@ def test_jitted_equals_eager(record, is_thorough, rng):
         grads = y.fork().square().sum().backward()
         return [y.detach(), *(grads[operand] for operand in (x, *others))]
 
-    jitted = df.jit(f)
     for shapes in record.shapes if is_thorough else record.shapes[-1:]:
+        jitted = df.jit(f)
         for dtype in (df.F32, df.F32, df.F16) if is_thorough else (df.F32, df.F32):
             operands = [tensor(array, dtype) for array in record.draw(shapes, rng)]
             for actual, expected in zip(jitted(*operands), f(*operands), strict=True):
@@ -32,3 +32,10 @@ def test_jitted_equals_eager(record, is_thorough, rng):
                 scale = abs(wanted[np.isfinite(wanted)]).max(initial=1)
                 error = scale * (1e-5 if dtype is df.F32 else 4e-3)
                 np.testing.assert_allclose(actual.numpy().astype(float), wanted, 0, error)
+
+
+def test_the_variance_of_one_element():
+    def f(x):
+        return x.trace().var().backward()[x]
+
+    assert df.jit(f)(tensor(3)).item() == f(tensor(3)).item() == 0

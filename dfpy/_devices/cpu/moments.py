@@ -123,6 +123,8 @@ def _layout(shape: Shape, axes: Shape) -> Shape | None:
     """The array as axes that are kept, reduced, kept and reduced, if it can be seen so."""
     found = runs(shape, axes)
     sizes = [math.prod([shape[axis] for axis in run]) for _, run in found]
+    if not found:  # a single element
+        return None
     if not found[-1][0]:
         sizes.append(1)
     return (1,) * (4 - len(sizes)) + tuple(sizes) if len(sizes) <= 4 else None
