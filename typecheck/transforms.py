@@ -1,5 +1,8 @@
 """Derivatives of functions."""
 
+# Only the plugin knows the sizes that are asserted here.
+# pyright: reportAssertTypeFailure=false
+
 from typing import Literal, NewType, TypeVar, assert_type
 
 import dfpy as df
@@ -8,7 +11,6 @@ from dfpy import F64, NoneTape, OwnedTape, Tape, Tensor0D, Tensor1D, Tensor2D, T
 Batch = NewType("Batch", int)
 H = TypeVar("H", bound=Tape)
 Three = Literal[3]
-MYPY = False  # mypy takes it to be true, and only its plugin knows these sizes
 
 model = nn.Sequential(nn.Linear(3, 4), nn.Tanh(), nn.Linear(4, 2))
 x = Tensor1D.randn(3)
@@ -18,7 +20,7 @@ def energy(t: Tensor1D[Three, H]) -> Tensor0D[H]:
     return t.square().sum()
 
 
-if MYPY:
+def ok_types() -> None:
     assert_type(df.grad(energy, x), Tensor1D[Three])
     assert_type(df.grad(energy, x.trace()), Tensor1D[Three, OwnedTape])
     assert_type(df.vjp(model, x, Tensor1D.ones(2)), Tensor1D[Three])
