@@ -51,7 +51,7 @@ def main():
     if parser.parse_args().stand_in:
         print("Emulated on the host: these times say nothing about a GPU.")
         kind, elements, repeats = "stand-in", 1000, 1
-        workloads = {"tiny": Perceptron((5, 8, 2), 4), "chain": Chain((8, 8))}
+        workloads = {"tiny": Perceptron((5, 8, 2), 4), "chain": Chain(8, 8)}
         selection = ["tests/cuda/test_devices.py", "-k", "stand-in"]
     elif gpus.why_no_gpu():
         return gpus.why_no_gpu()
