@@ -31,6 +31,7 @@ class Op(ABC):
 
     name: str
     is_view: ClassVar[bool] = False  # a view has one operand, and its rule saves nothing
+    is_pointwise: ClassVar[bool] = False
     destination: Backend | None = None  # the result's device, if it is not the operands'
 
     @abstractmethod

@@ -5,7 +5,7 @@ from functools import cache
 
 from dfpy._expressions.functions import FUNCTIONS
 from dfpy._expressions.machine import DOUBLE, SINGLE, Format
-from dfpy._expressions.nodes import Expr, inputs, rewrite, with_arguments
+from dfpy._expressions.nodes import Expr, inputs, rewrite, substitute, with_arguments
 
 
 def lower(outputs: Sequence[Expr], form: Format, supplied: frozenset[str]) -> list[Expr]:
@@ -15,7 +15,7 @@ def lower(outputs: Sequence[Expr], form: Format, supplied: frozenset[str]) -> li
         if node.operation not in FUNCTIONS or node.operation in supplied:
             return with_arguments(node, arguments)
         body = _body(node.operation, int(node.number), len(arguments), form, supplied)
-        return _substitute(body, arguments)
+        return substitute([body], dict(enumerate(arguments)))[0]
 
     return rewrite(outputs, replace)
 
@@ -35,11 +35,3 @@ def _widen(node: Expr, arguments: list[Expr]) -> Expr:
     if node.operation == "constant":
         return Expr("wide_constant", number=node.number)
     return Expr("widen", node) if node.operation == "input" else with_arguments(node, arguments)
-
-
-def _substitute(body: Expr, values: Sequence[Expr]) -> Expr:
-    def replace(node: Expr, arguments: list[Expr]) -> Expr:
-        is_input = node.operation == "input"
-        return values[int(node.number)] if is_input else with_arguments(node, arguments)
-
-    return rewrite([body], replace)[0]

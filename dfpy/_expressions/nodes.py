@@ -2,7 +2,7 @@
 
 import hashlib
 import numbers
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, ClassVar, Final, TypeAlias, final
 
 from dfpy._errors import OperandError
@@ -219,6 +219,16 @@ def rewrite(outputs: Sequence[Expr], replace: Callable[[Expr, list[Expr]], Expr]
     for node in in_order(outputs):
         new[node.text] = replace(node, [new[argument.text] for argument in node.arguments])
     return [new[output.text] for output in outputs]
+
+
+def substitute(outputs: Sequence[Expr], given: Mapping[int, Expr]) -> list[Expr]:
+    """`outputs`, with each input replaced by what is `given` for its position."""
+
+    def replace(node: Expr, arguments: list[Expr]) -> Expr:
+        is_input = node.operation == "input"
+        return given[int(node.number)] if is_input else with_arguments(node, arguments)
+
+    return rewrite(outputs, replace)
 
 
 def with_arguments(node: Expr, arguments: Sequence[Expr]) -> Expr:

@@ -32,6 +32,8 @@ class Elementwise(Op):
     operands. Without one, it is derived from `value`. The tape keeps only what the rule reads.
     """
 
+    is_pointwise = True
+
     def __init__(
         self,
         name: str,
@@ -44,8 +46,8 @@ class Elementwise(Op):
         self.positions = positions
         self._rule = rule
         self._upstream = positions[-1] + 1  # and the result comes after it
-        everything = (*positions, self._upstream, self._upstream + 1)
-        self._places = {position: place for place, position in enumerate(everything)}
+        self.saved_positions = (*positions, self._upstream, self._upstream + 1)
+        self._places = {position: place for place, position in enumerate(self.saved_positions)}
         self._pullbacks: dict[tuple[bool, ...], _Pullback] = {}
 
     @cached_property

@@ -21,6 +21,7 @@ from dfpy._errors import ArgumentError, LostGradientError, MissingGradientError,
 from dfpy._ops import clipping
 from dfpy._ops.accumulate import accumulate
 from dfpy._ops.pointwise import ADD, DIV, MUL
+from dfpy._ops.runs import pull_back_run
 from dfpy._tensor.core import Core, as_element, tensor_argument, wrap
 from dfpy._tensor.types import Scalar, Tape
 
@@ -184,8 +185,9 @@ def differentiate(loss: Value, tape: Recording, wrt: Targets | None) -> Gradient
         kept = named | {node for node in leaves if node.cell in cells}
     if tracer := current_tracer():
         tracer.note_backward(leaves, kept)
+    runs = None if tracer else pull_back_run  # the compiler fuses more, and across the passes
     values, entered = {}, []
-    for node, value in sweep(records, loss.node, seed, kept, as_constant, accumulate).items():
+    for node, value in sweep(records, loss.node, seed, kept, as_constant, accumulate, runs).items():
         if value is not None and node in kept:
             values[node] = value
         if type(node) is Computed:

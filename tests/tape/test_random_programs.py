@@ -4,6 +4,9 @@ from collections import Counter
 
 import pytest
 
+from dfpy._autodiff import sweep
+from dfpy._ops import runs
+from dfpy._tensor import gradients
 from tests.tape import operations, rules
 from tests.tape.programs import Program
 
@@ -59,3 +62,18 @@ def test_gradients_are_right_or_an_error_says_why(seeds, lengths):
     # Refusing everything would satisfy the rules, and so would a generator that tries nothing.
     assert with_gradients >= len(seeds) / 2
     assert not COVERAGE - set(total)
+
+
+def test_gradients_are_right_when_runs_of_pointwise_operations_are_fused(monkeypatch):
+    lengths = []
+
+    def spy(records, *others):
+        lengths.append(len(records))
+        return runs.pull_back_run(records, *others)
+
+    monkeypatch.setattr(sweep, "RUNS_FROM", 0)
+    monkeypatch.setattr(gradients, "pull_back_run", spy)
+    for seed in range(150):
+        run(seed, 60)
+    assert len(lengths) > 20
+    assert max(lengths) > 4
