@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from operator import attrgetter
 from typing import Any, Final, Self, TypeVar, cast
 
 from dfpy import _refusals
@@ -26,9 +27,7 @@ class State(Tensor[Any, NoneTape, Any]):
     _is_frozen: bool  # a parameter that optimizers leave as it is
     _serial: int
 
-    @property
-    def _value(self) -> Value:  # type: ignore[override]
-        return self._cell.value
+    _value = cast("Value", property(attrgetter("_cell.value")))  # so a read runs no Python code
 
     def assign(self, value: Tensor[Any, NoneTape, Any]) -> None:
         data = self._matching("assign", _untaped("assign", value)._value).data
