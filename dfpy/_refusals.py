@@ -31,11 +31,22 @@ def not_a_tensor(operation: str, got: str, expected: str = "a tensor") -> Operan
     )
 
 
+def sequence_in_concat() -> OperandError:
+    return OperandError("concat: pass each tensor as its own argument, as in df.concat(*tensors).")
+
+
 def taped_operand(operation: str, left_is_taped: bool) -> OperandError:
     mend = "`a * b.ref`" if left_is_taped else "`a.trace(on=b) * b.ref`"
     return OperandError(
         f"{operation}: only the left operand may own a tape, and another operand has one. "
         f"Pass that operand's .ref, as in {mend}."
+    )
+
+
+def comparison_operator(method: str) -> OperandError:
+    return OperandError(
+        f"{method}: tensors have no comparison operators. Write x.{method}(y) for a mask, "
+        "x.item() for a Tensor0D's number, or `x is y` for identity."
     )
 
 

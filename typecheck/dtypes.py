@@ -255,3 +255,21 @@ def bug_array_for_a_tensor() -> None:
     x, _ = batch()
     noise = np.ones((5, 8))
     print(nn.mse(x, noise))  # error: arg-type OperandError
+
+
+def ok_accuracy() -> None:
+    x, labels = batch()
+    print(x.argmax(axis=1).eq(labels).astype(df.F32).mean().item())
+
+
+def bug_accuracy() -> None:
+    x, labels = batch()
+    print(float(x.argmax(axis=1) == labels))  # error: operator OperandError
+
+
+def ok_nonzero_loss() -> None:
+    print(batch()[0].sum().item() != 0)
+
+
+def bug_nonzero_loss() -> None:
+    print(batch()[0].sum() != 0)  # error: operator OperandError

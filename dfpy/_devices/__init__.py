@@ -5,6 +5,7 @@ from functools import cache
 
 from dfpy._devices.cpu.device import CPU
 from dfpy._devices.interface import Backend, Device
+from dfpy._dtypes import DType
 from dfpy._errors import DeviceError
 
 __all__ = ["CPU", "resolve"]
@@ -23,6 +24,11 @@ def resolve(operation: str, device: "str | Device") -> Backend:
             from dfpy._devices.cuda.device import cuda_device
 
             return cuda_device(operation, int(named[1] or 0))
+    if isinstance(device, type) and issubclass(device, DType):
+        raise DeviceError(
+            f"{operation}: {device.__name__} is an element type, not a device. "
+            f"Convert with .astype(df.{device.__name__})."
+        )
     raise DeviceError(
         f'{operation}: there is no device {device!r}. Use "cpu", "cuda", "cuda:1" or "auto".'
     )

@@ -15,6 +15,8 @@ from dfpy._tensor.types import E2, NoneTape, Tape
 
 def concat(first: Tensor[Any, Tape, E2], /, *rest: Tensor[Any, NoneTape, E2], axis: int = 0) -> Any:
     """Join tensors along an axis that they have. The first one's tape moves to the result."""
+    if isinstance(first, list | tuple):
+        raise _refusals.sequence_in_concat()
     emit = tensor_argument("concat", first)._own("concat")
     values = [first._value, *[first._untaped("concat", other) for other in rest]]
     axis = one_axis("concat", first._value.data.shape, axis)

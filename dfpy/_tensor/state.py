@@ -29,6 +29,12 @@ class State(Tensor[Any, NoneTape, Any]):
 
     _value = cast("Value", property(attrgetter("_cell.value")))  # so a read runs no Python code
 
+    __hash__ = object.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        """By identity among state, so that `p in model.parameters()` works."""
+        return other is self if isinstance(other, State) else super().__eq__(other)
+
     def assign(self, value: Tensor[Any, NoneTape, Any]) -> None:
         data = self._matching("assign", _untaped("assign", value)._value).data
         rules.same("assign", self._value.data.shape, data.shape)

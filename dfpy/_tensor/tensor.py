@@ -2,6 +2,7 @@
 
 from dfpy._errors import OperandError
 from dfpy._tensor.arithmetic import Arithmetic
+from dfpy._tensor.comparing import Comparing
 from dfpy._tensor.indexing import Indexing
 from dfpy._tensor.normalizing import Normalizing
 from dfpy._tensor.pieces import Pieces
@@ -19,6 +20,7 @@ from dfpy._tensor.windows import Windows
 class Tensor(
     Taping[S, H, E],
     Arithmetic[S, H, E],
+    Comparing[S, H, E],
     Pointwise[S, H, E],
     Reductions[S, H, E],
     Views[S, H, E],

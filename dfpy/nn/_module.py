@@ -18,7 +18,7 @@ from dfpy._checkpoints.saveable import AnyTensor, Saveable
 from dfpy._devices import resolve
 from dfpy._devices.interface import Call, Device
 from dfpy._dtypes import Float
-from dfpy._errors import ArgumentError
+from dfpy._errors import ArgumentError, OperandError
 from dfpy._tensor.core import Core
 from dfpy._tensor.state import State
 from dfpy.nn._initial import check_float_type
@@ -41,6 +41,13 @@ class Module(Saveable):
     if TYPE_CHECKING:  # so that the layers in a `list[nn.Module]` can be called
 
         def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+
+    else:  # mypy would take this as leave to set any attribute
+
+        def __setattr__(self, name, value):
+            if isinstance(value, Core) and not isinstance(value, State):
+                _check_not_state(self, name)
+            object.__setattr__(self, name, value)
 
     @property
     def mode(self) -> Mode:
@@ -140,6 +147,17 @@ class Module(Saveable):
     def _attributes(self) -> Iterable[tuple[object, object]]:
         """The name and value of whatever may hold state. A name of `None` adds no prefix."""
         return _attributes_of(self)
+
+
+def _check_not_state(module: Module, name: str) -> None:
+    """A plain tensor in its place would silently be neither trained nor saved."""
+    held = dict(_attributes_of(module)).get(name)
+    if isinstance(held, State):
+        kind = "parameter" if held._is_parameter else "buffer"
+        raise OperandError(
+            f"{type(module).__name__}.{name} is a {kind}, and a plain tensor cannot replace it. "
+            f"Give it a new value with .{name}.assign(t), or replace it with nn.{kind}(t)."
+        )
 
 
 def _attributes_of(owner: object) -> Iterable[tuple[object, object]]:

@@ -8,13 +8,15 @@ from tests.benchmarks.costs import endurance, start, typing
 from tests.benchmarks.harness import ROOT
 from tests.benchmarks.models import models
 from tests.benchmarks.ops import ops
-from tests.benchmarks.steps import steps
+from tests.benchmarks.steps import scaling, steps
 
 PEERS = ("torch.eager", "torch.compile", "jax.jit")
 
 
 def main():
-    parts = {part.__name__: part for part in (steps, ops, models, start, endurance, typing)}
+    parts = {
+        part.__name__: part for part in (steps, scaling, ops, models, start, endurance, typing)
+    }
     installed = [peer for peer in PEERS if importlib.util.find_spec(peer.partition(".")[0])]
     parser = argparse.ArgumentParser(prog="python -m tests.benchmarks", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))

@@ -31,6 +31,27 @@ def _ratios(times, names, peers):
     )
 
 
+def scaling(options):
+    """Ten times the batch, beside the standard one."""
+    rows = []
+    for name in options.names or SIZES["standard"]:
+        row = [name]
+        for side in OURS:
+            sizes = "standard", "tenfold"
+            for each in sizes:
+                measure("check", side, each, name)  # fills the kernel cache
+            small, large = (measure("check", side, each, name)["above_imports"] for each in sizes)
+            ratios = []
+            for _ in range(options.rounds):
+                with serving([side], "standard") as one, serving([side], "tenfold") as ten:
+                    times = race({1: one[side], 10: ten[side]}, name, turns=3)
+                ratios.append(np.median(times[10] / times[1]))
+            row += with_spread(ratios), f"{large / small:.1f}"
+        rows.append(row)
+    header = [f"{side}, {what}" for side in OURS for what in ("time", "memory")]
+    table("Ten times the batch takes so many times as much.", ["workload", *header], rows)
+
+
 def steps(options):
     workloads = {n: w for n, w in SIZES[options.sizes].items() if n in (options.names or [n])}
     sides = [*OURS, *options.peers]

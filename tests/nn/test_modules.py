@@ -200,3 +200,20 @@ def test_astype_gives_an_independent_converted_copy():
     grads = double(tensor([1, 2], df.F64).trace()).backward()
     assert {grads[p].dtype for p in double.parameters()} == {df.F64}
     assert not any(parameter in grads for parameter in net.parameters())
+
+
+@pytest.mark.parametrize(("name", "kind"), [("weight", "parameter"), ("running_mean", "buffer")])
+def test_a_plain_tensor_cannot_take_the_place_of_state(name, kind):
+    layer = nn.BatchNorm1D(3)
+    held = getattr(layer, name)
+    with pytest.raises(df.OperandError, match=rf"{name}.assign\(t\).*nn.{kind}\(t\)"):
+        setattr(layer, name, held * 0.5)
+    assert getattr(layer, name) is held
+    setattr(layer, name, getattr(nn, kind)(held * 0.5))
+    assert name in layer.state_dict()
+
+
+def test_parameters_can_be_looked_for_in_a_list():
+    first, second = nn.Linear(2, 2), nn.Linear(2, 2)
+    assert first.bias in first.parameters()
+    assert first.bias not in second.parameters()

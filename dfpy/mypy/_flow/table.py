@@ -13,7 +13,7 @@ CONSTANT: Final = frozenset(
         *("eq", "ne", "lt", "le", "gt", "ge", "argmax", "argmin", "any", "all"),
         *("detach", "zeros_like", "ones_like", "assign", "parameter", "buffer"),
         *("new", "zeros", "ones", "full", "rand", "randn", "arange", "one_hot"),
-        *("__and__", "__or__", "__xor__", "__invert__", "max_pool2d_indices"),
+        *("__and__", "__or__", "__xor__", "__invert__", "__eq__", "__ne__", "max_pool2d_indices"),
     }
 )
 
