@@ -11,6 +11,7 @@ from typing import Any, Final, Never, final
 from dfpy._autodiff.anomaly import users_site
 from dfpy._devices import CPU
 from dfpy._devices.interface import Array, Backend
+from dfpy._devices.interface.arrays import DO_NOTHING
 from dfpy._errors import JitError
 from dfpy._jit.graph import (
     Buffer,
@@ -113,7 +114,7 @@ class Recorder:
         if name == "to_host":
             arguments[0].refuse()
         if name == "plan_update":
-            return self._update(device, *arguments), (tuple,)
+            return self._update(device, *arguments), DO_NOTHING
         keywords_now = {key: _samples(each) for key, each in keywords.items()}
         returned = _real(device, name)(*_samples(arguments), **keywords_now)
         return self._add_step(device, name, arguments, keywords, returned)

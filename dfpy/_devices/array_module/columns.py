@@ -24,12 +24,8 @@ def taps(window: Window, shape: Shape) -> Iterator[tuple[int, Region, Region]]:
             first = max(0, -(offset // axis.stride))
             count = max(0, min(axis.windows, -((offset - axis.size) // axis.stride)) - first)
             start = first * axis.stride + offset
-            places.append(
-                (
-                    slice(start, start + count * axis.stride, axis.stride),
-                    slice(first, first + count),
-                )
-            )
+            pixels = slice(start, start + count * axis.stride, axis.stride)
+            places.append((pixels, slice(first, first + count)))
         per_axis.append(places)
     for number, (rows, columns) in enumerate(itertools.product(*per_axis)):
         yield number, (..., rows[0], columns[0]), (..., rows[1], columns[1])

@@ -11,8 +11,8 @@ from functools import cache
 from typing import Any, Final
 
 from dfpy._devices.array_module.storage import ArrayStorage, quiet
-from dfpy._devices.interface import Array, Index, Shape
-from dfpy._devices.interface.reductions import Moments, Standard
+from dfpy._devices.interface import Array, Index
+from dfpy._devices.interface.reductions import Moments, Standard, group_size
 from dfpy._dtypes import F64
 from dfpy._expressions.nodes import as_expr, inputs, sqrt, where
 from dfpy._expressions.program import Program
@@ -52,7 +52,7 @@ def _conclusion(centred: bool) -> Program:
 class ArrayMoments(ArrayStorage):
     def moments(self, array: Array, axes: tuple[int, ...], eps: float, *, centred: bool) -> Moments:
         shape = rules.reduce(array.shape, axes, keepdims=False)
-        count = float(math.prod([array.shape[axis] for axis in axes]))
+        count = float(group_size(array.shape, axes))
         if centred and count:
             first: Index = tuple([0 if a in axes else slice(None) for a in range(array.ndim)])
             pivot = self.copy(self.index(array, first), _WIDE)
@@ -93,7 +93,7 @@ class ArrayMoments(ArrayStorage):
         self, standard: Standard, upstream: Array, array: Array, weight: Array
     ) -> tuple[Array, Array, Array]:
         xp, axes = self._xp, standard.axes
-        count = math.prod([array.shape[axis] for axis in axes])
+        count = group_size(array.shape, axes)
         scores, wide = self._scores(standard, array), self._array(upstream, _WIDE)
         gradient = weighted = wide * self._aligned(standard, weight)
         if standard.owns_mean:
@@ -101,7 +101,7 @@ class ArrayMoments(ArrayStorage):
         if standard.owns_inverse:
             along = self._total(weighted * scores, axes) / count
             gradient = gradient - scores * xp.expand_dims(along, axes)
-        shared: Shape = axes if standard.weighs_groups else tuple(range(array.ndim - len(axes)))
+        shared = standard.shared_axes(array.ndim)
         return (
             self.copy(gradient * xp.expand_dims(standard.inverse, axes), array.dtype),
             self._total(wide * scores, shared),

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dfpy._devices.array_module.primitives import ArrayRenderer
 from dfpy._devices.array_module.storage import ArrayStorage, quiet
 from dfpy._devices.interface import Array, Call, Shape, StorageType
+from dfpy._devices.interface.arrays import DO_NOTHING
 from dfpy._dtypes import Bool, computing_type
 from dfpy._expressions.program import Program
 
@@ -23,7 +24,7 @@ class ArrayPointwise(ArrayStorage):
     ) -> tuple[Sequence[Array], Call]:
         outputs = [self.empty(array.shape, array.dtype) for array in state]
         self._evaluate(program, [*state, *others], outputs, computing_type(state[0].dtype))
-        return outputs, (tuple,)  # nothing is left to do
+        return outputs, DO_NOTHING
 
     @quiet
     def _evaluate(

@@ -6,6 +6,7 @@ from typing import Final, Literal
 from dfpy._devices.array_module.moments import ArrayMoments
 from dfpy._devices.array_module.storage import quiet
 from dfpy._devices.interface import Array, Reduction
+from dfpy._devices.interface.reductions import group_size
 from dfpy._dtypes import F64, I64, computing_type
 from dfpy._shapes import rules
 
@@ -23,7 +24,7 @@ class ArrayReductions(ArrayMoments):
             array.sum(axes, wide, result)
         else:
             getattr(array, reduction)(axes, result)
-        divisor = math.prod([array.shape[axis] for axis in axes]) if reduction == "mean" else 1
+        divisor = group_size(array.shape, axes) if reduction == "mean" else 1
         if divisor != 1:
             result /= divisor
         if is_sum and array.dtype == F64._numpy:

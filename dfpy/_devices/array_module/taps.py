@@ -19,6 +19,12 @@ def resampling_taps(resampling: Resampling) -> tuple[Array, Array, Array]:
     return sources[order], targets[order], weights[order]
 
 
+def compressed_rows(resampling: Resampling) -> tuple[Array, Array, Array]:
+    """Where each target's taps start, their sources and their weights."""
+    targets, sources, weights = resampling_taps(resampling)
+    return np.searchsorted(targets, np.arange(resampling.gives + 1)), sources, weights
+
+
 def _neighbours(resampling: Resampling) -> tuple[Array, Array]:
     """A row of sources for each target, and their weights."""
     targets, last = np.arange(resampling.after, dtype=float)[:, None], resampling.before - 1

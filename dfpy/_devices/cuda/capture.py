@@ -10,6 +10,7 @@ import numpy as np
 
 from dfpy._devices.cuda.device import CudaDevice
 from dfpy._devices.interface import Array, Backend, Call, Shape, StorageType
+from dfpy._devices.interface.arrays import DO_NOTHING
 
 _BYTE: Final = np.dtype(np.uint8)
 
@@ -33,11 +34,9 @@ def selected(device: CudaDevice) -> AbstractContextManager[object]:
 
 def copying(target: Any, source: Any) -> Call:
     """Queues a copy between contiguous arrays of the selected GPU."""
-    return (
-        (target.data.copy_from_device_async, source.data, target.nbytes)
-        if target.size
-        else (tuple,)
-    )
+    if not target.size:
+        return DO_NOTHING
+    return target.data.copy_from_device_async, source.data, target.nbytes
 
 
 @final

@@ -18,6 +18,7 @@ import numpy as np
 from dfpy._devices.cuda import compiler
 from dfpy._devices.cuda.sources import THREADS, source_of
 from dfpy._devices.interface import Array, Call, Shape, StorageType
+from dfpy._devices.interface.arrays import DO_NOTHING
 from dfpy._errors import OutOfMemoryError
 
 # Every kernel loops over whatever work is left beyond so many blocks.
@@ -96,7 +97,7 @@ class Gpu:
         """`launch`, for later, as a call that runs no Python code."""
         call, current = (kernel, _grid(threads), _BLOCK, arguments), self._current()
         if not threads:
-            return (tuple,)
+            return DO_NOTHING
         if current == self.index:
             return call
         select = self.cupy.cuda.runtime.setDevice

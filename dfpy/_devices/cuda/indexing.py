@@ -45,7 +45,7 @@ class CudaIndexing(CudaPointwise):
         )
         operands = self._spread(positions, shape, (labels.ndim,)), self._places(shape, labels.ndim)
         result = self.empty(shape, dtype)
-        self._run(_IS_EQUAL, operands, [result], _WHOLE)
+        self._evaluate(_IS_EQUAL, operands, [result], _WHOLE)
         return result
 
     def triangle(self, array: Array, diagonal: int, *, lower: bool) -> Array:

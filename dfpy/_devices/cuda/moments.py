@@ -1,6 +1,5 @@
 """Moments, and standardising by them, on a GPU. The formulas are `array_module.moments`'s."""
 
-import math
 from collections.abc import Sequence
 from functools import cache
 from typing import Final
@@ -8,7 +7,7 @@ from typing import Final
 from dfpy._devices.cuda.rendering import Fold
 from dfpy._devices.cuda.rows import CudaRows
 from dfpy._devices.interface import Array, Shape
-from dfpy._devices.interface.reductions import Standard
+from dfpy._devices.interface.reductions import Standard, group_size
 from dfpy._dtypes import F32, F64
 from dfpy._expressions.nodes import inputs
 from dfpy._expressions.program import Program
@@ -50,8 +49,10 @@ class CudaMoments(CudaRows):
 
     def standardize(self, standard: Standard, array: Array, weight: Array, bias: Array) -> Array:
         result = self.empty(array.shape, array.dtype)
-        biases = self._spread(bias, array.shape, _shared_axes(standard, array))
-        self._run(_STANDARDIZED, [*self._weighed(standard, array, weight), biases], [result], _WIDE)
+        biases = self._spread(bias, array.shape, standard.shared_axes(array.ndim))
+        self._evaluate(
+            _STANDARDIZED, [*self._weighed(standard, array, weight), biases], [result], _WIDE
+        )
         return result
 
     def normalize(
@@ -76,14 +77,13 @@ class CudaMoments(CudaRows):
             *in_group, of_weight, of_bias = self._sums(_BOTH, operands, axes)
         else:
             in_group = [*self._sums(_IN_GROUP, operands, axes)]
-            of_weight, of_bias = self._sums(_FOR_WEIGHTS, operands, _shared_axes(standard, array))
+            of_weight, of_bias = self._sums(
+                _FOR_WEIGHTS, operands, standard.shared_axes(array.ndim)
+            )
         sums = [self._spread(each, shape, axes) for each in in_group]
-        count, result = (
-            float(math.prod([shape[axis] for axis in axes])),
-            self.empty(shape, array.dtype),
-        )
+        count, result = float(group_size(shape, axes)), self.empty(shape, array.dtype)
         program = _gradient(standard.owns_mean, standard.owns_inverse)
-        self._run(program, [*operands, *sums, count], [result], _WIDE)
+        self._evaluate(program, [*operands, *sums, count], [result], _WIDE)
         return result, of_weight, of_bias
 
     def _weighed(self, standard: Standard, array: Array, weight: Array) -> list[Array]:
@@ -92,15 +92,8 @@ class CudaMoments(CudaRows):
         return [
             array,
             *[self._spread(each, array.shape, standard.axes) for each in moments],
-            self._spread(weight, array.shape, _shared_axes(standard, array)),
+            self._spread(weight, array.shape, standard.shared_axes(array.ndim)),
         ]
 
     def _sums(self, fold: Fold, operands: Sequence[Array | float], axes: Shape) -> Sequence[Array]:
         return self._fold(fold, operands, axes, _WIDE, (_WIDE,) * len(fold.terms.outputs))
-
-
-def _shared_axes(standard: Standard, array: Array) -> Shape:
-    """Those along which the weight and the bias repeat."""
-    return (
-        standard.axes if standard.weighs_groups else tuple(range(array.ndim - len(standard.axes)))
-    )

@@ -38,9 +38,8 @@ class FoldPlan(NamedTuple):
     grouping: Array
     shape: Shape  # of each result
     types: tuple[StorageType, ...]
-    is_partial: (
-        bool  # the results are totals, with a first axis of parts that is still to be folded
-    )
+    # The results are totals, with a first axis of parts that is still to be folded.
+    is_partial: bool
 
 
 @lru_cache(4096)

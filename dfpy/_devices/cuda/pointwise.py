@@ -6,8 +6,8 @@ from typing import Final
 from dfpy._devices.cuda.layouts import forms_of
 from dfpy._devices.cuda.plans import plan_map
 from dfpy._devices.cuda.storage import CudaStorage
-from dfpy._devices.interface import Array, Call, Shape, StorageType
-from dfpy._dtypes import Bool, computing_type
+from dfpy._devices.interface import Array, Call
+from dfpy._dtypes import computing_type
 from dfpy._expressions.nodes import inputs
 from dfpy._expressions.program import Program
 
@@ -16,14 +16,6 @@ _REPLACE: Final = Program(inputs(2)[1], also_reads=[0])
 
 class CudaPointwise(CudaStorage):
     """In place of a number, an operand may be an F64 array with no axes."""
-
-    def map(
-        self, program: Program, operands: Sequence[Array | float], shape: Shape, dtype: StorageType
-    ) -> Sequence[Array]:
-        storage = Bool._numpy if program.gives_masks else dtype
-        outputs = [self.empty(shape, storage) for _ in program.outputs]
-        self._run(program, operands, outputs, computing_type(dtype))
-        return outputs
 
     def plan_update(
         self, program: Program, state: list[Array], others: Sequence[Array | float], reusable: bool

@@ -11,6 +11,7 @@ from dfpy._devices.cuda.plans import plan_fold
 from dfpy._devices.cuda.rendering import Fold
 from dfpy._devices.cuda.storage import IDENTITY, CudaStorage
 from dfpy._devices.interface import Array, Reduction, Shape, StorageType
+from dfpy._devices.interface.reductions import group_size
 from dfpy._dtypes import F64, I64, computing_type
 from dfpy._expressions.nodes import equal, inputs, is_nan, where
 from dfpy._expressions.program import Program
@@ -51,7 +52,7 @@ class CudaReductions(CudaStorage):
         """Computes in `dtype`, and gives arrays of `types`. The first operand is an array."""
         gpu, shape = self._gpu, operands[0].shape  # type: ignore[union-attr]
         if count is None:
-            count = float(math.prod([shape[axis] for axis in axes]))
+            count = float(group_size(shape, axes))
         plan = plan_fold(gpu, fold, shape, axes, dtype, types, *forms_of(gpu.array_type, operands))
         results = [self.empty(plan.shape, each) for each in plan.types]
         gpu.launch(plan.kernel, plan.threads, plan.grouping, count, *operands, *results)

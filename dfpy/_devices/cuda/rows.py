@@ -38,10 +38,8 @@ class CudaRows(CudaReductions):
         ignore_index: int | None = None,
         label_smoothing: float = 0.0,
     ) -> Array:
-        losses, site = (
-            self.empty(labels.shape, F64._numpy),
-            self._faults.site(_refuse, logits.shape[1]),
-        )
+        losses = self.empty(labels.shape, F64._numpy)
+        site = self._faults.site(_refuse, logits.shape[1])
         targets = self._targets(labels, ignore_index, label_smoothing)
         self._launch_softmax("losses", logits, *targets, self._faults.record, site, losses)
         return self._reduce("mean" if ignore_index is None else "sum", losses, (0,), logits.dtype)

@@ -82,17 +82,15 @@ class CudaStorage(ArrayModuleDevice):
 
     def full(self, shape: Shape, value: float, dtype: StorageType) -> Array:
         result = self.empty(shape, dtype)
-        self._run(IDENTITY, [value], [result], np.dtype(type(value)))
+        self._evaluate(IDENTITY, [value], [result], np.dtype(type(value)))
         return result
 
     def arange(self, start: float, step: float, count: int, dtype: StorageType) -> Array:
         wide = I64._numpy
         if isinstance(start, float) or isinstance(step, float):
             start, step, wide = float(start), float(step), F64._numpy
-        result, kernel = (
-            self.empty((count,), dtype),
-            self._gpu.kernel("arange", "arange", S=dtype, T=wide),
-        )
+        result = self.empty((count,), dtype)
+        kernel = self._gpu.kernel("arange", "arange", S=dtype, T=wide)
         self._gpu.launch(kernel, count, count, start, step, result)
         return result
 
@@ -134,12 +132,12 @@ class CudaStorage(ArrayModuleDevice):
 
     def _write(self, target: Array, source: Array) -> None:
         dtype = I64._numpy if source.dtype.kind in "iu" else computing_type(source.dtype)
-        self._run(IDENTITY, [source], [target], dtype)
+        self._evaluate(IDENTITY, [source], [target], dtype)
 
     def _add(self, target: Array, source: Array) -> None:
-        self._run(SUM, [target, source], [target], computing_type(target.dtype))
+        self._evaluate(SUM, [target, source], [target], computing_type(target.dtype))
 
-    def _run(
+    def _evaluate(
         self,
         program: Program,
         operands: Sequence[Array | float],

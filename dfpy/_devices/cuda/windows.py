@@ -3,9 +3,7 @@
 import math
 from functools import cache, lru_cache
 
-import numpy as np
-
-from dfpy._devices.array_module.taps import resampling_taps
+from dfpy._devices.array_module.taps import compressed_rows
 from dfpy._devices.cuda.gpu import Gpu
 from dfpy._devices.cuda.layouts import struct
 from dfpy._devices.cuda.storage import SUM, CudaStorage
@@ -37,15 +35,10 @@ class CudaWindows(CudaStorage):
         shape: Shape,
     ) -> Array:
         filters, rows = self._filters(weight, groups), self._by_group(outputs, groups)
-        columns, images = (
-            self.matmul(filters, rows, (True, False)),
-            self.empty(shape, outputs.dtype),
-        )
-        arguments = (
-            _windows(window, shape),
-            columns,
-            bias if bias is None else self.contiguous(bias),
-        )
+        columns = self.matmul(filters, rows, (True, False))
+        images = self.empty(shape, outputs.dtype)
+        biases = None if bias is None else self.contiguous(bias)
+        arguments = _windows(window, shape), columns, biases
         self._launch_each("windows", "fold", images.dtype, images.size, *arguments, images)
         return images
 
@@ -119,9 +112,7 @@ def _windows(window: Window, shape: Shape) -> Array:
 
 @cache  # never dropped, since a captured graph may hold their addresses
 def _taps(gpu: Gpu, resampling: Resampling, dtype: StorageType) -> tuple[Array, ...]:
-    """Where each target's taps start, their sources and their weights."""
-    targets, sources, weights = resampling_taps(resampling)
-    starts = np.searchsorted(targets, np.arange(resampling.gives + 1))
+    starts, sources, weights = compressed_rows(resampling)
     tables = (
         gpu.upload(starts, I64._numpy),
         gpu.upload(sources, I64._numpy),

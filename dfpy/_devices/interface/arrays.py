@@ -1,7 +1,7 @@
 """The types that primitives take and give."""
 
 from types import EllipsisType
-from typing import Any, Literal, TypeAlias
+from typing import Any, Final, Literal, TypeAlias
 
 import numpy as np
 
@@ -12,4 +12,6 @@ Shape: TypeAlias = tuple[int, ...]
 Index: TypeAlias = tuple[int | slice | EllipsisType | None, ...]
 # A function and its arguments. It cannot fail and runs no Python code, so no signal interrupts it.
 Call: TypeAlias = tuple[Any, ...]
+DO_NOTHING: Final[Call] = (tuple,)
+
 Reduction: TypeAlias = Literal["sum", "mean", "max", "min"]

@@ -1,9 +1,10 @@
 """Work along axes. A group is the elements that one result of a reduction covers."""
 
+import math
 from abc import ABC, abstractmethod
 from typing import Literal, NamedTuple
 
-from dfpy._devices.interface.arrays import Array, Reduction
+from dfpy._devices.interface.arrays import Array, Reduction, Shape
 
 
 class Moments(NamedTuple):
@@ -29,6 +30,14 @@ class Standard(NamedTuple):
     # Whether these are x's own moments, so that gradient flows through them.
     owns_mean: bool
     owns_inverse: bool
+
+    def shared_axes(self, rank: int) -> Shape:
+        """Those along which the weight and the bias repeat."""
+        return self.axes if self.weighs_groups else tuple(range(rank - len(self.axes)))
+
+
+def group_size(shape: Shape, axes: Shape) -> int:
+    return math.prod([shape[axis] for axis in axes])
 
 
 class Reductions(ABC):
