@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from dfpy._devices.interface.traits import checks_indices
 from dfpy._dtypes import I64
 from dfpy._jit.graph import Buffer, Constant, Graph, Step, Varying, View
 
@@ -51,17 +52,16 @@ def _key(graph: Graph, given: Any) -> object:
 
 
 def without_dead_steps(graph: Graph) -> Graph:
-    needed, steps = graph.kept, []
+    needed, steps = set(graph.kept), []
     for step in reversed(graph.steps):
-        if not needed.isdisjoint(step.results) or may_raise(step):
+        if not needed.isdisjoint(step.results) or _may_raise(step):
             needed.update(view.buffer for view in step.operands)
             steps.append(step)
     return replace(graph, steps=steps[::-1])
 
 
-def may_raise(step: Step) -> bool:
-    """A step that checks indices runs even if nothing reads its result, as it would eagerly."""
-    return step.primitive in _CHECKING and any(view.dtype == I64._numpy for view in step.operands)
-
-
-_CHECKING = frozenset({"gather", "scatter", "one_hot", "cross_entropy"})
+def _may_raise(step: Step) -> bool:
+    """Constant indices were checked by the trace."""
+    return step.primitive in checks_indices and any(
+        view.dtype == I64._numpy for view in step.operands
+    )

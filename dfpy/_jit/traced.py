@@ -12,6 +12,7 @@ from dfpy._autodiff.anomaly import users_site
 from dfpy._devices import CPU
 from dfpy._devices.interface import Array, Backend
 from dfpy._devices.interface.arrays import DO_NOTHING
+from dfpy._devices.interface.traits import gives_view, untraced
 from dfpy._errors import JitError
 from dfpy._jit.graph import (
     Buffer,
@@ -26,13 +27,7 @@ from dfpy._jit.graph import (
 )
 from dfpy._jit.hooks import replaced
 
-_VIEWS: Final = frozenset({"reshape", "permute", "broadcast", "index"})
-_PRIMITIVES: Final = Backend.__abstractmethods__ - {
-    "empty_cache",
-    "contiguous",
-    "address",
-    "restride",
-}
+_PRIMITIVES: Final = Backend.__abstractmethods__ - untraced
 
 
 @final
@@ -109,7 +104,7 @@ class Recorder:
         return substitute(lambda each: _is_traced(each) or is_array(each), given, stand_in)
 
     def record(self, device: Backend, name: str, arguments: Any, keywords: dict[str, Any]) -> Any:
-        if name in _VIEWS:
+        if name in gives_view:
             return self._view(device, name, *arguments)
         if name == "to_host":
             arguments[0].refuse()

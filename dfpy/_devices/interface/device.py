@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 
+from dfpy._devices.interface.traits import untraced
+
 
 class Device(ABC):
     """Where a tensor's numbers are kept. A device equals its name: `x.device == "cpu"`."""
@@ -19,6 +21,7 @@ class Device(ABC):
     def __hash__(self) -> int:
         return hash(self.name)
 
+    @untraced
     @abstractmethod
     def empty_cache(self) -> None:
         """Give back the memory that is being kept for reuse."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from dfpy._devices.interface.arrays import Array, Shape, StorageType
+from dfpy._devices.interface.traits import checks_indices
 
 
 class Lookup(NamedTuple):
@@ -28,14 +29,17 @@ class Indexing(ABC):
     @abstractmethod
     def concat(self, arrays: Sequence[Array], axis: int) -> Array: ...
 
+    @checks_indices
     @abstractmethod
     def gather(self, table: Array, indices: Array, lookup: Lookup) -> Array:
         """What the indices pick. One out of range raises `OutOfRangeError`."""
 
+    @checks_indices
     @abstractmethod
     def scatter(self, picked: Array, indices: Array, lookup: Lookup) -> Array:
         """The adjoint of `gather`: a table of zeros, with `picked` added in row-major order."""
 
+    @checks_indices
     @abstractmethod
     def one_hot(self, labels: Array, classes: int, dtype: StorageType) -> Array:
         """A new last axis, with 1 at each label. One out of range raises `OutOfRangeError`."""

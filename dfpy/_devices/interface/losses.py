@@ -3,9 +3,11 @@
 from abc import ABC, abstractmethod
 
 from dfpy._devices.interface.arrays import Array
+from dfpy._devices.interface.traits import checks_indices
 
 
 class Losses(ABC):
+    @checks_indices
     @abstractmethod
     def cross_entropy(
         self,

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from dfpy._devices.interface.arrays import Array, Index, Shape, StorageType
+from dfpy._devices.interface.traits import gives_view, untraced
 
 
 class Storage(ABC):
@@ -26,16 +27,20 @@ class Storage(ABC):
     def copy(self, array: Array, dtype: StorageType) -> Array:
         """A contiguous copy, converted to `dtype`."""
 
+    @gives_view
     @abstractmethod
     def reshape(self, array: Array, shape: Shape) -> Array: ...
 
+    @gives_view
     @abstractmethod
     def permute(self, array: Array, axes: tuple[int, ...]) -> Array: ...
 
+    @gives_view
     @abstractmethod
     def broadcast(self, array: Array, shape: Shape) -> Array:
         """Stretch axes of size 1 and add leading ones."""
 
+    @gives_view
     @abstractmethod
     def index(self, array: Array, index: Index) -> Array: ...
 
@@ -43,15 +48,16 @@ class Storage(ABC):
     def place(self, arrays: Sequence[Array], indices: Sequence[Index], shape: Shape) -> Array:
         """Zeros of `shape`, with each array added at its index."""
 
-    # These serve the compiler, which does not trace them.
-
+    @untraced
     @abstractmethod
     def contiguous(self, array: Array) -> Array:
         """The array itself, or a copy if its elements are not in row-major order."""
 
+    @untraced
     @abstractmethod
     def address(self, array: Array) -> int: ...
 
+    @untraced
     @abstractmethod
     def restride(self, array: Array, shape: Shape, strides: Shape, offset: int) -> Array:
         """Any view of a contiguous array, by strides and an offset in bytes."""
