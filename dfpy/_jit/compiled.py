@@ -24,7 +24,7 @@ from dfpy._jit.replay import Replay, replay_of
 from dfpy._jit.results import Results
 from dfpy._jit.simplify import simplify
 from dfpy._jit.trace import tracing
-from dfpy._jit.trees import is_operand, rebuilt
+from dfpy._jit.trees import is_data, rebuilt
 from dfpy._tensor.core import wrap
 
 _value: Final = attrgetter("value")
@@ -50,7 +50,7 @@ class Compiled:
         with tracing() as trace:
             stand_ins = [trace.stand_in("argument", *each) for each in enumerate(arguments)]
             tensors: Iterator[object] = map(wrap, stand_ins)
-            args, kwargs = rebuilt(call, lambda _: next(tensors), is_operand)
+            args, kwargs = rebuilt(call, lambda _: next(tensors), is_data)
             returned = f(*args, **kwargs)
 
             outputs: list[Any] = []

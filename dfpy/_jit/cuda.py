@@ -36,10 +36,7 @@ class CudaReplay(StepwiseReplay):
             at for at in graph.successors if views_in(graph.outputs[at])[0].buffer in self._olds
         }
         self._results = [
-            result
-            for step in graph.steps
-            for result in step.results
-            if result in graph.kept and result not in self._olds
+            each for each in graph.makers if each in graph.kept and each not in self._olds
         ]
         steps = [
             replace(step, arguments=(*step.arguments[:3], True)) if step in updates else step
@@ -111,7 +108,6 @@ class _Captured(NamedTuple):
 
 def _updates_in_place(graph: Graph) -> set[Step]:
     """The updates that give state its final value, and are the last to read the old one."""
-    last = {view.buffer: step for step in graph.steps for view in step.operands}
     pairs = [(views_in(graph.outputs[at])[0].buffer, old) for at, old in graph.successors.items()]
     claims, predecessor = Counter(new for new, _ in pairs), dict(pairs)
     return {
@@ -121,7 +117,7 @@ def _updates_in_place(graph: Graph) -> set[Step]:
         and all(
             claims[new] == 1
             and old == predecessor[new].whole()
-            and last[old.buffer] is step
+            and graph.readers[old.buffer][-1] is step
             and old.buffer not in graph.kept
             and all(view.buffer is not old.buffer for view in views_in(step.arguments[2]))
             for new, old in zip(step.results, step.arguments[1])

@@ -33,22 +33,20 @@ class _Group:
 def fuse(graph: Graph) -> Graph:
     maker: dict[Buffer, _Group] = {}
     groups: list[_Group] = []
-    readers: dict[Buffer, list[Step]] = {}
     for position, step in enumerate(graph.steps):
         group = _Group(step, position)
         groups.append(group)
         maker.update(dict.fromkeys(step.results, group))
         for view in step.operands:
-            readers.setdefault(view.buffer, []).append(step)
             if view.buffer in maker:
                 maker[view.buffer].after.add(group)
 
-    kept, turns = graph.kept, itertools.count()
+    turns = itertools.count()
     # From the end, so that a mask's readers are together by the time that it is looked at.
     for step in reversed(graph.steps):
         for view in step.operands if is_fusible(step) else ():
             first, second = maker.get(view.buffer), maker[step.results[0]]
-            if first is None or first is second or not _may_join(first, second, readers, kept):
+            if first is None or first is second or not _may_join(first, second, graph):
                 continue
             between = _between(first, second)
             if between is None:
@@ -66,7 +64,7 @@ def fuse(graph: Graph) -> Graph:
             first.steps = {}
 
     remaining = sorted((g for g in groups if g.steps), key=lambda group: max(group.steps))
-    steps = [_as_one(list(group.steps.values()), readers, kept) for group in remaining]
+    steps = [_as_one(list(group.steps.values()), graph) for group in remaining]
     return replace(graph, steps=in_dependency_order(steps))
 
 
@@ -75,9 +73,7 @@ def is_fusible(step: Step) -> bool:
     return step.primitive == "map" and step.arguments[3] in (F32._numpy, F64._numpy)
 
 
-def _may_join(
-    first: _Group, second: _Group, readers: dict[Buffer, list[Step]], kept: set[Buffer]
-) -> bool:
+def _may_join(first: _Group, second: _Group, graph: Graph) -> bool:
     steps = [*first.steps.values(), *second.steps.values()]
     if not all(map(is_fusible, steps)) or len({step.arguments[3] for step in steps}) > 1:
         return False
@@ -85,7 +81,7 @@ def _may_join(
     operands = [operand for step in steps for operand in step.arguments[1]]
     inner = [each for each in operands if type(each) is View and each.buffer in made]
     outer = {_identity(each) for each in operands if each not in inner}
-    leaving = _leaving(steps, readers, kept)
+    leaving = graph.leaving(steps)
     return (
         all(view.is_whole for view in inner)
         and _common_shape(steps) is not None
@@ -106,17 +102,6 @@ def _between(first: _Group, second: _Group) -> set[_Group] | None:
             seen.add(group)
             pending += group.after
     return seen
-
-
-def _leaving(
-    steps: list[Step], readers: dict[Buffer, list[Step]], kept: set[Buffer]
-) -> list[Buffer]:
-    return [
-        result
-        for step in steps
-        for result in step.results
-        if result in kept or any(reader not in steps for reader in readers.get(result, ()))
-    ]
 
 
 def _common_shape(steps: Iterable[Step]) -> Shape | None:
@@ -156,10 +141,10 @@ def _identity(operand: Any) -> object:
     return (type(operand), operand) if type(operand) in (View, Constant, Varying) else repr(operand)
 
 
-def _as_one(steps: list[Step], readers: dict[Buffer, list[Step]], kept: set[Buffer]) -> Step:
+def _as_one(steps: list[Step], graph: Graph) -> Step:
     if not is_fusible(steps[0]):
         return steps[0]
-    shape, leaving = _common_shape(steps), _leaving(steps, readers, kept)
+    shape, leaving = _common_shape(steps), graph.leaving(steps)
     assert shape is not None
     known: dict[object, Expr] = {}
     operands: list[Any] = []

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, final
@@ -126,6 +126,28 @@ class Graph:
     @cached_property
     def kept(self) -> set[Buffer]:
         return {view.buffer for view in views_in(self.outputs)}
+
+    @cached_property
+    def makers(self) -> dict[Buffer, Step]:
+        return {result: step for step in self.steps for result in step.results}
+
+    @cached_property
+    def readers(self) -> dict[Buffer, list[Step]]:
+        """The steps that read each buffer, in order."""
+        found: dict[Buffer, list[Step]] = {result: [] for result in self.makers}
+        for step in self.steps:
+            for view in step.operands:
+                found.setdefault(view.buffer, []).append(step)
+        return found
+
+    def leaving(self, steps: Sequence[Step]) -> list[Buffer]:
+        """The results of `steps` that are needed outside them."""
+        return [
+            result
+            for step in steps
+            for result in step.results
+            if result in self.kept or any(reader not in steps for reader in self.readers[result])
+        ]
 
 
 def call_primitive(

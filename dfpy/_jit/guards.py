@@ -10,7 +10,7 @@ from dfpy._autodiff.nodes import Computed, Node, View
 from dfpy._autodiff.value import Value
 from dfpy._jit.trace import Trace
 
-value_of: Final = attrgetter("value")
+_value: Final = attrgetter("value")
 _layout: Final = attrgetter("data.shape", "data.dtype", "device")
 _node: Final = attrgetter("node")
 _NONE: Final = repeat(None)
@@ -31,12 +31,12 @@ class Guards:
         if not self._modules.is_unchanged():
             return "a module's mode, structure or attributes changed"
         # Values are immutable, and an update in place keeps them.
-        values = list(map(weakref.ref, map(value_of, self._cells)))
+        values = list(map(weakref.ref, map(_value, self._cells)))
         if values != self._fitting:
             if self._current_layouts() != self._layouts:
                 return "a parameter or buffer was moved, converted, frozen or unfrozen"
             self._fitting = values
-        if self._settings and list(map(value_of, self._settings)) != self._values:
+        if self._settings and list(map(_value, self._settings)) != self._values:
             return "a setting that it reads as a Python number, such as opt.steps, changed"
         return ""
 
@@ -45,7 +45,7 @@ class Guards:
         return not self._needs_unrelated or _are_unrelated(arguments, self._captured)
 
     def _current_layouts(self) -> tuple[list[Any], list[Any]]:
-        values = list(map(value_of, self._cells))
+        values = list(map(_value, self._cells))
         taints = map(getattr, map(_node, values), repeat("taint"), _NONE)
         return list(map(_layout, values)), list(taints)
 

@@ -14,7 +14,7 @@ from typing import Any, Final
 from dfpy._devices.interface import Call
 from dfpy._errors import JitError
 from dfpy._jit.traced import Traced
-from dfpy._jit.trees import is_operand
+from dfpy._jit.trees import is_data
 from dfpy._tensor.core import Core
 from dfpy.nn._module import Module, _slot_names
 
@@ -46,7 +46,7 @@ class ModuleWatch:
             self._held += snapshot.held
             writes += snapshot.assignments()
         for item in chain.from_iterable(self._holders):
-            if isinstance(item, Core) and is_operand(item) and isinstance(item._value.data, Traced):
+            if isinstance(item, Core) and is_data(item) and isinstance(item._value.data, Traced):
                 raise JitError(
                     "A jitted function kept a tensor in a module's attribute, where later calls "
                     "could not renew it. Return it, or assign() it to an nn.buffer."

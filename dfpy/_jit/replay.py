@@ -18,9 +18,8 @@ Finish: TypeAlias = Callable[[list[Call]], None]
 
 
 class Replay(Protocol):
-    overwritten: Collection[
-        int
-    ]  # the outputs that can take the place of the state that they follow
+    # The outputs that can take the place of the state that they follow.
+    overwritten: Collection[int]
 
     passes: Sequence[Sequence[Step]]  # the steps in order, grouped as they run
 
@@ -48,8 +47,9 @@ class StepwiseReplay:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self.passes: Sequence[Sequence[Step]] = [[step] for step in graph.steps]
-        last = {buffer: step for step in graph.steps for buffer in step.results}
-        last |= {view.buffer: step for step in graph.steps for view in step.operands}
+        last = graph.makers | {
+            buffer: steps[-1] for buffer, steps in graph.readers.items() if steps
+        }
         self._dying: dict[Step, list[Buffer]] = {step: [] for step in graph.steps}
         for buffer in last.keys() - graph.kept:
             self._dying[last[buffer]].append(buffer)

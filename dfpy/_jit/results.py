@@ -21,7 +21,7 @@ from dfpy._autodiff.value import Value
 from dfpy._devices.interface import Array
 from dfpy._errors import JitError
 from dfpy._jit.traced import Traced
-from dfpy._jit.trees import is_operand, rebuilt
+from dfpy._jit.trees import is_data, rebuilt
 from dfpy._tensor.core import Core, wrap
 from dfpy._tensor.gradients import Gradients, _store
 
@@ -48,8 +48,8 @@ class Results:
         self._made: dict[Node | None, int] = {}
         # The nodes of results are made first, and once, since gradients may be keyed by them.
         self._makers: list[_MakeNode] = []
-        rebuilt(returned, self._add_node, lambda each: isinstance(each, Core) and is_operand(each))
-        self._template = rebuilt(returned, self._recipe, is_operand)
+        rebuilt(returned, self._add_node, lambda each: isinstance(each, Core) and is_data(each))
+        self._template = rebuilt(returned, self._recipe, is_data)
         del self._places, self._made, self._export  # or they would keep the trace alive
 
     def make(self, arrays: Sequence[Array], nodes: list[Any]) -> Any:
@@ -87,11 +87,7 @@ class Results:
 
     def _gradients(self, store: Gradients) -> _Recipe:
         entries = [
-            (
-                self._find(node),
-                self._export(value),
-                value.device,
-            )
+            (self._find(node), self._export(value), value.device)
             for node, value in store._values.items()
         ]
         lost = [

@@ -47,14 +47,14 @@ def is_alive(description: object) -> bool:
     return not isinstance(description, _Itself) or description.get() is not None
 
 
-def is_operand(given: object) -> bool:
-    """State is not: it is read from its cell, like state that the function finds by itself."""
+def is_data(given: object) -> bool:
+    """A tensor or gradients. State is not: it is read from its cell, however it is reached."""
     return isinstance(given, Core | Gradients) and not isinstance(given, State)
 
 
 def describe(given: Any, operands: list[Any]) -> object:
     """All but the tensors and gradients, which are added to `operands`."""
-    if is_operand(given):
+    if is_data(given):
         operands.append(given)
         return ...
     if isinstance(given, _BY_VALUE):
@@ -75,7 +75,7 @@ def describe(given: Any, operands: list[Any]) -> object:
 def _plain_attributes(given: object) -> Iterator[object]:
     """The numbers, strings and tensors of an object such as a configuration."""
     for name, each in getattr(given, "__dict__", {}).items():
-        if is_operand(each):
+        if is_data(each):
             yield name, _Itself(each)
         if isinstance(each, (float, *_BY_VALUE)):
             yield name, describe(each, [])

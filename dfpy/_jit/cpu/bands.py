@@ -39,12 +39,7 @@ class _Chain(NamedTuple):
 
 
 def in_stages(graph: Graph, lowering: Lowering) -> list[Stage]:
-    readers: dict[Buffer, list[Step]] = {}
-    for step in graph.steps:
-        for view in step.operands:
-            readers.setdefault(view.buffer, []).append(step)
-    makers = {result: step for step in graph.steps for result in step.results}
-    found = (_chain(step, makers, readers) for step in graph.steps if is_fusible(step))
+    found = (_chain(step, graph) for step in graph.steps if is_fusible(step))
     chains = {step: chain for chain in found if chain for step in chain.steps}
     stages = []
     for step in graph.steps:
@@ -52,37 +47,29 @@ def in_stages(graph: Graph, lowering: Lowering) -> list[Stage]:
             stages.append(lowering.lower(step))
         elif step is chains[step].pointwise:
             steps = chains[step].steps
-            inner = {
-                result
-                for result in (result for each in steps for result in each.results)
-                if result not in graph.kept
-                and all(each in steps for each in readers.get(result, ()))
-            }
+            inner = {result for each in steps for result in each.results} - {*graph.leaving(steps)}
             stages.append(_lower(chains[step], inner, lowering))
     return stages
 
 
-def _chain(
-    step: Step, makers: dict[Buffer, Step], readers: dict[Buffer, list[Step]]
-) -> _Chain | None:
+def _chain(step: Step, graph: Graph) -> _Chain | None:
     _, operands, shape, _ = step.arguments
-    is_flat = all(takes_any_shape(each) for each in operands if type(each) in (View, Constant))
-    size, unit = math.prod(shape), 1 if is_flat else math.prod(shape[1:])
+    size, unit = math.prod(shape), 1 if _is_flat(operands) else math.prod(shape[1:])
     product = None
     for buffer in dict.fromkeys(view.buffer for view in step.operands):
-        maker, views = makers.get(buffer), [x for x in step.operands if x.buffer is buffer]
+        maker, views = graph.makers.get(buffer), [x for x in step.operands if x.buffer is buffer]
         if (
             maker is not None
             and maker.primitive == "matmul"
             and len(buffer.shape) == 2
             and 0 < math.prod(maker.arguments[1].shape) <= _MOST_PACKED
-            and readers[buffer][0] is step
+            and graph.readers[buffer][0] is step
             and all(view.is_whole for view in views)
         ):
             product, unit = maker, math.lcm(unit, _PRODUCT_ROWS * buffer.shape[1])
             break
     reductions = []
-    for reader in dict.fromkeys(each for r in step.results for each in readers.get(r, ())):
+    for reader in dict.fromkeys(each for r in step.results for each in graph.readers[r]):
         row = _row_of_reduction(reader)
         if row and math.lcm(unit, row) <= max(unit, _BAND):
             unit = math.lcm(unit, row)
@@ -90,6 +77,11 @@ def _chain(
     band = unit and unit * max(1, _BAND // unit, -(-size // (unit * _MOST_BANDS)))
     is_worthwhile = (product or reductions) and 0 < 2 * band <= size
     return _Chain(product, step, reductions, band) if is_worthwhile else None
+
+
+def _is_flat(operands: Sequence[Any]) -> bool:
+    """Whether a band may begin at any element, and not only at a row."""
+    return all(takes_any_shape(each) for each in operands if type(each) in (View, Constant))
 
 
 def _row_of_reduction(step: Step) -> int:
@@ -168,7 +160,7 @@ def _band(
 
     step = chain.pointwise
     program, operands, shape, dtype = step.arguments
-    if all(takes_any_shape(each) for each in operands if type(each) in (View, Constant)):
+    if _is_flat(operands):
         shape = (math.prod(shape),)
     row = math.prod(shape[1:])
     pieces = [_cut(in_shape(each, shape), 0, start // row, count // row) for each in operands]

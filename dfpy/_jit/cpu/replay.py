@@ -40,9 +40,7 @@ class NativeReplay:
         heirs = self._heirs(uses)
         self.overwritten: Collection[int] = frozenset(heirs)
         old = {view.buffer: heirs[at] for at in heirs for view in views_in(graph.outputs[at])}
-        fresh = [
-            r for step in graph.steps for r in step.results if r in graph.kept and r not in old
-        ]
+        fresh = [each for each in graph.makers if each in graph.kept and each not in old]
         everything = (*graph.inputs, *old, *fresh)
         self._positions: dict[Any, int] = {each: at for at, each in enumerate(everything)}
         self._arena = len(everything)
