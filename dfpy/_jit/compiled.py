@@ -7,16 +7,16 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from operator import attrgetter
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 
 import numpy as np
 
 from dfpy._autodiff.cell import Cell, commit
-from dfpy._autodiff.nodes import Node, StateValue
+from dfpy._autodiff.nodes import Node, StateValue, Taint
 from dfpy._autodiff.tracing import Source
 from dfpy._autodiff.value import Value
 from dfpy._devices import CPU
-from dfpy._devices.interface import Array
+from dfpy._devices.interface import Array, Backend
 from dfpy._jit.fuse import fuse
 from dfpy._jit.graph import Constant
 from dfpy._jit.guards import Guards
@@ -44,12 +44,31 @@ def _references(cells: Sequence[Cell[Value]], with_nodes: Sequence[Cell[Value]])
 _ONLY_ONE: Final = _references([], [Cell(Value(np.empty(0), CPU, Node()))])
 
 
+class _Write(NamedTuple):
+    """A cell that a call gives a new value."""
+
+    output: int
+    cell: Cell[Value]
+    device: Backend
+    identity: tuple[int, Taint] | None  # its node's cell and taint
+
+
+class _Overwriting(NamedTuple):
+    """The state that a replay can update where it lies."""
+
+    cells: list[Cell[Value]]
+    with_nodes: list[Cell[Value]]
+    unshared: int  # their references while nothing else can see them
+    others: list[_Write]  # which are still to be made
+
+
 class Compiled:
     def __init__(self, f: Callable[..., Any], call: Any, arguments: Sequence[Value]) -> None:
         """`call` is the positional and keyword arguments, and `arguments` their tensors' values."""
         with tracing() as trace:
-            stand_ins = [trace.stand_in("argument", *each) for each in enumerate(arguments)]
-            tensors: Iterator[object] = map(wrap, stand_ins)
+            for value in arguments:
+                trace.add_argument(value)
+            tensors: Iterator[object] = map(wrap, trace.arguments)
             args, kwargs = rebuilt(call, lambda _: next(tensors), is_data)
             returned = f(*args, **kwargs)
 
@@ -61,13 +80,13 @@ class Compiled:
 
             written = {cell: new for cell, new in trace.written.items() if type(new) is Value}
             positions = list(map(export, written.values()))
-            everything = (*stand_ins, *trace.read.values(), *written.values())
+            everything = (*trace.arguments, *trace.read.values(), *written.values())
             nodes = [value.node for value in everything]
             self._results = Results(returned, len(arguments), nodes, export)
             self._assignments = trace.modules.close()
             graph = trace.recorder.graph or trace.recorder.graph_on(CPU)
 
-        graph.outputs = outputs
+        graph.inputs, graph.outputs = trace.inputs(), outputs
         graph.state = {trace.recorder.operand(old.data).buffer for old in trace.read.values()}
         graph.successors = {
             at: trace.recorder.operand(trace.read[cell].data).buffer
@@ -78,31 +97,30 @@ class Compiled:
         self.guards = Guards(trace)
         self.last_used = 0
         self._read = list(trace.read)
-        # For each cell that is written: its device, and its node's cell and taint.
         self._written = [
-            (cell, new.device, new.node and (new.node.cell, new.node.taint))
-            for cell, new in written.items()
+            _Write(at, cell, new.device, (new.node.cell, new.node.taint) if new.node else None)
+            for at, (cell, new) in zip(positions, written.items())
         ]
         self._sources = trace.sources
         self._samples = trace.samples
         self._draw = _draw_in_turn if trace.writing_sources > 1 else _draw
-        starts = {"argument": 0, "cell": len(arguments), "source": len(arguments) + len(self._read)}
-        self._order = [starts[kind] + position for kind, position in trace.inputs]
 
     @cached_property
     def replay(self) -> Replay:
-        graph = self.improved
-        graph.device.empty_cache()  # what the trace used is of no use to the replay
-        graph.inputs = [each for _, each in sorted(zip(self._order, graph.inputs))]
-        replay = replay_of(graph)
-        kept = [self._written[at] for at in replay.overwritten]
-        self._in_place = [cell for cell, _, _ in kept], [cell for cell, _, node in kept if node]
-        self._unshared = _ONLY_ONE * (2 * len(kept) + len(self._in_place[1]))
-        self._rewritten = {
-            False: list(enumerate(self._written)),
-            True: [each for each in enumerate(self._written) if each[0] not in replay.overwritten],
-        }
-        return replay
+        self.improved.device.empty_cache()  # what the trace used is of no use to the replay
+        return replay_of(self.improved)
+
+    @cached_property
+    def _overwriting(self) -> _Overwriting:
+        overwritten = self.replay.overwritten
+        kept = [self._written[at] for at in overwritten]
+        cells, with_nodes = (
+            [each.cell for each in kept],
+            [each.cell for each in kept if each.identity],
+        )
+        unshared = _ONLY_ONE * (2 * len(cells) + len(with_nodes))
+        others = [each for each in self._written if each.output not in overwritten]
+        return _Overwriting(cells, with_nodes, unshared, others)
 
     def sample_inputs(self, arguments: Sequence[Value]) -> list[Any]:
         """Like a call's, but nothing is drawn."""
@@ -110,8 +128,9 @@ class Compiled:
 
     def __call__(self, arguments: Sequence[Value]) -> Any:
         replay, needs_nodes = self.replay, self._results.needs_state_nodes
+        cells, with_nodes, unshared, others = self._overwriting
         # If nothing else can see a value, its array or its identity, all three can stay.
-        in_place = not needs_nodes and _references(*self._in_place) == self._unshared
+        in_place = not needs_nodes and _references(cells, with_nodes) == unshared
         inputs, writes = [*_arrays(arguments), *map(_data, self._read)], [*self._assignments]
         for numbers, advances in self._draw(self._sources):
             inputs += numbers
@@ -120,7 +139,7 @@ class Compiled:
         nodes = [value.node for value in arguments]
         if needs_nodes:
             nodes += map(_node, self._read)
-        for at, (cell, device, identity) in self._rewritten[in_place]:
+        for at, cell, device, identity in others if in_place else self._written:
             nodes.append(identity and StateValue(*identity))
             writes.append(cell.write(Value(outputs[at], device, nodes[-1])))
         result = self._results.make(outputs, nodes)

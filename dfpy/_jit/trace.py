@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any, Final, NamedTuple
+from typing import Any, Final
 
 from dfpy._autodiff.anomaly import users_site
 from dfpy._autodiff.cell import Cell, commit
@@ -13,6 +13,7 @@ from dfpy._autodiff.tracing import Source, current_tracer, traced_by
 from dfpy._autodiff.value import Value
 from dfpy._devices.interface import Backend
 from dfpy._errors import JitError
+from dfpy._jit.graph import Buffer, Varying, View
 from dfpy._jit.hooks import replaced
 from dfpy._jit.modules import ModuleWatch
 from dfpy._jit.traced import Recorder
@@ -21,22 +22,16 @@ from dfpy.nn import Module
 _SLOT: Final = vars(Cell)["value"]
 
 
-class Input(NamedTuple):
-    """Where a call finds one of the graph's inputs."""
-
-    kind: str  # "argument", "cell" or "source"
-    position: int
-
-
 class Trace:
     def __init__(self, hooks: ExitStack) -> None:
         self.recorder = Recorder(hooks)
-        self.inputs: list[Input] = []
+        self.arguments: list[Value] = []
         self.read: dict[Cell[Value], Value] = {}  # the state's values before the call
         self.written: dict[Cell[Any], Any] = {}
         self.settings: dict[Cell[Any], Any] = {}  # plain state that the function itself looked at
         self.sources: list[Source] = []
         self.samples: list[Any] = []  # of all that they give
+        self._varying: list[Any] = []  # and their stand-ins
         self.writing_sources = 0
         self._replaced: set[Cell[Any]] = set()  # plain state that the function itself has set
         self.modules = ModuleWatch()
@@ -45,10 +40,17 @@ class Trace:
         self._is_in_source = False
         self._twins: dict[Node, Node] = {}
 
-    def stand_in(self, kind: str, position: int, value: Value) -> Value:
-        self.inputs.append(Input(kind, position))
-        label = "state" if kind == "cell" else kind
-        data = self.recorder.add_input(value.device, value.data, f"{label} {position}")
+    def add_argument(self, value: Value) -> None:
+        self.arguments.append(self._stand_in(f"argument {len(self.arguments)}", value))
+
+    def inputs(self) -> list[Buffer | Varying]:
+        """In the order in which a call gives them: the arguments, the state, and the sources."""
+        values = (*self.arguments, *self.read.values())
+        operands = self.recorder.operand([*[value.data for value in values], *self._varying])
+        return [each.buffer if type(each) is View else each for each in operands]
+
+    def _stand_in(self, label: str, value: Value) -> Value:
+        data = self.recorder.add_input(value.device, value.data, label)
         return Value(data, value.device, value.node and self._twin(value.node))
 
     def _twin(self, node: Node) -> Node:
@@ -68,11 +70,12 @@ class Trace:
             commit(writes)
         finally:
             self._is_in_source = False
-        self.inputs += [Input("source", len(self.samples) + at) for at in range(len(given))]
         self.sources.append(source)
         self.samples += given
         self.writing_sources += bool(writes)
-        return [self.recorder.add_input(device, each, "varying") for each in given]
+        stand_ins = [self.recorder.add_input(device, each, "varying") for each in given]
+        self._varying += stand_ins
+        return stand_ins
 
     def note_backward(self, leaves: Collection[Node], kept: Collection[Node]) -> None:
         if any(not (root.cell and root.taint) for root in (node.root or node for node in kept)):
@@ -92,7 +95,7 @@ class Trace:
         if cell in self.written or type(value) is not Value:
             return self.written.get(cell, value)
         if cell not in self.read:
-            self.read[cell] = self.stand_in("cell", len(self.read), value)
+            self.read[cell] = self._stand_in(f"state {len(self.read)}", value)
         return self.read[cell]
 
     def set(self, cell: Cell[Any], value: Any) -> None:
