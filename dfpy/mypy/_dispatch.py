@@ -38,8 +38,7 @@ class Dispatch:
     ) -> Callable[[FunctionSigContext], FunctionLike] | None:
         if rule := CALLABLES.get(fullname):
             return rule.signature
-        signatures = self._users_signatures(fullname)
-        return _generics.bind_sizes if any(map(_generics.takes_sizes, signatures)) else None
+        return _size_binder(self._users_signatures(fullname))
 
     def function(self, fullname: str) -> Callable[[FunctionContext], Type] | None:
         if fullname == AfterChecking.TRIGGER:
@@ -49,21 +48,16 @@ class Dispatch:
             return rule.result
         if fullname in _rules.containers.TAKE_LAYERS:
             return _rules.containers.check_layers
-        signatures = self._users_signatures(fullname)
-        return _generics.multiply_out if any(map(_generics.gives_products, signatures)) else None
+        return _multiplier(self._users_signatures(fullname))
 
     def method_signature(self, fullname: str) -> Callable[[MethodSigContext], FunctionLike] | None:
         rule, signatures = self._method(fullname)
-        if rule:
-            return rule.signature
-        return _generics.bind_sizes if any(map(_generics.takes_sizes, signatures)) else None
+        return rule.signature if rule else _size_binder(signatures)
 
     def method(self, fullname: str) -> Callable[[MethodContext], Type] | None:
         self._schedule_flow_pass()
         rule, signatures = self._method(fullname)
-        if rule:
-            return rule.result
-        return _generics.multiply_out if any(map(_generics.gives_products, signatures)) else None
+        return rule.result if rule else _multiplier(signatures)
 
     def attribute(self, fullname: str) -> Callable[[AttributeContext], Type] | None:
         self._schedule_flow_pass()
@@ -122,3 +116,11 @@ class Dispatch:
         if owner.has_base(CORE):
             return TENSOR_METHODS.get(name), []
         return CALLABLES.get(f"{owner.fullname}.{name}"), []
+
+
+def _size_binder(signatures: list[CallableType]) -> Callable[..., FunctionLike] | None:
+    return _generics.bind_sizes if any(map(_generics.takes_sizes, signatures)) else None
+
+
+def _multiplier(signatures: list[CallableType]) -> Callable[..., Type] | None:
+    return _generics.multiply_out if any(map(_generics.gives_products, signatures)) else None

@@ -47,7 +47,7 @@ def analyze_product(context: AnalyzeTypeContext) -> Type:
     if len(factors) != 2:
         context.api.fail("Mul takes two sizes, as in Mul[Batch, Seq]", context.context)
         return DYN
-    if not all(map(is_resolved, factors)):
+    if not all(map(_is_resolved, factors)):
         return context.api.named_type(MUL, factors)
     return size_type(size_of_type(factors[0]) * size_of_type(factors[1]), context.api.named_type)
 
@@ -57,13 +57,13 @@ def analyze_alias(context: AnalyzeTypeContext) -> Type:
 
     def respell(product: Type) -> Type:
         size = size_of_type(product)
-        is_ready = all(map(is_resolved, _parts(product)))
+        is_ready = all(map(_is_resolved, _parts(product)))
         return size_type(size, context.api.named_type) if is_ready else product
 
     return _replace_products(context.api.analyze_type(context.type), respell)
 
 
-def is_resolved(given: Type) -> bool:
+def _is_resolved(given: Type) -> bool:
     """False while mypy is still reading the definition, or if this is an alias's own variable."""
     return size_of_type(given) is not UNKNOWN or isinstance(get_proper_type(given), AnyType)
 

@@ -58,7 +58,7 @@ def _member(owner: nodes.TypeInfo, name: str) -> nodes.SymbolNode | None:
 
 
 def _signatures(given: Type | None) -> list[CallableType]:
-    functions = [each for each in typed.alternatives(given) if isinstance(each, FunctionLike)]
+    functions = [each for each in typed.union_items(given) if isinstance(each, FunctionLike)]
     # A constructor stores its arguments, like a list.
     return [item for each in functions if not each.is_type_obj() for item in each.items]
 

@@ -7,11 +7,13 @@ from mypy import nodes
 from mypy.types import UninhabitedType, get_proper_type
 
 from dfpy.mypy._flow import callees, effects, operations, typed
+from dfpy.mypy._flow.conditions import Conditions
 from dfpy.mypy._flow.operations import Kind, Operand, Operation
-from dfpy.mypy._flow.paths import Jump, Paths
+from dfpy.mypy._flow.paths import Jump
 from dfpy.mypy._flow.places import Place, constant, is_plain_container, is_stored_attribute
 from dfpy.mypy._flow.reports import Reports
-from dfpy.mypy._flow.state import Fact, Origin, Stage, State, Test, join, unreachable
+from dfpy.mypy._flow.state import Fact, Origin, Stage, join
+from dfpy.mypy._flow.stores import Stores
 from dfpy.mypy._internals import CheckedModule
 from dfpy.mypy._tensors import GRADIENTS, is_any
 
@@ -21,12 +23,10 @@ _CONSUMERS: Final = frozenset(
 )
 
 
-class Expressions(Paths):
+class Expressions(Stores, Conditions):
     def __init__(self, module: CheckedModule, shared_names: frozenset[str]) -> None:
-        super().__init__()
-        self.module = module
+        super().__init__(module, shared_names)
         self.reports = Reports(module)
-        self._shared_names = shared_names
 
     def evaluate(self, expression: nodes.Expression) -> Operand:
         if not isinstance(expression, nodes.NameExpr):
@@ -97,87 +97,6 @@ class Expressions(Paths):
             case nodes.SliceExpr():
                 self.evaluate_all(expression.begin_index, expression.end_index, expression.stride)
         return None
-
-    def assign(self, target: nodes.Expression, source: Place | None) -> None:
-        """Store the value that is in `source`, or one of which nothing is known."""
-        if isinstance(target, nodes.TupleExpr | nodes.ListExpr):
-            # By way of a copy, for `a, b = b, a`.
-            self._store(Place(target), source)
-            is_placed = True
-            for position, item in enumerate(target.items):
-                is_placed &= not isinstance(item, nodes.StarExpr)
-                self.assign(item, Place(target).item(position) if is_placed else None)
-        elif isinstance(target, nodes.StarExpr):
-            self.assign(target.expr, None)
-        elif isinstance(target, nodes.RefExpr) and target.kind is not None:
-            if isinstance(target.node, nodes.Var):
-                self._store(Place(target.node), source)
-        elif isinstance(target, nodes.MemberExpr | nodes.IndexExpr):
-            self._assign_inside(target, source)
-
-    def _assign_inside(
-        self, target: nodes.MemberExpr | nodes.IndexExpr, source: Place | None
-    ) -> None:
-        value = Place(target)
-        self._store(value, source)
-        stored = None
-        if isinstance(target, nodes.MemberExpr):
-            owner = self.evaluate(target.expr)
-            if is_stored_attribute(owner.type, target.name):
-                stored = owner.place.attribute(target.name)
-        else:
-            owner = self.evaluate(target.base)
-            self.evaluate(target.index)
-            if is_plain_container(owner.type) and (key := constant(target.index)):
-                stored = owner.place.item(key)
-
-        if stored is None or isinstance(target, nodes.IndexExpr):  # `xs[-1]` may be `xs[0]`
-            self.state.forget_contents(owner.place)
-        if stored is not None:
-            # Any other object might be this one under another name.
-            step = stored.steps[-1]
-            self.state.forget(lambda place: step in place.steps and not place.is_temporary)
-            self.state.bind(stored, value)
-
-    def _store(self, target: Place, source: Place | None) -> None:
-        if source is None:
-            self.state.forget_place(target)
-        else:
-            self.state.bind(target, source)
-
-    def branch(self, condition: nodes.Expression) -> tuple[State, State]:
-        """Evaluate a condition, and give the states in which it is true and false."""
-        match condition:
-            case nodes.UnaryExpr(op="not"):
-                if_true, if_false = self.branch(condition.expr)
-                return if_false, if_true
-            case nodes.OpExpr(op="and"):
-                self.state, early = self.branch(condition.left)
-                if_true, if_false = self.branch(condition.right)
-                return if_true, join(early, if_false)
-            case nodes.OpExpr(op="or"):
-                early, self.state = self.branch(condition.left)
-                if_true, if_false = self.branch(condition.right)
-                return join(early, if_true), if_false
-        if literal := constant(condition):
-            is_true = literal not in ("False", "None", "0", "''")
-            return (self.state, unreachable()) if is_true else (unreachable(), self.state)
-
-        test = self._test(condition)
-        if_true, if_false = self.state, self.state.copy()
-        if test and not test.place.is_temporary:
-            if_true.assume(test)
-            if_false.assume(test._replace(holds=not test.holds))
-        return if_true, if_false
-
-    def _test(self, condition: nodes.Expression) -> Test | None:
-        match condition:
-            case nodes.ComparisonExpr(operators=["==" | "is" | "!=" | "is not" as symbol]):
-                left, right = map(self.evaluate, condition.operands)
-                named = None if right.place.is_temporary else str(right.place)
-                value = constant(right.expression) or named
-                return Test(left.place, value, symbol in ("==", "is")) if value else None
-        return Test(self.evaluate(condition).place, None, True)
 
     def binary(self, symbol: str, left: Operand, right: Operand, result: Operand) -> None:
         if symbol not in effects.ARITHMETIC:
@@ -256,36 +175,6 @@ class Expressions(Paths):
             # The others, like `next` and `any`, may stop at the first item.
             return Operand(argument, Place(argument), None)
         return self.evaluate(argument)
-
-    def _forget_what_may_change(
-        self, function: nodes.Expression, operands: Sequence[Operand], operation: Operation
-    ) -> None:
-        """A user's function may put new tensors wherever it can reach."""
-        for operand in operands:
-            self.state.forget_contents(operand.place)
-        reaches_locals = isinstance(function, nodes.SuperExpr) or (
-            isinstance(function, nodes.NameExpr)
-            and function.kind == nodes.LDEF
-            and not typed.instances(self.module.type_of(function))
-        )
-        taken = operation.taken.place if operation.taken else None
-
-        def may_change(place: Place) -> bool:
-            if not isinstance(place.root, nodes.Var):
-                return False
-            is_global = "." in place.root.fullname
-            is_reachable = bool(place.steps) and place != taken and (is_global or reaches_locals)
-            return is_reachable or self._is_shared(place)
-
-        self.state.forget(may_change)
-
-    def _is_shared(self, place: Place) -> bool:
-        """Whether another function can assign to the variable."""
-        if not isinstance(place.root, nodes.Var):
-            return False
-        name = place.root.fullname or place.root.name
-        home = name.rpartition(".")[0]
-        return home not in ("", self.module.tree.fullname) or name in self._shared_names
 
     def _lambda(self, function: nodes.LambdaExpr) -> None:
         with self.at_another_time():

@@ -1,10 +1,14 @@
 """The current state of a walk through a body, and the jumps that leave it for somewhere else."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import Enum, auto
 from typing import Final
 
+from mypy import nodes
+
+from dfpy.mypy._flow.operations import Operand
 from dfpy.mypy._flow.state import State, join, unreachable
 
 # A move shows in the second iteration. Further ones follow it along `a, b = b, c` and the like.
@@ -18,10 +22,14 @@ class Jump(Enum):
     RAISE = auto()
 
 
-class Paths:
+class Paths(ABC):
     def __init__(self) -> None:
         self.state = State()
         self._landings: dict[Jump, list[State]] = {}
+
+    @abstractmethod
+    def evaluate(self, expression: nodes.Expression) -> Operand:
+        """Walk an expression, and give where its value is."""
 
     def may_jump(self, jump: Jump) -> None:
         if jump in self._landings:

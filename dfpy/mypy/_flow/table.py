@@ -28,12 +28,8 @@ VIEWS: Final = frozenset(
         *("indexing", "__getitem__", "split", "chunk", "to", "astype"),
         *("squeeze", "unsqueeze", "expand", "flip", "unmeld"),
         *("fork", "trace", "split_tape", "put_tape"),
-        *(
-            "Flatten",
-            "Identity",
-            "Dropout",
-            "dropout",
-        ),  # off the tape, dropout changes nothing
+        *("Flatten", "Identity"),
+        *("Dropout", "dropout"),  # off the tape, dropout changes nothing
     }
 )
 

@@ -28,18 +28,18 @@ from dfpy.mypy._tensors import (
 _MAX_DEPTH: Final = 3  # a recursive alias has no bottom
 
 
-def alternatives(given: Type | None) -> list[ProperType]:
+def union_items(given: Type | None) -> list[ProperType]:
     proper = get_proper_type(given)
     if isinstance(proper, TypeVarType):
-        return alternatives(proper.upper_bound)
+        return union_items(proper.upper_bound)
     if isinstance(proper, UnionType):
-        return [each for item in proper.items for each in alternatives(item)]
+        return [each for item in proper.items for each in union_items(item)]
     return [] if proper is None else [proper]
 
 
 def instances(given: Type | None) -> list[Instance]:
     found = []
-    for item in alternatives(given):
+    for item in union_items(given):
         if isinstance(item, Instance):
             found.append(item)
         elif isinstance(item, TupleType):
@@ -62,7 +62,7 @@ def is_number(given: Type | None) -> bool:
 
 
 def tensors(given: Type | None) -> list[StaticTensor]:
-    return [tensor for item in alternatives(given) if (tensor := as_tensor(item))]
+    return [tensor for item in union_items(given) if (tensor := as_tensor(item))]
 
 
 def is_taped_tensor(given: Type | None) -> bool:
@@ -94,7 +94,7 @@ def carries_tape(given: Type | None, depth: int = 0) -> bool:
     if is_taped_tensor(given) or is_split_tape(given) or derives(given, GRADIENTS):
         return True
     parts: list[Type] = []
-    for item in alternatives(given):
+    for item in union_items(given):
         if isinstance(item, TupleType):
             parts += item.items
         elif isinstance(item, Instance) and item.type.module_name in ("builtins", "typing"):
