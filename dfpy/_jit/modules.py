@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import weakref
-from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import is_dataclass
 from itertools import chain, repeat
@@ -14,7 +13,7 @@ from typing import Any, Final
 from dfpy._devices.interface import Call
 from dfpy._errors import JitError
 from dfpy._jit.traced import Traced
-from dfpy._jit.trees import is_data
+from dfpy._jit.trees import MAPPINGS, SEQUENCES, is_data
 from dfpy._tensor.core import Core
 from dfpy.nn._module import Module, _slot_names
 
@@ -71,9 +70,9 @@ class _Snapshot:
         kind: type = type(item)
         if id(item) in self._seen:
             return
-        if isinstance(item, list | tuple | deque):
+        if isinstance(item, (*SEQUENCES, set)):
             holders = [item]
-        elif isinstance(item, dict):
+        elif isinstance(item, MAPPINGS):
             holders = [item.values()]
         elif isinstance(item, Module | SimpleNamespace) or is_dataclass(kind):
             attributes, slots = getattr(item, "__dict__", {}), _slot_names(kind)

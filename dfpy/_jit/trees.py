@@ -2,21 +2,28 @@
 
 import copy
 import weakref
-from collections import deque
-from collections.abc import Callable, Iterator
+from collections import UserDict, UserList, deque
+from collections.abc import Callable
 from dataclasses import fields, is_dataclass
-from types import SimpleNamespace
+from types import MappingProxyType, SimpleNamespace
 from typing import Any, Final, final
 
 import numpy as np
 
+from dfpy._checkpoints.saveable import Saveable
+from dfpy._devices.interface import Device
 from dfpy._errors import JitError
 from dfpy._tensor.core import Core
 from dfpy._tensor.gradients import Gradients
 from dfpy._tensor.state import State
-from dfpy.nn import Module
+from dfpy.nn._module import Module, _attributes_of
 
+SEQUENCES: Final = (list, tuple, deque, UserList)
+MAPPINGS: Final = (dict, UserDict, MappingProxyType)
 _BY_VALUE: Final = (int, str, bytes, type(None), np.integer, np.bool_, frozenset, range)
+_BY_TEXT: Final = (float, complex, np.floating, slice)  # -0.0 equals 0.0, and NaN nothing
+# What can change in these is read anew at every call, or has a guard of its own.
+_SELF_CONTAINED: Final = (Saveable, State, Device, type)
 
 
 @final
@@ -57,28 +64,26 @@ def describe(given: Any, operands: list[Any]) -> object:
     if is_data(given):
         operands.append(given)
         return ...
-    if isinstance(given, _BY_VALUE):
-        return type(given), given
-    if isinstance(given, float | complex | np.floating | slice):
-        return repr(given)  # -0.0 equals 0.0, and NaN nothing
     if isinstance(given, np.ndarray):
         raise JitError(
             "A jitted function was given a NumPy array, whose numbers it would read only once. "
             "Make the tensor outside, with Tensor2D.new(array) or the like, and pass that."
         )
     children = _children(given)
-    if children is None:
-        return _Itself(given), *(() if callable(given) else _plain_attributes(given))
-    return type(given), *[(key, describe(each, operands)) for key, each in children]
+    if children is not None:
+        return type(given), *[(key, describe(each, operands)) for key, each in children]
+    whole = _value_or_identity(given)
+    if type(whole) is not _Itself or isinstance(given, _SELF_CONTAINED):
+        return whole
+    return whole, *[(name, _value_or_identity(each)) for name, each in _attributes_of(given)]
 
 
-def _plain_attributes(given: object) -> Iterator[object]:
-    """The numbers, strings and tensors of an object such as a configuration."""
-    for name, each in getattr(given, "__dict__", {}).items():
-        if is_data(each):
-            yield name, _Itself(each)
-        if isinstance(each, (float, *_BY_VALUE)):
-            yield name, describe(each, [])
+def _value_or_identity(given: object) -> object:
+    if isinstance(given, _BY_VALUE):
+        return type(given), given
+    if isinstance(given, set):
+        return set, frozenset(given)
+    return repr(given) if isinstance(given, _BY_TEXT) else _Itself(given)
 
 
 def rebuilt(given: Any, change: Callable[[Any], Any], is_leaf: Callable[[object], bool]) -> Any:
@@ -91,9 +96,11 @@ def rebuilt(given: Any, change: Callable[[Any], Any], is_leaf: Callable[[object]
     items = [(key, rebuilt(each, change, is_leaf)) for key, each in children]
     if isinstance(given, tuple):
         return tuple.__new__(type(given), [each for _, each in items])
+    if isinstance(given, MappingProxyType):
+        return MappingProxyType(dict(items))
     result = copy.copy(given)
     for key, each in items:
-        if isinstance(result, list | dict | deque):
+        if isinstance(given, SEQUENCES + MAPPINGS):
             result[key] = each
         else:
             object.__setattr__(result, key, each)
@@ -101,9 +108,9 @@ def rebuilt(given: Any, change: Callable[[Any], Any], is_leaf: Callable[[object]
 
 
 def _children(given: Any) -> list[tuple[Any, Any]] | None:
-    if isinstance(given, list | tuple | deque):
+    if isinstance(given, SEQUENCES):
         return list(enumerate(given))
-    if isinstance(given, dict):
+    if isinstance(given, MAPPINGS):
         return list(given.items())
     if isinstance(given, SimpleNamespace):
         return list(vars(given).items())

@@ -5,8 +5,8 @@ import copy
 import gc
 import pickle
 import weakref
-from collections import deque
-from types import SimpleNamespace
+from collections import UserDict, UserList, deque
+from types import MappingProxyType, SimpleNamespace
 
 import pytest
 
@@ -148,3 +148,63 @@ def test_results_that_a_kernel_made_in_one_block():
     jitted = df.jit(gradients)
     for actual, expected in zip(jitted(x), gradients(x)):
         assert actual.tolist() == pytest.approx(expected.tolist())
+
+
+@pytest.mark.parametrize("holder", [dict, UserDict, MappingProxyType])
+def test_a_layer_that_is_replaced_in_any_mapping_is_seen(holder):
+    table = {"a": nn.ReLU()}
+    model = nn.Module()
+    model.layers = holder(table)
+    f = df.jit(lambda x: model.layers["a"](x))
+    assert f(tensor(-2)).item() == 0
+    (table if holder is MappingProxyType else model.layers)["a"] = nn.Abs()
+    assert f(tensor(-2)).item() == 2
+
+
+@pytest.mark.parametrize("holder", [UserDict, UserList, MappingProxyType])
+def test_tensors_in_any_container_are_read_at_every_call(holder):
+    items = [tensor(1)] if holder is UserList else {0: tensor(1)}
+    batch, runs = holder(items), []
+    f = df.jit(lambda batch: (runs.append(1), batch[0] * 2)[1])
+    assert f(batch).item() == 2
+    (items if holder is MappingProxyType else batch)[0] = tensor(3)
+    assert (f(batch).item(), len(runs)) == (6, 1)
+
+
+class Plain:
+    pass
+
+
+class Slotted:
+    __slots__ = ("part",)
+
+
+class Called:
+    def __call__(self):
+        pass
+
+
+@pytest.mark.parametrize("kind", [Plain, Slotted, Called])
+@pytest.mark.parametrize(
+    ("make", "use"),
+    [
+        (float, lambda part, x: x * part),
+        (lambda n: [tensor(n)], lambda part, x: x * part[0]),
+        (lambda n: set(range(n)), lambda part, x: x * len(part)),
+        (nn.LeakyReLU, lambda part, x: part(x)),
+    ],
+)
+def test_any_attribute_of_an_argument_may_be_replaced(kind, make, use):
+    owner, runs = kind(), []
+    f = df.jit(lambda owner, x: (runs.append(1), use(owner.part, x))[1])
+    for count in (1, 2):
+        owner.part = make(count)
+        assert f(owner, tensor(-1)).item() == f(owner, tensor(-1)).item() == -count
+        assert len(runs) == count
+
+
+def test_a_set_that_changes_in_place():
+    chosen, f = {1}, df.jit(lambda x, chosen: x * len(chosen))
+    assert f(tensor(1), chosen).item() == 1
+    chosen.add(2)
+    assert f(tensor(1), chosen).item() == 2
