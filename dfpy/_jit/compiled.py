@@ -114,10 +114,8 @@ class Compiled:
     def _overwriting(self) -> _Overwriting:
         overwritten = self.replay.overwritten
         kept = [self._written[at] for at in overwritten]
-        cells, with_nodes = (
-            [each.cell for each in kept],
-            [each.cell for each in kept if each.identity],
-        )
+        cells = [each.cell for each in kept]
+        with_nodes = [each.cell for each in kept if each.identity]
         unshared = _ONLY_ONE * (2 * len(cells) + len(with_nodes))
         others = [each for each in self._written if each.output not in overwritten]
         return _Overwriting(cells, with_nodes, unshared, others)

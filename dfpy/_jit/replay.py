@@ -47,12 +47,10 @@ class StepwiseReplay:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self.passes: Sequence[Sequence[Step]] = [[step] for step in graph.steps]
-        last = graph.makers | {
-            buffer: steps[-1] for buffer, steps in graph.readers.items() if steps
-        }
         self._dying: dict[Step, list[Buffer]] = {step: [] for step in graph.steps}
-        for buffer in last.keys() - graph.kept:
-            self._dying[last[buffer]].append(buffer)
+        for buffer, readers in graph.readers.items():
+            if buffer not in graph.kept:
+                self._dying[readers[-1] if readers else graph.makers[buffer]].append(buffer)
 
     def start(self, inputs: list[Any], in_place: bool) -> tuple[Sequence[Array], Finish]:
         graph = self._graph

@@ -62,6 +62,5 @@ def without_dead_steps(graph: Graph) -> Graph:
 
 def _may_raise(step: Step) -> bool:
     """Constant indices were checked by the trace."""
-    return step.primitive in checks_indices and any(
-        view.dtype == I64._numpy for view in step.operands
-    )
+    has_indices = any(view.dtype == I64._numpy for view in step.operands)
+    return has_indices and step.primitive in checks_indices
