@@ -11,7 +11,7 @@ from typing import Any, Final
 
 from dfpy._devices.interface import Shape
 from dfpy._dtypes import F32, F64
-from dfpy._expressions.nodes import Expr, rewrite, with_arguments
+from dfpy._expressions.nodes import Expr, substitute
 from dfpy._expressions.program import Program
 from dfpy._jit.graph import Buffer, Constant, Graph, Step, Varying, View
 from dfpy._jit.schedule import in_dependency_order
@@ -166,14 +166,7 @@ def _as_one(steps: list[Step], graph: Graph) -> Step:
 
 def _applied(program: Program, operands: Iterable[Expr]) -> list[Expr]:
     given = dict(zip(program.reads, operands, strict=True))
-    return rewrite(
-        program.outputs,
-        lambda node, arguments: (
-            given[int(node.number)]
-            if node.operation == "input"
-            else with_arguments(node, arguments)
-        ),
-    )
+    return substitute(program.outputs, given)
 
 
 class _Outputs(tuple[Expr, ...]):

@@ -1,13 +1,20 @@
 """What a condition tells each of its two branches."""
 
+from abc import abstractmethod
+
 from mypy import nodes
 
+from dfpy.mypy._flow.operations import Operand
 from dfpy.mypy._flow.paths import Paths
 from dfpy.mypy._flow.places import constant
 from dfpy.mypy._flow.state import State, Test, join, unreachable
 
 
 class Conditions(Paths):
+    @abstractmethod
+    def compare(self, comparison: nodes.ComparisonExpr) -> list[Operand]:
+        """Walk a comparison, and give its operands."""
+
     def branch(self, condition: nodes.Expression) -> tuple[State, State]:
         """Evaluate a condition, and give the states in which it is true and false."""
         match condition:
@@ -36,7 +43,7 @@ class Conditions(Paths):
     def _test(self, condition: nodes.Expression) -> Test | None:
         match condition:
             case nodes.ComparisonExpr(operators=["==" | "is" | "!=" | "is not" as symbol]):
-                left, right = map(self.evaluate, condition.operands)
+                left, right = self.compare(condition)
                 named = None if right.place.is_temporary else str(right.place)
                 value = constant(right.expression) or named
                 return Test(left.place, value, symbol in ("==", "is")) if value else None

@@ -1,6 +1,7 @@
 """Walks expressions in the order in which Python evaluates them."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Final
 
 from mypy import nodes
@@ -91,12 +92,21 @@ class Expressions(Stores, Conditions):
             case nodes.UnaryExpr() | nodes.StarExpr():
                 self.evaluate(expression.expr)
             case nodes.ComparisonExpr():
-                self.evaluate_all(*expression.operands)
+                self.compare(expression)
             case nodes.SetExpr():
                 self.evaluate_all(*expression.items)
             case nodes.SliceExpr():
                 self.evaluate_all(expression.begin_index, expression.end_index, expression.stride)
         return None
+
+    def compare(self, comparison: nodes.ComparisonExpr) -> list[Operand]:
+        """No hook could refuse `x == 0`, since mypy would fall back on the number's own `==`."""
+        operands = list(map(self.evaluate, comparison.operands))
+        for symbol, pair in zip(comparison.operators, pairwise(each.type for each in operands)):
+            has_tensor = any(map(typed.is_tensor, pair))
+            if symbol in ("==", "!=") and has_tensor and all(map(typed.holds_numbers, pair)):
+                self.reports.comparison_operator(comparison, "eq" if symbol == "==" else "ne")
+        return operands
 
     def binary(self, symbol: str, left: Operand, right: Operand, result: Operand) -> None:
         if symbol not in effects.ARITHMETIC:

@@ -71,6 +71,9 @@ class Reports:
         refusal = _refusals.not_a_tensor(operation, "ndarray", expected)
         self._fail(str(refusal), operand.expression, OPERATOR)
 
+    def comparison_operator(self, comparison: nodes.Expression, method: str) -> None:
+        self._fail(str(_refusals.comparison_operator(method)), comparison, OPERATOR)
+
     def _fail(self, message: str, where: nodes.Context, code: ErrorCode) -> None:
         # Loops, `finally` and copies of a generic function bring the pass to one spot many times.
         spot = (where.line, where.column, code.code)

@@ -61,6 +61,11 @@ def is_number(given: Type | None) -> bool:
     return any(derives(given, base) for base in ("builtins.int", "builtins.float", "numpy.number"))
 
 
+def holds_numbers(given: Type | None) -> bool:
+    arrays = CORE, "builtins.list", "numpy.ndarray"
+    return is_number(given) or any(derives(given, base) for base in arrays)
+
+
 def tensors(given: Type | None) -> list[StaticTensor]:
     return [tensor for item in union_items(given) if (tensor := as_tensor(item))]
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from mypy.errorcodes import OPERATOR
 from mypy.types import (
     Instance,
     LiteralType,
@@ -14,14 +13,13 @@ from mypy.types import (
 
 from dfpy import _refusals
 from dfpy._shapes import rules
-from dfpy.mypy._call import Call, Refused
+from dfpy.mypy._call import Call
 from dfpy.mypy._hooks import function, method
 from dfpy.mypy._tensors import StaticTensor, as_tensor, is_any, tensor_type
 
 FUNCTIONS = "dfpy._tensor.functions"
 _FLOATS = ("builtins.float", "numpy.floating")
 _FLOATS_ONLY = ("div", "pow", "prelu", "unary_map", "binary_map")
-_ARRAYS = ("builtins.list", "numpy.ndarray")
 _INTEGERS = ("builtins.int", "numpy.integer", "numpy.bool")
 
 
@@ -91,15 +89,6 @@ def comparison(call: Call) -> Type:
     call.fallback = _mask_like(call, left)
     for other in call.types(0):
         check_alike(call, left, other, borrowed=True)
-    return call.fallback
-
-
-@method("__eq__", "__ne__")
-def equality_operator(call: Call) -> Type:
-    call.fallback = call.instance("builtins.bool")
-    for other in call.types(0):
-        if as_tensor(other) or _derives(other, (*_FLOATS, *_INTEGERS, *_ARRAYS)):
-            raise Refused(_refusals.comparison_operator(call.operation), OPERATOR)
     return call.fallback
 
 
