@@ -2,12 +2,20 @@
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from dfpy._errors import ArgumentError
 
 _CONTROL_GROUPS = Path("/sys/fs/cgroup")
+# The usable cores of each other process of this job on this machine.
+neighbours: Sequence[set[int]] = ()
+
+
+def usable_cores() -> set[int]:
+    if hasattr(os, "sched_getaffinity"):
+        return os.sched_getaffinity(0)
+    return set(range(os.cpu_count() or 1))
 
 
 def thread_count() -> int:
@@ -18,16 +26,18 @@ def thread_count() -> int:
                 f"DFPY_NUM_THREADS is {setting!r}. Set it to 1 or more, or unset it for all cores."
             )
         return int(setting)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    allowed = [cores or 1]
+    # A core is divided between those that may use it.
+    users = [1 + sum(core in other for other in neighbours) for core in usable_cores()]
+    parts = math.lcm(*users)
+    allowed = [sum(parts // count for count in users) // parts]
     for group in _control_groups("cpu"):
         quota = _numbers(group / "cpu.max") or [
             *_numbers(group / "cpu.cfs_quota_us"),
             *_numbers(group / "cpu.cfs_period_us"),
         ]
         if len(quota) == 2:
-            allowed.append(math.ceil(quota[0] / quota[1]))
-    return min(allowed)
+            allowed.append(math.ceil(quota[0] / quota[1]) // (1 + len(neighbours)))
+    return max(1, min(allowed))
 
 
 def available_memory() -> float:

@@ -2,12 +2,14 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from typing import Final
 
 import numpy as np
 
 from dfpy._devices.array_module import ArrayModuleDevice
 from dfpy._devices.array_module.storage import quiet
+from dfpy._devices.cpu import abi, limits
 from dfpy._devices.cpu.buffers import BufferPool
 from dfpy._devices.cpu.locking import compiler_lock
 from dfpy._devices.cpu.plans import COMPILED_TYPES, ELEMENT_GRAIN, SMALL, SMALL_PRODUCT, Planner
@@ -34,6 +36,14 @@ class CpuStorage(ArrayModuleDevice):
     def forget_threads(self) -> None:
         """Threads do not survive a fork, so a child starts its own."""
         self._planner = None
+
+    def share_cores(self, neighbours: Sequence[set[int]]) -> None:
+        """Leave their share to other processes, each of which may use one of these sets."""
+        with compiler_lock:
+            limits.neighbours = neighbours
+            if self._planner:  # its spare workers are never woken again
+                pool = self._planner.pool
+                pool[abi.WORKER_COUNT] = min(pool[abi.WORKER_COUNT], limits.thread_count() - 1)
 
     def planner(self) -> Planner:
         return self._planner or self._start()
