@@ -68,5 +68,9 @@ class RetraceWarning(UserWarning):
     """A jitted function keeps being traced again."""
 
 
+class DistributedError(DfpyError, RuntimeError):
+    """The ranks of a job disagree, one of them has failed, or MPI cannot join them."""
+
+
 class CheckpointError(DfpyError, ValueError):
     """Saved state does not fit the model."""

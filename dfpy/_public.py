@@ -11,6 +11,7 @@ from dfpy._errors import (
     CheckpointError,
     DeviceError,
     DfpyError,
+    DistributedError,
     DTypeError,
     GradientCheckError,
     JitError,
@@ -48,6 +49,7 @@ from dfpy._transforms import grad, hessian, jacobian, jvp, vjp
 
 if TYPE_CHECKING:
     import dfpy.data as data
+    import dfpy.distributed as distributed
     import dfpy.nn as nn
     import dfpy.optim as optim
     import dfpy.scalar as scalar
@@ -62,6 +64,7 @@ LATE = {
     **dict.fromkeys(("load", "save"), "dfpy._checkpoints.runs"),
     **dict.fromkeys(("Explanation", "explain"), "dfpy._jit.explain"),
     "jit": "dfpy._jit.function",
+    "distributed": "dfpy.distributed",
 }
 
 __all__ = [
@@ -78,6 +81,7 @@ __all__ = [
     "Device",
     "DeviceError",
     "DfpyError",
+    "DistributedError",
     "Dyn",
     "Explanation",
     "Float",
@@ -110,6 +114,7 @@ __all__ = [
     "concat",
     "data",
     "detect_anomaly",
+    "distributed",
     "div",
     "explain",
     "grad",

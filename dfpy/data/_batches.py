@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator, Mapping
-from typing import Any, Generic, NamedTuple, Required, TypedDict, TypeVar, Unpack, overload
+from typing import Any, Generic, NamedTuple, Required, Self, TypedDict, TypeVar, Unpack, overload
 
 import numpy as np
 
@@ -98,6 +99,7 @@ class Batches(Saveable, Generic[Item]):
         self._device = resolve("Batches", device)
         source = generator("Batches", rng)
         self._place = Cell(_Place(int(source.integers(2**63)) if shuffle else 0, 0))
+        self._rank, self._ranks = 0, 1
 
     @property
     def epoch(self) -> int:
@@ -118,13 +120,20 @@ class Batches(Saveable, Generic[Item]):
             self._place.value = finished
         for start in starts:
             stop = start + self._size
-            rows = slice(start, stop) if order is None else order[start:stop]
+            own = share(start, min(stop, self._count), self._rank, self._ranks)
+            rows = own if order is None else order[own]
             tensors: Any = tuple([column._read(rows, self._device) for column in self._columns])
             self._place.value = _Place(seed, epoch, stop) if stop in starts else finished
             yield tensors if len(tensors) > 1 else tensors[0]
             if self._place.value.is_restored:  # by the body of this very loop
                 yield from self
                 return
+
+    def _sharded(self, rank: int, ranks: int) -> Self:
+        """A twin that keeps the same place, and reads only one rank's share of each batch."""
+        twin = copy.copy(self)
+        twin._rank, twin._ranks = rank, ranks
+        return twin
 
     def _order(self, seed: int, epoch: int) -> Array | None:
         if not self._shuffle:
@@ -151,6 +160,13 @@ class Batches(Saveable, Generic[Item]):
             )
         place = _Place(saved.get("seed", 0), saved["epoch"], saved["position"], is_restored=True)
         return [self._place.write(place)]
+
+
+def share(start: int, stop: int, rank: int, ranks: int) -> slice:
+    """One rank's part of a run of rows. The first ranks have one more where it does not divide."""
+    each, spare = divmod(stop - start, ranks)
+    first = start + rank * each + min(rank, spare)
+    return slice(first, first + each + (rank < spare))
 
 
 def _count_examples(columns: tuple[Column[Any], ...]) -> int:

@@ -8,6 +8,7 @@ Fresh memory holds NaN, and has a guard on each side that is checked after every
 import contextlib
 import ctypes
 import math
+import os
 import sys
 import weakref
 from collections import Counter
@@ -201,7 +202,7 @@ class Device:
     compute_capability = "80"
 
     def __init__(self, index):
-        self._index = index
+        self._index, self.pci_bus_id = index, f"0000:0{index}:00.0"
 
     def __enter__(self):
         self._before = state.current
@@ -305,6 +306,47 @@ def _argument(given):
     return given
 
 
+class NcclCommunicator:
+    """CuPy's signatures. The numbers go through MPI, so it works only in a job's ranks."""
+
+    def __init__(self, ndev, commId, rank):
+        from mpi4py import MPI
+
+        self._ranks, self._device = MPI.COMM_WORLD.Dup(), state.current
+        assert (ndev, rank) == (self._ranks.size, self._ranks.rank)
+        tickets, devices = zip(*self._ranks.allgather((commId, state.current)))
+        assert set(tickets) == {commId}
+        assert len(set(devices)) == ndev, "two ranks have one GPU"
+
+    def _array(self, address, count, datatype, stream):
+        assert (state.current, state.streams[state.current]) == (self._device, stream)
+        state.counts["nccl calls"] += 1
+        dtype = np.dtype({1: "u1", 7: "f4", 8: "f8"}[datatype])
+        return np.frombuffer(
+            (ctypes.c_char * (count * dtype.itemsize)).from_address(address), dtype
+        )
+
+    def allReduce(self, sendbuf, recvbuf, count, datatype, op, stream):
+        assert (sendbuf, op) == (recvbuf, nccl.NCCL_SUM)
+        array = self._array(recvbuf, count, datatype, stream)
+        self._ranks.Allreduce(array.copy(), array)
+
+    def broadcast(self, sendbuff, recvbuff, count, datatype, root, stream):
+        assert sendbuff == recvbuff
+        self._ranks.Bcast(self._array(recvbuff, count, datatype, stream), root)
+
+
+nccl = SimpleNamespace(
+    available=True,
+    get_unique_id=lambda: os.urandom(128),
+    NcclCommunicator=NcclCommunicator,
+    NCCL_SUM=0,
+    NCCL_UINT8=1,
+    NCCL_FLOAT32=7,
+    NCCL_FLOAT64=8,
+)
+
+
 def _pool():
     return SimpleNamespace(free_all_blocks=lambda: state.counts.update(["pools emptied"]))
 
@@ -351,6 +393,7 @@ def installed(opened=_opened):
         pytest.skip(emulator.why_not())
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(sys.modules, "cupy", cupy)
+        patch.setitem(sys.modules, "cupy.cuda.nccl", nccl)
         patch.setitem(sys.modules, "cuda.pathfinder", _pathfinder)
         patch.setattr(cuda_devices, "OPENED", opened)
         yield

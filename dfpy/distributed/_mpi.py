@@ -1,0 +1,218 @@
+"""Several ranks, joined by MPI. Imported only under a launcher.
+
+Every call begins with a meeting: an exchange of headers of one size, whatever the call. So does a
+rank's exit. Ranks that disagree therefore find out, where MPI alone would hang or mix up messages.
+"""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import enum
+import hashlib
+import os
+import pickle
+import signal
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Final, Self, TypeVar, final
+
+import numpy as np
+from mpi4py import MPI
+
+from dfpy._devices import CPU
+from dfpy._devices.cpu.limits import usable_cores
+from dfpy._devices.interface import Array, Backend
+from dfpy._devices.interface.exchange import DLPACK_CUDA
+from dfpy._errors import DeviceError, DistributedError
+from dfpy.distributed._group import Group, Terms
+from dfpy.distributed._stances import EXIT, Stance, disagreement
+
+if TYPE_CHECKING:
+    from dfpy._devices.cuda.nccl import Nccl
+
+T = TypeVar("T")
+
+# It bounds MPI's own buffers, and keeps counts within 32 bits.
+MESSAGE_BYTES = 1 << 25
+_DIGEST_BYTES: Final = 16
+_NOTE_BYTES: Final = 112
+_SPIN_SECONDS: Final = 0.005
+_LONGEST_NAP: Final = 0.01
+_FORWARDING_SECONDS: Final = 0.2  # for the launcher to pass on a rank's last output
+
+
+class _Phase(enum.Enum):
+    IDLE = enum.auto()
+    CHECKING = enum.auto()  # the others will next come to a meeting
+    TRANSFERRING = enum.auto()
+
+
+@final
+class MpiGroup(Group):
+    def __init__(self) -> None:
+        self._process, self._earlier_hook = os.getpid(), sys.excepthook
+        sys.excepthook = self._fail
+        self._ranks = MPI.COMM_WORLD.Dup()  # apart from the program's own messages
+        self.rank, self.size = self._ranks.rank, self._ranks.size
+        machine = self._ranks.Split_type(MPI.COMM_TYPE_SHARED)
+        self.local_rank = machine.rank
+        cores = machine.allgather(usable_cores())
+        CPU.share_cores(cores[: machine.rank] + cores[machine.rank + 1 :])
+        self._machine: int = machine.bcast(self.rank)  # named by its first rank
+        machine.Free()
+        self._phase, self._operation = _Phase.IDLE, ""
+        # MPI may still write to these after an interrupt, so they live as long as the process.
+        self._headers = np.zeros((self.size, _DIGEST_BYTES + _NOTE_BYTES), np.uint8)
+        self._links: dict[Backend, Nccl] = {}
+        atexit.register(self._leave)
+
+    @contextlib.contextmanager
+    def collective(self, operation: str) -> Iterator[Self]:
+        with super().collective(operation):
+            if self._phase is not _Phase.IDLE:
+                raise DistributedError(
+                    f"{operation}: this rank never finished {self._operation}, so it is out of "
+                    "step with the others. Let the job end, and make these calls from one thread."
+                )
+            self._phase, self._operation = _Phase.CHECKING, operation
+            try:
+                yield self
+            except Exception as error:
+                if self._phase is _Phase.CHECKING:
+                    self._exchange(Stance(operation, [], f"{type(error).__name__}: {error}"))
+                    self._phase = _Phase.IDLE
+                raise
+            self._phase = _Phase.IDLE
+
+    def meet(self, terms: Terms, note: T | None = None) -> list[T]:
+        notes, stances = self._exchange(Stance(self._operation, sorted(terms.items())), note)
+        if stances:
+            self._phase = _Phase.IDLE
+            raise DistributedError(f"{self._operation}: {disagreement(stances)}")
+        return [each for each in notes if each is not None]
+
+    @contextlib.contextmanager
+    def transferring(self) -> Iterator[None]:
+        before, self._phase = self._phase, _Phase.TRANSFERRING
+        yield
+        self._phase = before
+
+    def connect(self, devices: Iterable[Backend]) -> None:
+        gpus: set[Any] = {each for each in devices if each.dlpack_device()[0] == DLPACK_CUDA}
+        if not gpus:
+            return
+        if len(used := gpus | self._links.keys()) > 1:
+            raise DeviceError(
+                f"{self._operation}: this rank has tensors on {', '.join(sorted(map(str, used)))}, "
+                "and may use one GPU. Keep them on distributed.device()."
+            )
+        (gpu,) = gpus
+        # With a bad index pending, this rank would send nonsense and then skip its update.
+        gpu.synchronize()
+        if self._links:
+            self.meet({})
+            return
+        from dfpy._devices.cuda.nccl import Nccl
+
+        link = Nccl(self._operation, gpu)
+        places = self.meet({}, (self._machine, link.bus))
+        for rank, place in enumerate(places):
+            if (first := places.index(place)) != rank:
+                raise DeviceError(
+                    f"{self._operation}: ranks {first} and {rank} use the same GPU. Move the model "
+                    "to distributed.device(), and start at most one rank for each GPU."
+                )
+        (ticket,) = self.meet({}, None if self.rank else link.new_ticket())
+        with self.transferring():
+            link.connect(ticket, self.rank, self.size)
+            self._links[gpu] = link
+
+    def sum(self, device: Backend, array: Array) -> None:
+        for piece in _pieces(device, array):
+            if link := self._links.get(device):
+                link.sum(piece)
+            else:
+                self._ranks.Allreduce(MPI.IN_PLACE, piece)
+
+    def broadcast(self, device: Backend, array: Array) -> None:
+        for piece in _pieces(device, array):
+            if link := self._links.get(device):
+                link.broadcast(piece)
+            else:
+                self._ranks.Bcast(piece.view(np.uint8))
+
+    def _exchange(self, stance: Stance, note: object = None) -> tuple[list[Any], list[Stance]]:
+        """All ranks' notes if their stances are the same, and otherwise their stances."""
+        digest = hashlib.sha256(repr(stance).encode()).digest()[:_DIGEST_BYTES]
+        packed = pickle.dumps(note)
+        header = digest + (packed if len(packed) <= _NOTE_BYTES else b"").ljust(_NOTE_BYTES, b"\0")
+        with self.transferring():
+            self._headers[self.rank] = np.frombuffer(header, np.uint8)
+            _wait(self._ranks.Iallgather(MPI.IN_PLACE, self._headers))
+            headers = [row.tobytes() for row in self._headers]
+            if not all(each.startswith(digest) for each in headers):
+                return [], self._ranks.allgather(stance)
+            if not all(each[_DIGEST_BYTES] for each in headers):  # a note did not fit
+                return self._ranks.allgather(note), []
+            return [pickle.loads(each[_DIGEST_BYTES:]) for each in headers], []
+
+    def _fail(
+        self, kind: type[BaseException], error: BaseException, traceback: TracebackType | None
+    ) -> None:
+        try:
+            self._earlier_hook(kind, error, traceback)
+        finally:
+            status = 128 + signal.SIGINT if isinstance(error, KeyboardInterrupt) else 1
+            self._abort(f"failed with {kind.__name__}", status)
+
+    def _leave(self) -> None:
+        """Answer every call that the others still make with the news that this rank has gone."""
+        if not self._is_joined():
+            return
+        try:
+            _flush()
+            while self._phase is _Phase.IDLE and self._exchange(EXIT)[1]:
+                pass
+        finally:
+            if self._phase is not _Phase.IDLE:
+                self._abort("was interrupted while the ranks were communicating", 1)
+
+    def _abort(self, what: str, status: int) -> None:
+        if not self._is_joined():
+            return
+        try:
+            print(f"dfpy: rank {self.rank} {what}, so the job ends.", file=sys.stderr)
+            _flush()
+            time.sleep(_FORWARDING_SECONDS)
+        finally:
+            MPI.COMM_WORLD.Abort(status)
+
+    def _is_joined(self) -> bool:
+        """A forked child has the hooks too, and a program may end MPI itself."""
+        return os.getpid() == self._process and not MPI.Is_finalized()
+
+
+def _wait(request: MPI.Request) -> None:
+    """MPI's own wait would hold a core for as long as it lasts, and would not let Ctrl-C in."""
+    start = time.perf_counter()
+    while not request.Test():
+        waited = time.perf_counter() - start
+        if waited < _SPIN_SECONDS and hasattr(os, "sched_yield"):
+            os.sched_yield()
+        else:
+            time.sleep(min(waited / 100, _LONGEST_NAP))
+
+
+def _pieces(device: Backend, array: Array) -> Iterator[Array]:
+    flat, step = device.reshape(array, (array.size,)), MESSAGE_BYTES // array.itemsize
+    for start in range(0, array.size, step):
+        yield device.index(flat, (slice(start, start + step),))
+
+
+def _flush() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(AttributeError, OSError, ValueError):  # it is absent or closed
+            stream.flush()

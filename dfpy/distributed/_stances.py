@@ -1,0 +1,43 @@
+"""What each rank brings to a meeting, and the message when they differ."""
+
+from collections.abc import Sequence
+from typing import Final, NamedTuple
+
+_MOST_LISTED: Final = 5
+
+
+class Stance(NamedTuple):
+    operation: str
+    terms: list[tuple[str, str]]
+    error: str = ""
+
+
+EXIT: Final = Stance("", [])
+
+
+def disagreement(stances: Sequence[Stance]) -> str:
+    for rank, stance in enumerate(stances):
+        if stance.error:
+            return f"rank {rank} failed in {stance.operation} with {stance.error}"
+    if EXIT in stances:
+        return (
+            f"rank {stances.index(EXIT)} has exited, and will never make this call. Unless it "
+            "failed, see that every rank makes the same calls, and takes as many steps."
+        )
+    first = stances[0]
+    rank, other = next((rank, each) for rank, each in enumerate(stances) if each != first)
+    if other.operation != first.operation:
+        return (
+            f"rank 0 called {first.operation}, and rank {rank} called {other.operation}. "
+            "Make the same calls in the same order on every rank, outside any `if rank() == 0`."
+        )
+    ours, theirs = dict(first.terms), dict(other.terms)
+    differences = [
+        f"{name} is {ours.get(name, 'missing')} on rank 0, "
+        f"and {theirs.get(name, 'missing')} on rank {rank}"
+        for name in ours | theirs
+        if ours.get(name) != theirs.get(name)
+    ]
+    if (more := len(differences) - _MOST_LISTED) > 0:
+        differences[_MOST_LISTED:] = [f"and {more} more"]
+    return f"the ranks differ: {'; '.join(differences)}. Build the same on every rank."
