@@ -5,6 +5,7 @@ import compileall
 import importlib.util
 
 from tests.benchmarks.costs import endurance, start, typing
+from tests.benchmarks.distributed import distributed
 from tests.benchmarks.harness import ROOT
 from tests.benchmarks.models import models
 from tests.benchmarks.ops import ops
@@ -14,7 +15,9 @@ PEERS = ("torch.eager", "torch.compile", "jax.jit")
 
 
 def main():
-    parts = {part.__name__: part for part in (steps, ops, models, start, endurance, typing)}
+    parts = {
+        part.__name__: part for part in (steps, ops, models, start, endurance, typing, distributed)
+    }
     installed = [peer for peer in PEERS if importlib.util.find_spec(peer.partition(".")[0])]
     parser = argparse.ArgumentParser(prog="python -m tests.benchmarks", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
