@@ -1,5 +1,6 @@
 """Finds out whether a launcher started this process, and if so joins the other ranks."""
 
+import faulthandler
 import os
 from typing import Final
 
@@ -19,6 +20,8 @@ _LAUNCHERS: Final = {
 # A rank's children inherit the launcher's variables, and this one, which tells them apart.
 _JOINED: Final = "_DFPY_RANK_PROCESS"
 _INSTALL: Final = 'In your clone of dfpy, run: pip install ".[mpi]"'
+_JOINING_SECONDS: Final = 600
+_STDERR: Final = 2
 
 
 def _join() -> Group:
@@ -28,6 +31,16 @@ def _join() -> Group:
     expected = int(os.environ[variable]) + _LAUNCHERS[variable]
     if expected < 2 and not _LAUNCHERS[variable]:
         return Group()
+    # A rank that died before this import never comes, and MPI would wait for it with the GIL held.
+    faulthandler.dump_traceback_later(_JOINING_SECONDS, file=_STDERR, exit=True)
+    try:
+        return _wait_for_every_rank_to_import_distributed(variable, expected)
+    finally:
+        faulthandler.cancel_dump_traceback_later()
+
+
+def _wait_for_every_rank_to_import_distributed(variable: str, expected: int) -> Group:
+    """The name is for the traceback that a timeout prints."""
     started = f"distributed: this process is one of several ({variable}={os.environ[variable]})"
     try:
         from mpi4py import MPI

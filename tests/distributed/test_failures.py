@@ -51,3 +51,17 @@ def test_ranks_without_mpi4py_do_not_run_as_copies():
     assert done.returncode
     assert 'pip install ".[mpi]"' in done.stderr
     assert "ran" not in done.stdout
+
+
+def test_ranks_give_up_on_one_that_never_joins():
+    script = """
+import faulthandler, os
+assert os.environ["PMI_RANK"] == "0", "too early"
+later = faulthandler.dump_traceback_later
+faulthandler.dump_traceback_later = lambda seconds, **options: later(1, **options)
+import dfpy.distributed
+"""
+    done = launch(2, "-c", script, seconds=60)
+    assert done.returncode
+    assert "too early" in done.stderr
+    assert "wait_for_every_rank" in done.stderr
