@@ -5,6 +5,7 @@ import compileall
 import importlib.util
 
 from tests.benchmarks.costs import endurance, start, typing
+from tests.benchmarks.distributed import distributed
 from tests.benchmarks.harness import ROOT
 from tests.benchmarks.models import models
 from tests.benchmarks.ops import ops
@@ -15,7 +16,8 @@ PEERS = ("torch.eager", "torch.compile", "jax.jit")
 
 def main():
     parts = {
-        part.__name__: part for part in (steps, scaling, ops, models, start, endurance, typing)
+    everything = steps, scaling, ops, models, start, endurance, typing, distributed
+    parts = {part.__name__: part for part in everything}
     }
     installed = [peer for peer in PEERS if importlib.util.find_spec(peer.partition(".")[0])]
     parser = argparse.ArgumentParser(prog="python -m tests.benchmarks", description=__doc__)
