@@ -15,10 +15,8 @@ PEERS = ("torch.eager", "torch.compile", "jax.jit")
 
 
 def main():
-    parts = {
     everything = steps, scaling, ops, models, start, endurance, typing, distributed
     parts = {part.__name__: part for part in everything}
-    }
     installed = [peer for peer in PEERS if importlib.util.find_spec(peer.partition(".")[0])]
     parser = argparse.ArgumentParser(prog="python -m tests.benchmarks", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))

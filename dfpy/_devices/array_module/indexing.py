@@ -47,7 +47,10 @@ class ArrayIndexing(ArrayStorage):
         return result
 
     def _join(self, arrays: Sequence[Array], axis: int, result: Array) -> None:
-        self._xp.concatenate(arrays, axis, result)
+        before, end = (slice(None),) * (axis % result.ndim), 0
+        for array in arrays:
+            start, end = end, end + array.shape[axis]
+            self._write(self.index(result, (*before, slice(start, end))), array)
 
     def _gather(self, table: Array, indices: Array, picked: Array, lookup: Lookup) -> None:
         index = self._checked(indices, lookup)

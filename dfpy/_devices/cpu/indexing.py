@@ -20,22 +20,16 @@ class CpuIndexing(CpuStorage):
             return super().triangle(array, diagonal, lower=lower)
         planner = self._planner or self._start()
         kernel = planner.kernel("strided.triangle", CARRIERS[array.itemsize])
-        result, tasks = (
-            self.empty(array.shape, array.dtype),
-            planner.tasks(array.size // MOVE_GRAIN),
-        )
+        result = self.empty(array.shape, array.dtype)
+        tasks = planner.tasks(array.size // MOVE_GRAIN)
         planner.launch(kernel, tasks, result, self.contiguous(array), array.size, diagonal, lower)
         return result
 
     def _join(self, arrays: Sequence[Array], axis: int, result: Array) -> None:
         if result.size <= self._small * len(arrays):
+            self._xp.concatenate(arrays, axis, result)
+        else:
             super()._join(arrays, axis, result)
-            return
-        before, start = (slice(None),) * axis, 0
-        for array in arrays:
-            stop = start + array.shape[axis]
-            self._write(result[(*before, slice(start, stop))], array)
-            start = stop
 
     def _gather(self, table: Array, indices: Array, picked: Array, lookup: Lookup) -> None:
         if table.size and picked.size and self._is_worth_a_kernel(picked.size):

@@ -14,7 +14,7 @@ from typing import Any
 import llvmlite
 import llvmlite.binding as llvm
 
-from dfpy._devices.cpu import disk_cache
+from dfpy._devices import disk_cache
 from dfpy._devices.cpu.host import host
 from dfpy._devices.cpu.locking import compiler_lock
 

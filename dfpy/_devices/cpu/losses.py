@@ -25,7 +25,7 @@ class CpuLosses(CpuReductions):
         )
         if failed[0]:
             check_labels(labels, logits.shape[1], ignore_index)
-        return self._in_stages("sum", shares, (0,))
+        return self.reduce_in_stages("sum", shares, (0,))
 
     def cross_entropy_gradient(
         self,

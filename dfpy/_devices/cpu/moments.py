@@ -81,7 +81,9 @@ class CpuMoments(CpuStages):
         doubles, arrays = [mean, residual, inverse, weight], [upstream, array, out, partials]
         self._launch("gradient_by_rows", (mean.size, length, *owns), doubles, arrays)
         totals = (
-            self._in_stages("sum", partials, (0,)) if chunks > 1 else self.index(partials, (0,))
+            self.reduce_in_stages("sum", partials, (0,))
+            if chunks > 1
+            else self.index(partials, (0,))
         )
         return out, self.index(totals, (0,)), self.index(totals, (1,))
 

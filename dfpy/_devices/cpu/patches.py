@@ -65,10 +65,8 @@ def phases(axis: Axis) -> list[Phase]:
     found = []
     for pixel in range(min(axis.stride, axis.size)):
         tap = first_taps.get(pixel, axis.kernel)
-        taps, count = (
-            len(range(tap, axis.kernel, period)),
-            len(range(pixel, axis.size, axis.stride)),
-        )
+        taps = len(range(tap, axis.kernel, period))
+        count = len(range(pixel, axis.size, axis.stride))
         start = (pixel + axis.before - tap * axis.dilation) // axis.stride if taps else 0
         walk = Walk(start, count, 1, taps, -(axis.dilation // common))
         found.append(Phase(slice(pixel, None, axis.stride), slice(tap, None, period), walk))

@@ -31,7 +31,7 @@ class CpuReductions(CpuMoments):
                     return np.array(total, array.dtype)
             return super().reduce(reduction, array, axes)
         if array.flags.c_contiguous:
-            return self.reduce_to(reduction, array, axes, array.dtype)
+            return self.reduce_in_stages(reduction, array, axes)
         # What a broadcast repeats is read once.
         once: Index = tuple([slice(None if stride else 1) for stride in array.strides])
         distinct = self.index(array, once)
@@ -39,10 +39,10 @@ class CpuReductions(CpuMoments):
         factor = float(repeats if reduction == "sum" else 1)
         if moves := reordering(distinct, axes):
             ordered = self.permute(distinct, moves.order)
-            result = self._in_stages(reduction, ordered, moves.axes, factor)
+            result = self.reduce_in_stages(reduction, ordered, moves.axes, factor)
             result = self.permute(result, moves.group_back)
         else:
-            result = self._in_stages(reduction, self.contiguous(distinct), axes, factor)
+            result = self.reduce_in_stages(reduction, self.contiguous(distinct), axes, factor)
         shape = rules.reduce(array.shape, axes, keepdims=False)
         return result if result.shape == shape else self.contiguous(self.broadcast(result, shape))
 
@@ -53,7 +53,7 @@ class CpuReductions(CpuMoments):
             found = self.arg_reduce(reduction, self.permute(array, moves.order), *moves.axes)
             return self.permute(found, moves.group_back)
         array = self.contiguous(array)
-        best = self._doubles(self._in_stages(reduction, array, (axis,)))
+        best = self._doubles(self.reduce_in_stages(reduction, array, (axis,)))
         (found,) = self._about_centres(abi.FIRST_MATCH, array, array, (axis,), best, best)
         return self.copy(found, I64._numpy)
 

@@ -9,6 +9,7 @@ from dfpy._devices.cpu import abi
 from dfpy._devices.cpu.plans import ELEMENT_GRAIN, Plan, Planner, remembered
 from dfpy._devices.cpu.storage import CpuStorage
 from dfpy._devices.interface import Array, Reduction, Shape, StorageType
+from dfpy._devices.interface.reductions import group_size
 from dfpy._dtypes import F64
 from dfpy._shapes import rules
 
@@ -38,21 +39,17 @@ class Reordering(NamedTuple):
 class CpuStages(CpuStorage):
     """These take contiguous F32 or F64 arrays that are not empty."""
 
-    def _in_stages(
-        self, reduction: Reduction, array: Array, axes: Shape, factor: float = 1.0
-    ) -> Array:
-        return self.reduce_to(reduction, array, axes, array.dtype, factor)
-
-    def reduce_to(
+    def reduce_in_stages(
         self,
         reduction: Reduction,
         array: Array,
         axes: Shape,
-        dtype: StorageType,
         factor: float = 1.0,
+        dtype: StorageType | None = None,
     ) -> Array:
-        """A sum is also multiplied by `factor`."""
-        planner, types = self._planner or self._start(), (array.dtype, dtype)
+        """A sum is also multiplied by `factor`. The result has `dtype`, or else the array's."""
+        planner = self._planner or self._start()
+        types = array.dtype, array.dtype if dtype is None else dtype
         for allocate, arguments in _plans(planner, reduction, array.shape, axes, types, factor):
             source, array = array, allocate()
             planner.launch(*arguments, source, array)
@@ -79,7 +76,7 @@ class CpuStages(CpuStorage):
         if stage.is_last:
             return results
         merge: Reduction = "min" if kind == abi.FIRST_MATCH else "sum"
-        return [self._in_stages(merge, partials, axes) for partials in results]
+        return [self.reduce_in_stages(merge, partials, axes) for partials in results]
 
     def _doubles(self, array: Array) -> Array:
         is_ready = array.dtype == WIDE and array.flags.c_contiguous
@@ -142,7 +139,7 @@ def _plans(
     types: tuple[StorageType, StorageType],
     factor: float,
 ) -> list[Plan]:
-    count = math.prod([shape[axis] for axis in axes])
+    count = group_size(shape, axes)
     # Partial sums are kept in a unit so large that they cannot overflow.
     unit = 1.0 if _stage(shape, axes).is_last else 2.0 ** count.bit_length()
     plans: list[Plan] = []

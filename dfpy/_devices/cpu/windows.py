@@ -3,9 +3,7 @@
 import math
 from functools import lru_cache
 
-import numpy as np
-
-from dfpy._devices.array_module.taps import resampling_taps
+from dfpy._devices.array_module.taps import compressed_rows
 from dfpy._devices.cpu.convolution import CpuConvolution
 from dfpy._devices.cpu.plans import ELEMENT_GRAIN, Plan, Planner, remembered
 from dfpy._devices.interface import Array, Shape, StorageType
@@ -74,6 +72,5 @@ def _winners_plan(
 
 @lru_cache(64)  # fewer than the plans, since each is as long as an image's side
 def _compressed_rows(resampling: Resampling, dtype: StorageType) -> tuple[Array, Array, Array]:
-    targets, sources, weights = resampling_taps(resampling)
-    starts = np.searchsorted(targets, np.arange(resampling.gives + 1))
+    starts, sources, weights = compressed_rows(resampling)
     return starts, sources, weights.astype(dtype)

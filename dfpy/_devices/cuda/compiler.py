@@ -6,7 +6,7 @@ CuPy's `RawKernel` is not used, since it always has subnormal floats flushed to 
 import hashlib
 from typing import Any, Final
 
-from dfpy._devices.cpu import disk_cache
+from dfpy._devices import disk_cache
 from dfpy._errors import DeviceError
 
 # Each operation rounds as IEEE 754 says, as on the CPU.

@@ -58,12 +58,6 @@ class CudaIndexing(CudaPointwise):
             _KEPT, [self.broadcast(mask, array.shape), array], array.shape, array.dtype
         )[0]
 
-    def _join(self, arrays: Sequence[Array], axis: int, result: Array) -> None:
-        before, end = (slice(None),) * (axis % result.ndim), 0
-        for array in arrays:
-            start, end = end, end + array.shape[axis]
-            self._write(self.index(result, (*before, slice(start, end))), array)
-
     def _places(self, shape: Shape, axis: int) -> Array:
         """Each element's index along `axis`."""
         others = tuple([n for n in range(len(shape)) if n != axis])

@@ -138,7 +138,7 @@ def _lower(chain: _Chain, inner: set[Buffer], lowering: Lowering) -> Stage:
     for step, parts in partials.items():
         (result,), reduction = step.results, step.arguments[0]
         factor = result.size / size if reduction == "mean" else 1.0
-        total = device.reduce_to(_merging(reduction), parts, (0,), result.dtype, factor)
+        total = device.reduce_in_stages(_merging(reduction), parts, (0,), factor, result.dtype)
         lowering.arrays[result] = total.reshape(result.shape)
     return Stage(chain.steps, device.launches)
 
@@ -176,7 +176,7 @@ def _band(
         )
         if _is_across_bands(step):
             source = matrix.of(device, lowering.find(view.buffer))
-            array = device.reduce_to(_merging(reduction), source, (0,), F64._numpy)
+            array = device.reduce_in_stages(_merging(reduction), source, (0,), dtype=F64._numpy)
         else:
             (array,) = run(step, reduction, matrix, (1,))
         yield step, step.results[0], array, start // row

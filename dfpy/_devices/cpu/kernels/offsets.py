@@ -32,11 +32,8 @@ def list_offsets(array: FloatArray, axis: int, first: int, count: int, table: Wo
     if count == 0:
         return
     height, width = array.shape[axis + 1], array.shape[axis + 2]
-    plane_step, line_step, pixel_step = (
-        step(array, axis),
-        step(array, axis + 1),
-        step(array, axis + 2),
-    )
+    plane_step = step(array, axis)
+    line_step, pixel_step = step(array, axis + 1), step(array, axis + 2)
     x, y = first % width, first // width % height
     plane = first // width // height * plane_step
     for number in range(count):

@@ -63,11 +63,8 @@ def run(
     out: DoubleArray,
 ) -> None:
     """`out` holds floats of `out_size` bytes. A sum is divided by `divisor`, then multiplied."""
-    totals, bests, spare = (
-        doubles(scratch),
-        shift(scratch, 2 * COLUMNS),
-        shift(scratch, 3 * COLUMNS),
-    )
+    totals = doubles(scratch)
+    bests, spare = shift(scratch, 2 * COLUMNS), shift(scratch, 3 * COLUMNS)
     first, last = share(count_pieces(outer, length, inner, chunks), task, tasks, 1)
     for piece in range(first, last):
         element, _, _, result, rows, count = locate(piece, outer, length, inner, chunks)

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any, Final
+from typing import Final
 
-from llvmlite import ir
-from numba import types
-
-from dfpy._devices.cpu.codegen.lanes import I32, I64
 from dfpy._devices.cpu.kernels.compiler import FloatArray, Floats, Words, helper
-from dfpy._devices.cpu.kernels.intrinsics import instruction, item_size, shift
+from dfpy._devices.cpu.kernels.intrinsics import item_size, shift
 from dfpy._devices.cpu.kernels.sharing import share
+from dfpy._devices.cpu.kernels.tiles import square_transposer
 from dfpy._devices.cpu.kernels.walks import (
     RECORD,
     add_axis,
@@ -101,28 +98,7 @@ def _transpose(
     for row in range(0, rows, _BLOCK):
         for column in range(0, columns, _BLOCK):
             block = shift(source, column * source_step + row)
-            _transpose_block(shift(target, row * step + column), step, block, source_step)
+            _transpose_block(block, source_step, shift(target, row * step + column), step)
 
 
-def _emit_block(builder: Any, target: Any, step: Any, source: Any, source_step: Any) -> None:
-    """Swap the off-diagonal quarters of the block, then those of each quarter, and so on."""
-    vector, lanes = ir.VectorType(source.type.pointee, _BLOCK), range(_BLOCK)
-    order = ir.VectorType(I32, _BLOCK)
-
-    def line(pointer: Any, stride: Any, number: int) -> Any:
-        start = builder.gep(pointer, [builder.mul(stride, I64(number))])
-        return builder.bitcast(start, vector.as_pointer())
-
-    lines = [builder.load(line(source, source_step, number), align=1) for number in lanes]
-    for bit in (4, 2, 1):
-        low = order([_BLOCK + lane - bit if lane & bit else lane for lane in lanes])
-        high = order([_BLOCK + lane if lane & bit else lane + bit for lane in lanes])
-        lines = [
-            builder.shuffle_vector(lines[n & ~bit], lines[n | bit], high if n & bit else low)
-            for n in lanes
-        ]
-    for number in lanes:
-        builder.store(lines[number], line(target, step, number), align=1)
-
-
-_transpose_block = instruction(types.void, _emit_block)
+_transpose_block = square_transposer(lambda _: _BLOCK)

@@ -143,23 +143,25 @@ def _copy_vector(builder: Any, source: Any, target: Any) -> None:
     store_vector(builder, load_vector(builder, source, I64(0), lanes_of(source)), target, I64(0))
 
 
-def _transpose_square(
-    builder: Any, source: Any, source_step: Any, target: Any, target_step: Any
-) -> None:
-    """Transpose a square of `lane_count` elements a side, by swapping ever smaller blocks."""
-    n = lanes_of(source)
-    rows = [load_vector(builder, source, builder.mul(I64(r), source_step), n) for r in range(n)]
-    block = n // 2
-    while block:
-        low = [n + i - block if i & block else i for i in range(n)]
-        high = [n + i if i & block else i + block for i in range(n)]
-        for r in range(n):
-            if not r & block:
-                pair = rows[r], rows[r + block]
-                rows[r], rows[r + block] = (shuffle(builder, *pair, o) for o in (low, high))
-        block //= 2
-    for r, row in enumerate(rows):
-        store_vector(builder, row, target, builder.mul(I64(r), target_step))
+def square_transposer(side: Callable[[Any], int]) -> Any:
+    """An instruction that transposes a square, whose `side` follows from the source's pointer."""
+
+    def emit(builder: Any, source: Any, source_step: Any, target: Any, target_step: Any) -> None:
+        n = side(source)
+        rows = [load_vector(builder, source, builder.mul(I64(r), source_step), n) for r in range(n)]
+        block = n // 2
+        while block:  # swap ever smaller blocks
+            low = [n + i - block if i & block else i for i in range(n)]
+            high = [n + i if i & block else i + block for i in range(n)]
+            for r in range(n):
+                if not r & block:
+                    pair = rows[r], rows[r + block]
+                    rows[r], rows[r + block] = (shuffle(builder, *pair, o) for o in (low, high))
+            block //= 2
+        for r, row in enumerate(rows):
+            store_vector(builder, row, target, builder.mul(I64(r), target_step))
+
+    return instruction(types.void, emit)
 
 
 lane_count = instruction(WORD, lambda builder, pointer: I64(lanes_of(pointer)))
@@ -168,7 +170,7 @@ multiply_tile = instruction(types.void, _multiply_tile)
 multiply_whole_tile = instruction(types.void, _multiply_whole_tile)
 copy_panel_row = instruction(types.void, _copy_panel_row)
 copy_vector = instruction(types.void, _copy_vector)
-transpose_square = instruction(types.void, _transpose_square)
+transpose_square = square_transposer(lanes_of)
 prefetch = instruction(types.void, _prefetch)
 copy_tile_column = instruction(
     types.void,

@@ -212,11 +212,8 @@ def _multiply(
             prefetch(shift(panel, (depth + k) * width))
             k += tiles
         i = number * TILE_ROWS
-        some, tile, added = (
-            shift(left, i * pitch),
-            shift(out, i * width),
-            shift(terms, i * term_step),
-        )
+        some, tile = shift(left, i * pitch), shift(out, i * width)
+        added = shift(terms, i * term_step)
         multiply_whole_tile(depth, some, pitch, 1, panel, tile, width, added, term_step)
 
 
