@@ -137,3 +137,8 @@ __all__ = [
     "vjp",
     "zeros_like",
 ]
+
+# So that tracebacks, reprs and pickles name a class as users do.
+for _name in __all__:
+    if isinstance(_member := globals().get(_name), type) and _member is not Dyn:
+        _member.__module__ = "dfpy"

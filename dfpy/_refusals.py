@@ -1,4 +1,4 @@
-"""Errors about element types and tapes that the run time raises and the mypy plugin reports."""
+"""Errors about operands and their tapes that the run time raises and the mypy plugin reports."""
 
 from dfpy._errors import DTypeError, OperandError
 
@@ -75,4 +75,18 @@ def off_argument_tape(operation: str, got: str) -> OperandError:
     return OperandError(
         f"{operation}: f must return a tensor that owns its argument's tape, and returned {got}. "
         "Keep the argument on the left of each operation, and do not trace it anew."
+    )
+
+
+def not_an_index(got: str) -> OperandError:
+    return OperandError(
+        f"index: cannot index with {got}. Use integers, slices, ... and None; "
+        "x.take(indices, axis=...) for positions; or x.where(mask, other) for a mask."
+    )
+
+
+def not_iterable() -> OperandError:
+    return OperandError(
+        "A tensor is not iterable. Cut it with x.split(1) or x.chunk(n), whose pieces keep the "
+        "tape, or read its numbers with x.tolist()."
     )

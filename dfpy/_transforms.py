@@ -41,7 +41,9 @@ class _Point(Protocol[Owned_co, Same_co]):
     def fork(self) -> Same_co: ...
 
 
-def grad(f: Callable[[Owned], Tensor[tuple[()], OwnedTape, Any]], x: _Point[Owned, Same]) -> Same:
+def grad(
+    f: Callable[[Owned], Tensor[tuple[()], OwnedTape, Any]], x: _Point[Owned, Same], /
+) -> Same:
     """The gradient of the scalar function `f` at `x`, with `x`'s exact type.
 
     `f` receives `x` owning a tape. If `x` is taped, its tape moves to the result, and gradient
@@ -55,6 +57,7 @@ def vjp(
     f: Callable[[Owned], Tensor[Any, OwnedTape, Any]],
     x: _Point[Owned, Same],
     v: Tensor[Any, NoneTape, Any],
+    /,
 ) -> Same:
     """`v` times the Jacobian of `f` at `x`. `v` is like `f`'s result, and the product like `x`."""
     run = _Run("vjp", f, x)
@@ -66,6 +69,7 @@ def jvp(
     f: Callable[[Owned], Tensor[Any, OwnedTape, Any]],
     x: _Point[Owned, Any],
     v: Tensor[Any, NoneTape, Any],
+    /,
 ) -> Any:
     """The derivative of `f` at `x` in the direction `v`, which is like `x`.
 
@@ -76,7 +80,7 @@ def jvp(
     return run.finish(run.pull_back(run.last_emit, *run.transposed(), seed))
 
 
-def jacobian(f: Callable[[Owned], Tensor[Any, OwnedTape, Any]], x: _Point[Owned, Any]) -> Any:
+def jacobian(f: Callable[[Owned], Tensor[Any, OwnedTape, Any]], x: _Point[Owned, Any], /) -> Any:
     """Every partial derivative of `f` at `x`: the axes of `f`'s result, and then those of `x`.
 
     It takes one pass for each element of the smaller of the two.
@@ -85,7 +89,9 @@ def jacobian(f: Callable[[Owned], Tensor[Any, OwnedTape, Any]], x: _Point[Owned,
     return run.finish(run.jacobian(run.output))
 
 
-def hessian(f: Callable[[Owned], Tensor[tuple[()], OwnedTape, Any]], x: _Point[Owned, Any]) -> Any:
+def hessian(
+    f: Callable[[Owned], Tensor[tuple[()], OwnedTape, Any]], x: _Point[Owned, Any], /
+) -> Any:
     """Every second derivative of the scalar function `f` at `x`: the axes of `x`, twice."""
     run = _Run("hessian", f, x)
     return run.finish(run.jacobian(run.gradient(run.tape.record)))

@@ -105,8 +105,8 @@ def bug_pooling_twice() -> None:
 
 
 def ok_upsampling_to_no_size() -> None:
-    print(nn.Upsample(scale_factor=1.5, mode="bilinear"))
+    print(nn.Upsample(scale_factor=1.5, interpolation="bilinear"))
 
 
 def bug_upsampling_to_no_size() -> None:
-    print(nn.Upsample(mode="bilinear"))  # error: shape ShapeError
+    print(nn.Upsample(interpolation="bilinear"))  # error: shape ShapeError

@@ -168,3 +168,11 @@ def bug_teacher_keeps_its_tape() -> None:
     student = rows().trace()
     teacher = student.fork().softmax()
     print(nn.kl_div(student, teacher))  # error: tape OperandError
+
+
+def ok_a_layer_called_through_its_class() -> None:
+    print(nn.ReLU.__call__(nn.ReLU(), rows()))
+
+
+def bug_a_layer_called_through_its_class() -> None:
+    print(nn.ReLU.__call__(nn.ReLU(), rows().astype(df.I64)))  # error: dtype DTypeError

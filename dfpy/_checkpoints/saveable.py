@@ -36,7 +36,7 @@ class Saveable:
         return {name: wrap(leaf(v.data, v.device)) for name, v in self._saved().items()}
 
     def load_state_dict(
-        self, values: Mapping[str, AnyTensor | ArrayLike], *, rename: Rename | None = None
+        self, values: Mapping[str, AnyTensor | ArrayLike], /, *, rename: Rename | None = None
     ) -> None:
         """Take all the state from tensors or arrays, converting between float types.
 
@@ -51,11 +51,11 @@ class Saveable:
         found = routes("load_state_dict", values, rename, current)
         self._load("load_state_dict", current, found, lambda key: entry_from(key, values[key]))
 
-    def save(self, path: FilePath) -> None:
+    def save(self, path: FilePath, /) -> None:
         """Write a `.safetensors` or `.npz` file. An earlier one stays whole until this one is."""
         files.write(path, self._saved())
 
-    def load(self, path: FilePath, *, rename: Rename | None = None) -> None:
+    def load(self, path: FilePath, /, *, rename: Rename | None = None) -> None:
         """Take all the state from a `.safetensors` or `.npz` file, or none if it does not fit.
 
         `rename` maps a key of the file to a name, to `(name, transform)`, to a list of those, or

@@ -20,7 +20,10 @@ EXACT: Final = (
 
 @final
 class Expr:
-    """A scalar that stands for every element at once. Operators on it build a formula."""
+    """A scalar that stands for every element at once. Operators on it build a formula.
+
+    Only its operators are public.
+    """
 
     __slots__ = ("arguments", "number", "operation", "text")
 

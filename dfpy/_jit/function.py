@@ -28,7 +28,7 @@ WARNS_AT: Final = 10  # traces, and again at every tenfold count
 _PLAIN: Final = frozenset(CLASS_OF_RANK.values())
 
 
-def jit(f: F) -> F:
+def jit(f: F, /) -> F:
     """`f` with the same type and results, compiled at its first call and replayed after that.
 
     `backward` and `opt.update` may be inside. Each call reads parameters, buffers, optimizers and

@@ -52,11 +52,6 @@ def _leaky(x: Expr, slope: Expr) -> Expr:
     return where(x > 0, x, where((x == -math.inf) & (slope == 0), 0, slope * x))
 
 
-def _mish(x: Expr) -> Expr:
-    # Beyond these bounds it is 0 or x in every float type, and the formula would meet 0 * inf.
-    return where(x < -1e3, 0, where(x > 1e3, x, x * tanh(logistic.softplus(x))))
-
-
 def _nan_to_num(x: Expr, nan: Expr, posinf: Expr, neginf: Expr) -> Expr:
     return where(abs(x) < math.inf, x, where(x > 0, posinf, where(x < 0, neginf, nan)))
 
@@ -129,7 +124,7 @@ SILU = unary("silu", logistic.silu)
 GELU: Final = {"none": unary("gelu", normal.gelu), "tanh": unary("gelu", logistic.tanh_gelu)}
 RELU = unary("relu", lambda x: where(x <= 0, 0, x), lambda g, y, x: where(y <= 0, 0, g))
 RELU6 = unary("relu6", lambda x: where(x <= 0, 0, where(x >= 6, 6, x)))
-MISH = unary("mish", _mish)
+MISH = unary("mish", logistic.mish)
 ELU = nary("elu", lambda x, alpha: where(x > 0, x, alpha * exponential.expm1(x)))
 LEAKY_RELU = nary("leaky_relu", _leaky)
 PRELU = nary("prelu", _leaky)

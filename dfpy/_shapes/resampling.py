@@ -9,7 +9,7 @@ from dfpy._shapes.axes import check_sizes
 from dfpy._shapes.sizes import UNKNOWN, Dim, Dims, Symbolic, show
 from dfpy._shapes.windows import check_images, read_numbers
 
-Mode: TypeAlias = Literal["nearest", "bilinear"]
+Interpolation: TypeAlias = Literal["nearest", "bilinear"]
 Scale: TypeAlias = float | tuple[float, float]
 
 
@@ -20,7 +20,7 @@ class Resampling(NamedTuple):
     `c`, which put pixel `i` of the result at `(i + c) * a / b - c`.
     """
 
-    mode: Mode | Literal["average"]
+    mode: Interpolation | Literal["average"]
     before: int
     after: int
     settings: tuple[float, ...]
@@ -36,7 +36,7 @@ class Upsampling(NamedTuple):
 
     sizes: Dims | None
     factors: tuple[Any, ...] | None
-    mode: Any
+    interpolation: Any
     align_corners: bool
 
     def shape(self, operation: str, shape: Dims) -> Dims:
@@ -52,33 +52,40 @@ class Upsampling(NamedTuple):
 
     def along(self, number: int, before: int, after: int) -> Resampling:
         if self.align_corners:
-            return Resampling(self.mode, before, after, (before - 1, max(1, after - 1), 0))
+            return Resampling(self.interpolation, before, after, (before - 1, max(1, after - 1), 0))
         is_scaled = self.factors is not None and before != after
         spans = (1, self.factors[number]) if self.factors and is_scaled else (before, after)
-        return Resampling(self.mode, before, after, (*spans, 0 if self.mode == "nearest" else 0.5))
+        centre = 0 if self.interpolation == "nearest" else 0.5
+        return Resampling(self.interpolation, before, after, (*spans, centre))
 
 
 def read_upsampling(
-    operation: str, size: object, scale_factor: object, mode: object, align_corners: object
+    operation: str, size: object, scale_factor: object, interpolation: object, align_corners: object
 ) -> Upsampling:
     if (size is None) == (scale_factor is None):
         raise ShapeError(f"{operation}: pass either size or scale_factor, and not both.")
-    if mode is not UNKNOWN and not (isinstance(mode, str) and mode in ("nearest", "bilinear")):
-        raise ShapeError(f'{operation}: there is no mode {mode!r}. Use "nearest" or "bilinear".')
-    if align_corners and mode == "nearest":
+    if interpolation is not UNKNOWN and not (
+        isinstance(interpolation, str) and interpolation in ("nearest", "bilinear")
+    ):
+        raise ShapeError(
+            f'{operation}: interpolation is {interpolation!r}. Use "nearest" or "bilinear".'
+        )
+    if align_corners and interpolation == "nearest":
         raise ShapeError(
             f'{operation}: align_corners has no meaning for "nearest". '
-            'Drop it, or pass mode="bilinear".'
+            'Drop it, or pass interpolation="bilinear".'
         )
     if size is not None:
-        return Upsampling(read_numbers(operation, "size", size, 1), None, mode, bool(align_corners))
+        return Upsampling(
+            read_numbers(operation, "size", size, 1), None, interpolation, bool(align_corners)
+        )
     factors = scale_factor if isinstance(scale_factor, tuple | list) else (scale_factor,) * 2
     if len(factors) != 2 or not all(map(_is_factor, factors)):
         raise ShapeError(
             f"{operation}: scale_factor is {scale_factor!r}. Pass a positive number, or 2 of them."
         )
     plain = tuple(f if isinstance(f, Symbolic) else float(f) for f in factors)
-    return Upsampling(None, plain, mode, bool(align_corners))
+    return Upsampling(None, plain, interpolation, bool(align_corners))
 
 
 def _is_factor(given: Any) -> bool:

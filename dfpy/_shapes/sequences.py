@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from dfpy._errors import DTypeError, ShapeError
+from dfpy._shapes.settings import read_count
 from dfpy._shapes.sizes import Dim, Dims, better_known, differ, shapes_differ, show
 
 
@@ -41,12 +42,12 @@ def wrong_mask_type(operation: str, got: str, scores: str) -> DTypeError:
 
 
 def check_positive(operation: str, name: str, count: Dim) -> None:
-    if isinstance(count, int) and count < 1:
-        raise ShapeError(f"{operation}: {name} is {count}. It must be 1 or more.")
+    if isinstance(count, int):
+        read_count(operation, name, count)
 
 
 def check_heads(operation: str, width: Dim, heads: Dim) -> None:
-    check_positive(operation, "the number of heads", heads)
+    check_positive(operation, "num_heads", heads)
     if isinstance(width, int) and isinstance(heads, int) and width % heads:
         raise ShapeError(
             f"{operation}: {heads} heads cannot share a width of {width}. "

@@ -54,11 +54,11 @@ class Arithmetic(Core[S, H, E]):
     def __rpow__(self, other: Scalar) -> Self:
         return self._combine(pointwise.POW, other, floats_only=True, reflected=True)
 
-    def minimum(self, other: Tensor[S, NoneTape, E] | Scalar) -> Self:
+    def minimum(self, other: Tensor[S, NoneTape, E] | Scalar, /) -> Self:
         """The smaller of each pair of elements. A tie shares the gradient evenly."""
         return self._combine(pointwise.MINIMUM, other)
 
-    def maximum(self, other: Tensor[S, NoneTape, E] | Scalar) -> Self:
+    def maximum(self, other: Tensor[S, NoneTape, E] | Scalar, /) -> Self:
         """The larger of each pair of elements. A tie shares the gradient evenly."""
         return self._combine(pointwise.MAXIMUM, other)
 
@@ -88,27 +88,27 @@ class Arithmetic(Core[S, H, E]):
         def __rmatmul__(self, other):
             tensor_argument("matmul", other)
 
-    def eq(self, other: Tensor[S, Tape, E] | Scalar) -> Tensor[S, NoneTape, Bool]:
+    def eq(self, other: Tensor[S, Tape, E] | Scalar, /) -> Tensor[S, NoneTape, Bool]:
         """A mask of `self == other`. Like every comparison, it only borrows its operands."""
         return self._compare(pointwise.EQ, other)
 
-    def ne(self, other: Tensor[S, Tape, E] | Scalar) -> Tensor[S, NoneTape, Bool]:
+    def ne(self, other: Tensor[S, Tape, E] | Scalar, /) -> Tensor[S, NoneTape, Bool]:
         """A mask of `self != other`."""
         return self._compare(pointwise.NE, other)
 
-    def lt(self, other: Tensor[S, Tape, E] | Scalar) -> Tensor[S, NoneTape, Bool]:
+    def lt(self, other: Tensor[S, Tape, E] | Scalar, /) -> Tensor[S, NoneTape, Bool]:
         """A mask of `self < other`."""
         return self._compare(pointwise.LT, other)
 
-    def le(self, other: Tensor[S, Tape, E] | Scalar) -> Tensor[S, NoneTape, Bool]:
+    def le(self, other: Tensor[S, Tape, E] | Scalar, /) -> Tensor[S, NoneTape, Bool]:
         """A mask of `self <= other`."""
         return self._compare(pointwise.LE, other)
 
-    def gt(self, other: Tensor[S, Tape, E] | Scalar) -> Tensor[S, NoneTape, Bool]:
+    def gt(self, other: Tensor[S, Tape, E] | Scalar, /) -> Tensor[S, NoneTape, Bool]:
         """A mask of `self > other`."""
         return self._compare(pointwise.GT, other)
 
-    def ge(self, other: Tensor[S, Tape, E] | Scalar) -> Tensor[S, NoneTape, Bool]:
+    def ge(self, other: Tensor[S, Tape, E] | Scalar, /) -> Tensor[S, NoneTape, Bool]:
         """A mask of `self >= other`."""
         return self._compare(pointwise.GE, other)
 

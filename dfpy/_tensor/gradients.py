@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import numbers
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any, ClassVar, Final, Protocol, TypeAlias, TypeVar, final
@@ -17,10 +16,11 @@ from dfpy._autodiff.tracing import current_tracer
 from dfpy._autodiff.value import Number, Value
 from dfpy._devices.interface import Backend, StorageType
 from dfpy._dtypes import F64
-from dfpy._errors import ArgumentError, LostGradientError, MissingGradientError, OperandError
+from dfpy._errors import LostGradientError, MissingGradientError, OperandError
 from dfpy._ops import clipping
 from dfpy._ops.accumulate import accumulate
 from dfpy._ops.pointwise import ADD, DIV, MUL
+from dfpy._shapes.settings import LIMIT, read_setting
 from dfpy._tensor.core import Core, as_element, tensor_argument, wrap
 from dfpy._tensor.types import Scalar, Tape
 
@@ -104,12 +104,13 @@ class Gradients:
 
         If the norm is NaN or infinite, every element is NaN. This does not wait for the device.
         """
-        factor = clipping.shrinking_factor(self._squared_norm(), _limit("clip_norm", max_norm))
+        limit = read_setting("clip_norm", "max_norm", max_norm, LIMIT)
+        factor = clipping.shrinking_factor(self._squared_norm(), limit)
         return self._changed(lambda value: clipping.scaled(value, factor))
 
     def clip_value(self, max_value: float) -> Gradients:
         """The gradients, with each element held between `-max_value` and `max_value`."""
-        limit = _limit("clip_value", max_value)
+        limit = read_setting("clip_value", "max_value", max_value, LIMIT)
         return self._changed(lambda value: clipping.clipped(value, limit))
 
     def __repr__(self) -> str:
@@ -224,15 +225,6 @@ def _nodes_of(targets: object) -> Iterator[Node]:
             f"backward: wrt= got {type(targets).__name__}. "
             "Pass a module, a tensor, or a list of them."
         )
-
-
-def _limit(operation: str, given: object) -> float:
-    if (
-        not isinstance(given, numbers.Real)
-        or not (limit := as_element(operation, given, F64._numpy)) >= 0
-    ):
-        raise ArgumentError(f"{operation}: the limit is {given!r}. It must be 0 or more.")
-    return limit
 
 
 def _why_missing(value: Value) -> str:

@@ -27,14 +27,14 @@ class Indexing(Core[S, H, E]):
     __slots__ = ()
 
     def take(
-        self, indices: Indices | Sequence[int], axis: int = 0, padding_index: int | None = None
+        self, indices: Indices | Sequence[int], axis: int = 0, *, padding_idx: int | None = None
     ) -> Tensor[Any, H, E]:
         """The slices along `axis` at `indices`, whose axes take its place.
 
-        An index equal to `padding_index` reads zeros. Gradients add up where an index repeats.
+        An index equal to `padding_idx` reads zeros. Gradients add up where an index repeats.
         """
         emit, x, positions = self._own("take"), self._value, self._positions("take", indices)
-        axis, padding = one_axis("take", x.data.shape, axis), _padding("take", padding_index)
+        axis, padding = one_axis("take", x.data.shape, axis), _padding("take", padding_idx)
         rules.take("take", x.data.shape, positions.data.shape, axis)
         return self._pass_on("take", pieces.take(emit, x, positions, axis, padding))
 
@@ -43,21 +43,22 @@ class Indexing(Core[S, H, E]):
         indices: Indices | Sequence[int],
         size: int,
         axis: int = 0,
-        padding_index: int | None = None,
+        *,
+        padding_idx: int | None = None,
     ) -> Tensor[Any, H, E]:
         """Zeros with `size` along `axis`, and each slice added at its index: `take`'s adjoint.
 
-        A slice whose index equals `padding_index` is skipped.
+        A slice whose index equals `padding_idx` is skipped.
         """
         name = "scatter_add"
         emit, x, positions = self._own(name), self._numbers(name), self._positions(name, indices)
         shape, size = x.data.shape, whole_number(name, "the size", size)
         axis = rules.scatter_axis(shape, positions.data.shape, size, axis)
         table = cast("Shape", rules.scatter(name, shape, positions.data.shape, (size,), axis))
-        lookup = Lookup(name, table, shape, axis, padding=_padding(name, padding_index))
+        lookup = Lookup(name, table, shape, axis, padding=_padding(name, padding_idx))
         return self._pass_on(name, emit(pieces.Scatter(lookup), x, positions))
 
-    def take_at(self, tuples: Indices) -> Tensor[Any, H, E]:
+    def take_at(self, tuples: Indices, /) -> Tensor[Any, H, E]:
         """`x[i, j]` for each tuple `(i, j)` along the last axis of `tuples`, at any length."""
         emit, x, positions = (
             self._own("take_at"),
@@ -68,7 +69,7 @@ class Indexing(Core[S, H, E]):
         lookup = Lookup("take_at", x.data.shape, picked, 0, positions.data.shape[-1])
         return self._pass_on("take_at", emit(pieces.Gather(lookup), x, _coordinates(positions)))
 
-    def scatter_add_at(self, tuples: Indices, *sizes: int) -> Tensor[Any, H, E]:
+    def scatter_add_at(self, tuples: Indices, /, *sizes: int) -> Tensor[Any, H, E]:
         """Zeros with `sizes` as leading axes, and each slice added at its tuple.
 
         It is the adjoint of `take_at`. There is one size for each coordinate of a tuple.
@@ -91,6 +92,7 @@ class Indexing(Core[S, H, E]):
     def one_hot(
         self,
         classes: int,
+        *,
         dtype: type[E2] = F32,  # type: ignore[assignment]
     ) -> Tensor[Any, NoneTape, E2]:
         """A constant with a new last axis of `classes`: 1 at each id, and 0 elsewhere."""
@@ -111,7 +113,7 @@ class Indexing(Core[S, H, E]):
 def _padding(operation: str, index: int | None) -> int | None:
     if index is None:
         return None
-    return int(as_element(operation, whole_number(operation, "padding_index", index), I64._numpy))
+    return int(as_element(operation, whole_number(operation, "padding_idx", index), I64._numpy))
 
 
 def _coordinates(tuples: Value) -> Value:

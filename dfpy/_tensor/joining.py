@@ -34,7 +34,7 @@ def stack(
     With `on=t` the result is a side branch on `t`'s tape, so it can join the `.ref`s of many
     recorded values.
     """
-    if not isinstance(tensors, Iterable):
+    if isinstance(tensors, Tensor) or not isinstance(tensors, Iterable):
         raise _refusals.not_a_tensor("stack", type(tensors).__name__, "a sequence of tensors")
     given = [tensor_argument("stack", tensor) for tensor in tensors]
     if not given:

@@ -13,7 +13,7 @@ from dfpy._tensor.types import NoneTape, Scalar
 
 
 def unary_map(
-    x: T, f: Callable[[Expr], Expr | float], df: Callable[[Expr], Expr | float] | None = None
+    x: T, /, f: Callable[[Expr], Expr | float], df: Callable[[Expr], Expr | float] | None = None
 ) -> T:
     """`f` of each element, in one fused pass. Write `f` with operators and `dfpy.scalar`.
 
@@ -25,6 +25,7 @@ def unary_map(
 def binary_map(
     lhs: T,
     rhs: Tensor[Any, NoneTape, Any] | Scalar,
+    /,
     f: Callable[[Expr, Expr], Expr | float],
     dfdx: Callable[[Expr, Expr], Expr | float] | None = None,
     dfdy: Callable[[Expr, Expr], Expr | float] | None = None,

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Self, cast
 
+import numpy as np
+
 from dfpy._autodiff.value import Value
+from dfpy._dtypes import computing_type
 from dfpy._ops import standardizing
 from dfpy._ops.batch_norm import batch_norm, batch_norm_by
 from dfpy._shapes import rules
 from dfpy._shapes.axes import some_axes
+from dfpy._shapes.settings import read_setting
 from dfpy._tensor.core import Core
-from dfpy._tensor.settings import read_setting
 from dfpy._tensor.types import E, H, NoneTape, S
 
 if TYPE_CHECKING:
@@ -38,10 +41,15 @@ class Normalizing(Core[S, H, E]):
         self,
         axis: int | tuple[int, ...] = -1,
         *,
-        eps: float = 1e-5,
+        eps: float | None = None,
         weight: Tensor[Any, NoneTape, E] | None = None,
     ) -> Self:
-        """RMS norm: x / sqrt(mean(x^2) + eps) along `axis`, times `weight`."""
+        """RMS norm: x / sqrt(mean(x²) + eps) along `axis`, times `weight`.
+
+        As in PyTorch, `eps` defaults to the machine epsilon of F32, or of F64 for F64 input.
+        """
+        if eps is None:
+            eps = float(np.finfo(computing_type(self._floats("rms_normalize").data.dtype)).eps)
         return self._normalize("rms_normalize", axis, eps, weight, None)
 
     def batch_norm(

@@ -57,7 +57,7 @@ class Pieces(Core[S, H, E]):
         """Each matrix with zeros below diagonal `k`: 0 is the main one, and 1 is just above it."""
         return self._triangle("triu", k)
 
-    def outer(self, other: Tensor[Any, NoneTape, E]) -> Tensor2D[Any, Any, H, E]:
+    def outer(self, other: Tensor[Any, NoneTape, E], /) -> Tensor2D[Any, Any, H, E]:
         """The matrix of products `self[i] * other[j]` of two vectors."""
         emit = self._own("outer")
         x, y = self._floats("outer"), self._untaped("outer", other)

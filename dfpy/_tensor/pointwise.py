@@ -12,8 +12,9 @@ from dfpy import _refusals
 from dfpy._autodiff.op import Op, as_constant
 from dfpy._autodiff.value import Number
 from dfpy._dtypes import Bool, name_of
-from dfpy._errors import ArgumentError, OperandError
+from dfpy._errors import ArgumentError
 from dfpy._ops import pointwise
+from dfpy._shapes.settings import bad_setting
 from dfpy._tensor.core import Core, as_element, wrap
 from dfpy._tensor.types import E, H, NoneTape, S, Scalar, Tape
 
@@ -152,6 +153,10 @@ class Pointwise(Core[S, H, E]):
         """x sigmoid(x)."""
         return self._apply(pointwise.SILU)
 
+    def mish(self) -> Self:
+        """x tanh(softplus(x))."""
+        return self._apply(pointwise.MISH)
+
     def gelu(self, approximate: Literal["none", "tanh"] = "none") -> Self:
         """x Φ(x), where Φ is the normal distribution function, or its approximation by tanh."""
         if not isinstance(approximate, str) or approximate not in pointwise.GELU:
@@ -161,6 +166,14 @@ class Pointwise(Core[S, H, E]):
     def relu(self) -> Self:
         """max(x, 0), with slope 0 at 0. NaN stays NaN."""
         return self._apply(pointwise.RELU)
+
+    def relu6(self) -> Self:
+        """x clamped to [0, 6], with slope 0 at both ends."""
+        return self._apply(pointwise.RELU6)
+
+    def elu(self, alpha: Scalar = 1.0) -> Self:
+        """x above 0, and `alpha` (exp(x) - 1) elsewhere."""
+        return self._apply_with(pointwise.ELU, alpha=alpha)
 
     def leaky_relu(self, negative_slope: Scalar = 0.01) -> Self:
         """x above 0, and `negative_slope` times x elsewhere."""
@@ -202,10 +215,8 @@ class Pointwise(Core[S, H, E]):
 
     def _setting(self, operation: str, name: str, given: object) -> Number:
         if not isinstance(given, float | int | numbers.Real):
-            raise OperandError(
-                f"{operation}: {name} must be a number, not {type(given).__name__}. "
-                "For one that varies by element, use minimum, maximum, prelu or where."
-            )
+            wanted = "a number. If it varies by element, use minimum, maximum, prelu or where"
+            raise bad_setting(operation, name, given, wanted)
         return Number(as_element(operation, given, self._value.data.dtype), self._value.device)
 
     def _apply_with(self, op: Op, **settings: object) -> Self:

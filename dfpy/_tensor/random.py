@@ -15,7 +15,7 @@ _default: "np.random.Generator | None" = None
 _is_seeded = False
 
 
-def seed(rng: Seed) -> None:
+def seed(rng: Seed, /) -> None:
     """Seed the generator that is used wherever no `rng=` is given."""
     global _default, _is_seeded
     check_not_traced("seed", "Call it outside, or pass a number as rng= for fixed noise.")

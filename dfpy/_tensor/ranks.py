@@ -27,6 +27,7 @@ class _Ranked(Tensor[S, H, E]):
     def new(
         cls,
         data: object,
+        /,
         *,
         shape: Sequence[int] | None = None,
         dtype: type[DType] = F32,
@@ -50,12 +51,12 @@ class _Ranked(Tensor[S, H, E]):
 
     @classmethod
     def zeros(cls, *sizes: int, dtype: type[DType] = F32, device: str | Device = "cpu") -> Any:
-        """A tensor of zeros."""
+        """A tensor of zeros, given one size for each axis."""
         return cls._filled("zeros", sizes, 0, dtype, device)
 
     @classmethod
     def ones(cls, *sizes: int, dtype: type[DType] = F32, device: str | Device = "cpu") -> Any:
-        """A tensor of ones."""
+        """A tensor of ones, given one size for each axis."""
         return cls._filled("ones", sizes, 1, dtype, device)
 
     @classmethod

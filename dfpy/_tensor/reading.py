@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Final, Self, cast, overload
+from typing import Any, Final, Self, cast, overload
 
 import numpy as np
 
+from dfpy import _refusals
 from dfpy._autodiff.nodes import Computed
 from dfpy._autodiff.value import Value
 from dfpy._devices.interface import Array
@@ -24,12 +25,11 @@ _EDGE_ITEMS: Final = (3, 3, 3, 2, 1)
 class Reading(Core[S, H, E]):
     __slots__ = ()
 
-    if TYPE_CHECKING:  # for the plugin to refuse; it gives no iterator, so it is no Iterable
-
-        def __iter__(self) -> None: ...
-
-    else:  # Python would otherwise iterate by indexing, and move the tape with the first row
-        __iter__ = None
+    # Python would otherwise iterate by indexing, and move the tape with the first row. It is
+    # declared to give no iterator, so that to a type checker a tensor is no Iterable.
+    def __iter__(self) -> None:
+        """Refused: cut a tensor with `split` or `chunk`, or read it with `tolist`."""
+        raise _refusals.not_iterable()
 
     def numpy(self) -> np.ndarray[tuple[Any, ...], np.dtype[Any]]:
         """The numbers as a read-only array. On the CPU, nothing is copied."""

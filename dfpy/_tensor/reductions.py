@@ -27,8 +27,6 @@ Axis: TypeAlias = int | tuple[int, ...] | None
 
 
 class Reductions(Core[S, H, E]):
-    """With no `axis`, a reduction covers every element. `keepdims` leaves its axes, with size 1."""
-
     __slots__ = ()
 
     @overload
@@ -36,7 +34,10 @@ class Reductions(Core[S, H, E]):
     @overload
     def sum(self, axis: Axis = None, *, keepdims: bool = False) -> Tensor[Any, H, E]: ...
     def sum(self, axis: Axis = None, *, keepdims: bool = False) -> Tensor[Any, H, E]:
-        """The sum over `axis`, or of all elements. Floats are accumulated in 64 bits."""
+        """The sum over `axis`, or of all elements. Floats are accumulated in 64 bits.
+
+        Here and in every reduction, `keepdims` leaves the reduced axes in place, with size 1.
+        """
         return self._reduce("sum", reductions.total, self._numbers, axis, keepdims)
 
     @overload

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Self, cast
 
 from dfpy._ops import sampling
+from dfpy._shapes.settings import SHARE, read_setting
 from dfpy._tensor.core import Core
 from dfpy._tensor.random import draw_key, generator
-from dfpy._tensor.settings import read_setting
 from dfpy._tensor.types import E, H, NoneTape, S, Scalar, Seed
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ class Sampling(Core[S, H, E]):
         elsewhere passes its input through.
         """
         emit, x = self._own("dropout"), self._floats("dropout")
-        probability = read_setting("dropout", "p", p, most=1)
+        probability = read_setting("dropout", "p", p, SHARE)
         generator("dropout", rng)  # a bad seed is an error in evaluation too
         if probability and (self._is_training if training is None else training):
             x = emit(sampling.Dropout(probability, draw_key("dropout", rng, x.device)), x)

@@ -27,5 +27,4 @@ class Special(Core[S, H, E]):
 
     def polygamma(self, order: int | np.integer) -> Self:
         """The derivative of `digamma` of this order, from 0 to 100."""
-        plain = int(order) if isinstance(order, np.integer) else order
-        return self._apply(pointwise.polygamma(polygamma_order(plain)))
+        return self._apply(pointwise.polygamma(polygamma_order(order)))

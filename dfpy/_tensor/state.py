@@ -30,7 +30,7 @@ class State(Tensor[Any, NoneTape, Any]):
     def _value(self) -> Value:  # type: ignore[override]
         return self._cell.value
 
-    def assign(self, value: Tensor[Any, NoneTape, Any]) -> None:
+    def assign(self, value: Tensor[Any, NoneTape, Any], /) -> None:
         data = self._matching("assign", _untaped("assign", value)._value).data
         rules.same("assign", self._value.data.shape, data.shape)
         commit([self._write(self._value.device.replacement(self._value.data, data))])
@@ -78,12 +78,12 @@ _STATE_CLASSES: Final = {
 }
 
 
-def parameter(tensor: T) -> T:
+def parameter(tensor: T, /) -> T:
     """New trainable state that starts with `tensor`'s numbers."""
     return cast("T", _new_state(_untaped("parameter", tensor)._floats("parameter"), True))
 
 
-def buffer(tensor: T) -> T:
+def buffer(tensor: T, /) -> T:
     """New state that is saved and loaded with its module, but not trained."""
     return cast("T", _new_state(_untaped("buffer", tensor)._value, False))
 

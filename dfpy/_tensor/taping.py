@@ -64,7 +64,7 @@ class Taping(Core[S, H, E]):
             tape._recording, self._moved_by = self._tape, "split_tape"
         return wrap(self._value), tape
 
-    def put_tape(self, tape: H2) -> Tensor[S, H2, E]:
+    def put_tape(self, tape: H2, /) -> Tensor[S, H2, E]:
         """The same tensor, owning a tape that `split_tape` took off."""
         self._check_untaped("put_tape")
         if isinstance(tape, NoneTape):

@@ -37,7 +37,7 @@ class Tensor(
 
     __slots__ = ()
 
-    def assign(self, value: "Tensor[S, NoneTape, E]") -> None:
+    def assign(self, value: "Tensor[S, NoneTape, E]", /) -> None:
         """Give a parameter or buffer a new value. What was read or recorded before is unchanged."""
         raise OperandError(
             "assign: this tensor is an immutable value. "

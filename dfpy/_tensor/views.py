@@ -8,10 +8,10 @@ from __future__ import annotations
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any, Self, SupportsIndex, TypeAlias, TypeVar, cast, overload
 
+from dfpy import _refusals
 from dfpy._devices import resolve
 from dfpy._devices.interface import Device
 from dfpy._dtypes import to_numpy
-from dfpy._errors import OperandError
 from dfpy._ops import views
 from dfpy._shapes import rules
 from dfpy._shapes import views as view_rules
@@ -137,7 +137,7 @@ class Views(Core[S, H, E]):
         result = view_rules.broadcast(shape, whole_number("broadcast", "a size", size), position)
         return self._pass_on("broadcast", views.spread(emit, self._value, result, (position,)))
 
-    def broadcast_like(self, other: Tensor[S2, Tape, Any]) -> Tensor[S2, H, E]:
+    def broadcast_like(self, other: Tensor[S2, Tape, Any], /) -> Tensor[S2, H, E]:
         """Repeat the tensor to the shape of `other`, which it only borrows.
 
         Each axis must be 1 or have the size of the matching trailing axis of `other`.
@@ -177,9 +177,5 @@ def _read_index(item: object) -> int | slice | EllipsisType | None:
         return slice(*(n if n is None else whole_number("index", "a bound", n) for n in bounds))
     rank = getattr(item, "ndim", 0)
     if isinstance(item, bool) or not isinstance(item, SupportsIndex) or rank:
-        raise OperandError(
-            f"index: cannot index with {type(item).__name__}. "
-            "Use integers, slices, ... and None; x.take(indices, axis=...) for positions; "
-            "or x.where(mask, other) for a mask."
-        )
+        raise _refusals.not_an_index(type(item).__name__)
     return whole_number("index", "a position", item)

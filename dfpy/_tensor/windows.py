@@ -9,7 +9,7 @@ from dfpy._ops import windows
 from dfpy._ops.reductions import mean
 from dfpy._ops.views import reshape
 from dfpy._shapes import windows as rules
-from dfpy._shapes.resampling import Mode, Scale, read_upsampling
+from dfpy._shapes.resampling import Interpolation, Scale, read_upsampling
 from dfpy._shapes.windows import Padding, Pair, Window
 from dfpy._tensor.convolution import Convolutions
 from dfpy._tensor.core import wrap
@@ -117,13 +117,13 @@ class Windows(Convolutions[S, H, E]):
         *,
         size: Pair | None = None,
         scale_factor: Scale | None = None,
-        mode: Mode = "nearest",
+        interpolation: Interpolation = "nearest",
         align_corners: bool = False,
     ) -> Tensor[Any, H, E]:
         """Resize the last two axes to `size`, or by `scale_factor`, as PyTorch's `interpolate`."""
         name = "upsample"
         emit, x = self._own(name), self._floats(name)
-        upsampling = read_upsampling(name, size, scale_factor, mode, align_corners)
+        upsampling = read_upsampling(name, size, scale_factor, interpolation, align_corners)
         shape = cast("tuple[int, ...]", upsampling.shape(name, x.data.shape))
         down, across = (upsampling.along(n, x.data.shape[n - 2], shape[n - 2]) for n in range(2))
         return self._pass_on(name, windows.resample(emit, name, x, down, across))

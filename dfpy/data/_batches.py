@@ -13,7 +13,8 @@ from dfpy._checkpoints.saveable import Saveable
 from dfpy._checkpoints.scalars import restored_count, saved_number
 from dfpy._devices import resolve
 from dfpy._devices.interface import Array, Call, Device
-from dfpy._errors import ArgumentError, CheckpointError, OperandError, ShapeError
+from dfpy._errors import CheckpointError, OperandError, ShapeError
+from dfpy._shapes.settings import read_count
 from dfpy._tensor.random import generator
 from dfpy._tensor.types import Seed
 from dfpy.data._columns import Column
@@ -90,11 +91,8 @@ class Batches(Saveable, Generic[Item]):
         device: str | Device = "cpu",
     ) -> None:
         self._columns, self._count = columns, _count_examples(columns)
-        if not isinstance(batch_size, int | np.integer) or batch_size < 1:
-            raise ArgumentError(
-                f"Batches: batch_size is {batch_size!r}. It must be a whole number, 1 or more."
-            )
-        self._size, self._shuffle, self._drop_last = int(batch_size), bool(shuffle), bool(drop_last)
+        self._size = read_count("Batches", "batch_size", batch_size)
+        self._shuffle, self._drop_last = bool(shuffle), bool(drop_last)
         self._device = resolve("Batches", device)
         source = generator("Batches", rng)
         self._place = Cell(_Place(int(source.integers(2**63)) if shuffle else 0, 0))

@@ -6,7 +6,16 @@ from itertools import chain
 from mypy.errorcodes import ARG_TYPE, ErrorCode
 from mypy.maptype import map_instance_to_supertype
 from mypy.messages import format_type_bare
-from mypy.nodes import ARG_STAR, ARG_STAR2, Expression, ListExpr, StarExpr, TupleExpr
+from mypy.nodes import (
+    ARG_STAR,
+    ARG_STAR2,
+    CallExpr,
+    Expression,
+    ListExpr,
+    MemberExpr,
+    StarExpr,
+    TupleExpr,
+)
 from mypy.plugin import FunctionContext, MethodContext
 from mypy.subtypes import is_equivalent, is_subtype
 from mypy.types import (
@@ -96,7 +105,20 @@ class Call:
     def _position(self, parameter: str | int) -> int | None:
         if isinstance(parameter, str):
             return self._positions.get(parameter)
-        return parameter if parameter < len(self._types) else None
+        position = parameter + self._passes_self
+        return position if position < len(self._types) else None
+
+    @property
+    def _passes_self(self) -> bool:
+        """Whether a layer is called through its class, as in `nn.Linear.__call__(self, x)`."""
+        written = self.context.context
+        return (
+            isinstance(self.context, MethodContext)
+            and isinstance(self.context.type, FunctionLike | TypeType)
+            and isinstance(written, CallExpr)
+            and isinstance(written.callee, MemberExpr)
+            and written.callee.name == "__call__"
+        )
 
     def size(self, parameter: str | int, default: Dim = UNKNOWN) -> Dim:
         expression = self.expression(parameter)

@@ -11,6 +11,7 @@ from dfpy._ops import pointwise
 from dfpy._ops.views import reshape, spread
 from dfpy._shapes.axes import whole_number
 from dfpy._shapes.layers import prelu_axes
+from dfpy._shapes.settings import FINITE, read_setting
 from dfpy._tensor.core import tensor_argument
 from dfpy._tensor.ranks import Tensor1D
 from dfpy._tensor.tensor import Tensor
@@ -25,7 +26,7 @@ T = TypeVar("T", bound=Tensor[Any, Any, Any])
 class _Activation(Module):
     _op: Op
 
-    def __call__(self, x: T) -> T:
+    def __call__(self, x: T, /) -> T:
         tensor_argument(self._op.name, x)
         return x._apply(self._op)
 
@@ -35,7 +36,7 @@ class _Tunable(_Activation):
         self._settings = settings
         self(Tensor1D.zeros(0))  # a bad setting is refused now, and not at the first batch
 
-    def __call__(self, x: T) -> T:
+    def __call__(self, x: T, /) -> T:
         tensor_argument(self._op.name, x)
         return x._apply_with(self._op, **self._settings)
 
@@ -177,6 +178,7 @@ class PReLU(Module, Generic[In, E]):
     """
 
     weight: Tensor1D[In, NoneTape, E]
+    """The slopes."""
 
     def __init__(
         self,
@@ -187,9 +189,10 @@ class PReLU(Module, Generic[In, E]):
         device: str | Device = "cpu",
     ) -> None:
         count = read_width("PReLU", num_parameters, dtype)
-        self.weight = filled_parameter(count, init, dtype, device)
+        slope = read_setting("PReLU", "init", init, FINITE)
+        self.weight = filled_parameter(count, slope, dtype, device)
 
-    def __call__(self, x: T) -> T:
+    def __call__(self, x: T, /) -> T:
         emit = tensor_argument("PReLU", x)._own("PReLU")
         slopes, shape = x._untaped("PReLU", self.weight), x._value.data.shape
         count = slopes.data.size
@@ -207,7 +210,7 @@ class _AlongAxis(Module, Generic[Axis]):
     def __init__(self, axis: int = -1) -> None:
         self._axis = whole_number(type(self).__name__, "an axis", axis)
 
-    def __call__(self, x: T) -> T:
+    def __call__(self, x: T, /) -> T:
         tensor_argument(self._method, x)
         return x._softmax(self._method, self._axis)
 
@@ -230,6 +233,6 @@ class LogSoftmax(_AlongAxis[Axis]):
 class Identity(Module):
     """Gives back its input, of any element type."""
 
-    def __call__(self, x: T) -> T:
+    def __call__(self, x: T, /) -> T:
         tensor_argument("Identity", x)._own("Identity")
         return cast("T", x._pass_on("Identity", x._value))

@@ -16,11 +16,11 @@ from dfpy._ops.pieces import concat, split
 from dfpy._ops.views import reshape
 from dfpy._shapes import rules, sequences
 from dfpy._shapes.axes import check_sizes, read_sizes
+from dfpy._shapes.settings import SHARE, read_count, read_setting
 from dfpy._shapes.sizes import UNKNOWN
 from dfpy._tensor.core import Core, tensor_argument, wrap
 from dfpy._tensor.random import draw_key, generator
 from dfpy._tensor.ranks import Tensor1D, Tensor2D
-from dfpy._tensor.settings import read_setting
 from dfpy._tensor.tensor import Tensor
 from dfpy._tensor.types import E2, E, In, NoneTape, Seed, SizeOf, Tape
 from dfpy.nn._cache import KeyValueCache, check_cache
@@ -72,9 +72,13 @@ class MultiHeadAttention(Module, Generic[In, E]):
     """
 
     in_proj_weight: Tensor2D[Any, In, NoneTape, E]
+    """The projections of queries, keys and values, one above another."""
     in_proj_bias: Tensor1D[Any, NoneTape, E]
     """`None` in a layer made with `bias=False`."""
     out_proj: Linear[In, In, E]
+    """Projects the joined heads."""
+    dropout: float
+    """The probability of dropping an attention weight in training. It can be set."""
 
     def __init__(
         self,
@@ -88,10 +92,11 @@ class MultiHeadAttention(Module, Generic[In, E]):
         device: str | Device = "cpu",
     ) -> None:
         name = "MultiHeadAttention"
-        width, self.num_heads = read_sizes(name, (embed_dim, num_heads))
+        (width,) = read_sizes(name, (embed_dim,))
+        self._num_heads = read_count(name, "num_heads", num_heads)
         check_sizes(name, (width,))
-        sequences.check_heads(name, width, self.num_heads)
-        self.dropout = read_setting(name, "dropout", dropout, most=1)
+        sequences.check_heads(name, width, self._num_heads)
+        self.dropout = read_setting(name, "dropout", dropout, SHARE)
         source = generator(name, rng)
         # Glorot's bound is sqrt(6 / (inputs + outputs)).
         draw = uniform_parameters(name, (width + 3 * width) / 6, source, dtype, device)
@@ -141,7 +146,7 @@ class MultiHeadAttention(Module, Generic[In, E]):
         return result
 
     def __repr__(self) -> str:
-        return f"MultiHeadAttention({self.in_proj_weight.shape[1]}, {self.num_heads})"
+        return f"MultiHeadAttention({self.in_proj_weight.shape[1]}, {self._num_heads})"
 
     def _projection(self, query: Core[Any, Any, Any]) -> list[Value]:
         """The weight, and any bias."""
@@ -157,7 +162,7 @@ class MultiHeadAttention(Module, Generic[In, E]):
         """The heads of each input, by its own third of the projection."""
         thirds = zip(*[split(emit, each, [len(each.data) // 3] * 3, 0) for each in parameters])
         return [
-            ops.split_heads(emit, linear(emit, x, *third), 1, self.num_heads)[0]
+            ops.split_heads(emit, linear(emit, x, *third), 1, self._num_heads)[0]
             for x, third in zip(inputs, thirds)
         ]
 
@@ -165,7 +170,7 @@ class MultiHeadAttention(Module, Generic[In, E]):
         self, emit: Emit, x: Value, parameters: list[Value], past: list[Value]
     ) -> list[Value]:
         """The heads' queries, keys and values by one product, after any past keys and values."""
-        q, *new = ops.split_heads(emit, linear(emit, x, *parameters), 3, self.num_heads)
+        q, *new = ops.split_heads(emit, linear(emit, x, *parameters), 3, self._num_heads)
         if past:
             cached, batch = past[0].data.shape[:-3], x.data.shape[:-2]
             sequences.check_cached_batch("MultiHeadAttention", cached, batch)
@@ -177,7 +182,7 @@ def dropping(
     name: str, dropout: float, is_training: bool, rng: Seed | None = None
 ) -> Callable[[Emit, Value], Value] | None:
     """Applies dropout, if there is any to apply."""
-    probability, source = read_setting(name, "dropout", dropout, most=1), generator(name, rng)
+    probability, source = read_setting(name, "dropout", dropout, SHARE), generator(name, rng)
     if not (probability and is_training):
         return None
 

@@ -11,8 +11,8 @@ from typing_extensions import TypeVar, TypeVarTuple
 
 from dfpy._errors import DfpyError, OperandError
 from dfpy._ops.pointwise import ADD
-from dfpy._shapes.axes import check_sizes, read_sizes
 from dfpy._shapes.layers import no_such_layer
+from dfpy._shapes.settings import read_count
 from dfpy._tensor.core import Core, tensor_argument
 from dfpy._tensor.tensor import Tensor
 from dfpy._tensor.types import Size, SizeOf, Tape
@@ -31,6 +31,7 @@ class _Numbered(Module, Generic[*Layers]):
     """Layers that are named by position alone: "0.weight"."""
 
     layers: tuple[*Layers]
+    """The layers, in order."""
 
     def __init__(self, *layers: *Layers) -> None:
         given: tuple[object, ...] = layers
@@ -57,7 +58,7 @@ class Sequential(_Numbered[*Layers]):
     With the plugin, mypy follows the input's type through every layer.
     """
 
-    def __call__(self, x: Tensor[Any, Tape, Any]) -> Any:
+    def __call__(self, x: Tensor[Any, Tape, Any], /) -> Any:
         layers: tuple[Any, ...] = self.layers
         moved_by = x._moved_by if isinstance(x, Core) else None
         result = x
@@ -100,14 +101,13 @@ def _running_order(*kinds: type) -> list[int]:
 class Repeated(Sequential[*tuple[Layer, ...]], Generic[Layer, Count]):
     """A `Sequential` of `count` layers, each from its own call of `make_layer`."""
 
-    def __init__(self, make_layer: Callable[[], Layer], count: SizeOf[Count]) -> None:
+    def __init__(self, make_layer: Callable[[], Layer], /, count: SizeOf[Count]) -> None:
         if isinstance(make_layer, Module) or not callable(make_layer):
             raise OperandError(
                 f"Repeated: got {make_layer!r:.60}. Pass a function that makes a layer, "
                 "as in Repeated(lambda: nn.Linear(8, 8), 3)."
             )
-        (times,) = read_sizes("Repeated", (count,))
-        check_sizes("Repeated", (times,))
+        times = read_count("Repeated", "count", count, least=0)
         super().__init__(*[make_layer() for _ in range(times)])
 
     def __repr__(self) -> str:
@@ -117,7 +117,7 @@ class Repeated(Sequential[*tuple[Layer, ...]], Generic[Layer, Count]):
 class Heads(_Numbered[*Layers]):
     """Calls every layer on the one input. The results, a tuple, are branches of its tape."""
 
-    def __call__(self, x: Tensor[Any, Tape, Any]) -> tuple[Any, ...]:
+    def __call__(self, x: Tensor[Any, Tape, Any], /) -> tuple[Any, ...]:
         tensor_argument("Heads", x)._own("Heads")
         layers: tuple[Any, ...] = self.layers
         results = []
@@ -137,9 +137,15 @@ class Residual(Module, Generic[Layer, Shortcut]):
     With a shortcut, state is named under `layer.` and `shortcut.`. Without, there is no prefix.
     """
 
+    layer: Layer
+    """The main branch."""
+    shortcut: Shortcut
+    """What the input passes through on the other branch, or `None`."""
+
     def __init__(
         self,
         layer: Layer,
+        /,
         *,
         shortcut: Shortcut = None,  # type: ignore[assignment]
     ) -> None:
@@ -150,10 +156,10 @@ class Residual(Module, Generic[Layer, Shortcut]):
         self.shortcut = shortcut
 
     @overload
-    def __call__(self: Residual[Any, None], x: T) -> T: ...
+    def __call__(self: Residual[Any, None], x: T, /) -> T: ...
     @overload
-    def __call__(self, x: Tensor[Any, Tape, Any]) -> Any: ...
-    def __call__(self, x: Tensor[Any, Tape, Any]) -> Any:
+    def __call__(self, x: Tensor[Any, Tape, Any], /) -> Any: ...
+    def __call__(self, x: Tensor[Any, Tape, Any], /) -> Any:
         tensor_argument("Residual", x)._own("Residual")
         result = _branch("layer", self.layer, x)
         other = x if self.shortcut is None else _branch("shortcut", self.shortcut, x)

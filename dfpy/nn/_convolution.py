@@ -61,6 +61,7 @@ class Conv1D(_Convolution[Out, E], Generic[In, Out, Kernel, Stride, Pad, Dilatio
 
     _axes = 1
     weight: Tensor3D[Out, Dyn, Dyn, NoneTape, E]
+    """Of shape (out_channels, in_channels / groups, length)."""
 
     def __init__(
         self,
@@ -82,10 +83,10 @@ class Conv1D(_Convolution[Out, E], Generic[In, Out, Kernel, Stride, Pad, Dilatio
         self._start(sizes, kernel_size, bias, rng, dtype, device)
 
     @overload
-    def __call__(self, x: Tensor2D[In, Dyn, H2, E]) -> Tensor2D[Out, Dyn, H2, E]: ...
+    def __call__(self, x: Tensor2D[In, Dyn, H2, E], /) -> Tensor2D[Out, Dyn, H2, E]: ...
     @overload
-    def __call__(self, x: Tensor3D[A, In, Dyn, H2, E]) -> Tensor3D[A, Out, Dyn, H2, E]: ...
-    def __call__(self, x: Any) -> Any:
+    def __call__(self, x: Tensor3D[A, In, Dyn, H2, E], /) -> Tensor3D[A, Out, Dyn, H2, E]: ...
+    def __call__(self, x: Any, /) -> Any:
         tensor_argument("Conv1D", x)
         return x.conv1d(self.weight, self.bias, **self._settings)
 
@@ -94,6 +95,7 @@ class Conv2D(_Convolution[Out, E], Generic[In, Out, Kernel, Stride, Pad, Dilatio
     """`x.conv2d(weight, bias, ...)`, with both parameters started as in PyTorch."""
 
     weight: Tensor4D[Out, Dyn, Dyn, Dyn, NoneTape, E]
+    """Of shape (out_channels, in_channels / groups, height, width)."""
 
     def __init__(
         self,
@@ -115,12 +117,12 @@ class Conv2D(_Convolution[Out, E], Generic[In, Out, Kernel, Stride, Pad, Dilatio
         self._start(sizes, kernel_size, bias, rng, dtype, device)
 
     @overload
-    def __call__(self, x: Tensor3D[In, Dyn, Dyn, H2, E]) -> Tensor3D[Out, Dyn, Dyn, H2, E]: ...
+    def __call__(self, x: Tensor3D[In, Dyn, Dyn, H2, E], /) -> Tensor3D[Out, Dyn, Dyn, H2, E]: ...
     @overload
     def __call__(
-        self, x: Tensor4D[A, In, Dyn, Dyn, H2, E]
+        self, x: Tensor4D[A, In, Dyn, Dyn, H2, E], /
     ) -> Tensor4D[A, Out, Dyn, Dyn, H2, E]: ...
-    def __call__(self, x: Any) -> Any:
+    def __call__(self, x: Any, /) -> Any:
         tensor_argument("Conv2D", x)
         return x.conv2d(self.weight, self.bias, **self._settings)
 
@@ -132,6 +134,7 @@ class ConvTranspose2D(
 
     _is_transposed = True
     weight: Tensor4D[In, Dyn, Dyn, Dyn, NoneTape, E]
+    """Of shape (in_channels, out_channels / groups, height, width)."""
 
     def __init__(
         self,
@@ -159,11 +162,11 @@ class ConvTranspose2D(
         self._start(sizes, kernel_size, bias, rng, dtype, device)
 
     @overload
-    def __call__(self, x: Tensor3D[In, Dyn, Dyn, H2, E]) -> Tensor3D[Out, Dyn, Dyn, H2, E]: ...
+    def __call__(self, x: Tensor3D[In, Dyn, Dyn, H2, E], /) -> Tensor3D[Out, Dyn, Dyn, H2, E]: ...
     @overload
     def __call__(
-        self, x: Tensor4D[A, In, Dyn, Dyn, H2, E]
+        self, x: Tensor4D[A, In, Dyn, Dyn, H2, E], /
     ) -> Tensor4D[A, Out, Dyn, Dyn, H2, E]: ...
-    def __call__(self, x: Any) -> Any:
+    def __call__(self, x: Any, /) -> Any:
         tensor_argument("ConvTranspose2D", x)
         return x.conv_transpose2d(self.weight, self.bias, **self._settings)

@@ -26,6 +26,7 @@ class Embedding(Module, Generic[In, Out, E]):
     """
 
     weight: Tensor2D[In, Out, NoneTape, E]
+    """A row for each id."""
 
     def __init__(
         self,
@@ -44,7 +45,7 @@ class Embedding(Module, Generic[In, Out, E]):
             padding_idx = whole_number("Embedding", "padding_idx", padding_idx)
             check_position("Embedding's padding_idx", shape, 0, padding_idx)
             padding_idx %= shape[0]
-        self.padding_idx = padding_idx
+        self._padding_idx = padding_idx
         rows = Tensor2D.randn(num_embeddings, embedding_dim, rng=rng, dtype=dtype, device=device)
         if padding_idx is not None:
             is_kept = arange(shape[0], device=device).ne(padding_idx)
@@ -52,20 +53,20 @@ class Embedding(Module, Generic[In, Out, E]):
         self.weight = parameter(rows)
 
     @overload
-    def __call__(self, x: Tensor0D[H2, I64]) -> Tensor1D[Out, H2, E]: ...
+    def __call__(self, x: Tensor0D[H2, I64], /) -> Tensor1D[Out, H2, E]: ...
     @overload
-    def __call__(self, x: Tensor1D[A, H2, I64]) -> Tensor2D[A, Out, H2, E]: ...
+    def __call__(self, x: Tensor1D[A, H2, I64], /) -> Tensor2D[A, Out, H2, E]: ...
     @overload
-    def __call__(self, x: Tensor2D[A, B, H2, I64]) -> Tensor3D[A, B, Out, H2, E]: ...
+    def __call__(self, x: Tensor2D[A, B, H2, I64], /) -> Tensor3D[A, B, Out, H2, E]: ...
     @overload
-    def __call__(self, x: Tensor3D[A, B, C, H2, I64]) -> Tensor4D[A, B, C, Out, H2, E]: ...
-    def __call__(self, x: Any) -> Any:
+    def __call__(self, x: Tensor3D[A, B, C, H2, I64], /) -> Tensor4D[A, B, C, Out, H2, E]: ...
+    def __call__(self, x: Any, /) -> Any:
         ids = tensor_argument("Embedding", x)
         emit = ids._own("Embedding")
         positions, table = self.weight._matching("Embedding", ids._value, I64), self.weight._value
-        return ids._pass_on("Embedding", embed(emit, table, positions, self.padding_idx))
+        return ids._pass_on("Embedding", embed(emit, table, positions, self._padding_idx))
 
     def __repr__(self) -> str:
         count, width = self.weight.shape
-        padding = "" if self.padding_idx is None else f", padding_idx={self.padding_idx}"
+        padding = "" if self._padding_idx is None else f", padding_idx={self._padding_idx}"
         return f"Embedding({count}, {width}{padding})"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, ClassVar, Generic, cast, overload
 
 from dfpy._shapes import windows
-from dfpy._shapes.resampling import Mode, Scale, read_upsampling
+from dfpy._shapes.resampling import Interpolation, Scale, read_upsampling
 from dfpy._shapes.windows import Padding, Pair
 from dfpy._tensor.core import tensor_argument
 from dfpy._tensor.ranks import Tensor1D, Tensor2D, Tensor3D, Tensor4D
@@ -23,10 +23,12 @@ class _Pool2D(Module, Generic[Kernel, Stride, Pad]):
         windows.read_window(type(self).__name__, *self._settings)
 
     @overload
-    def __call__(self, x: Tensor3D[A, Dyn, Dyn, H2, E2]) -> Tensor3D[A, Dyn, Dyn, H2, E2]: ...
+    def __call__(self, x: Tensor3D[A, Dyn, Dyn, H2, E2], /) -> Tensor3D[A, Dyn, Dyn, H2, E2]: ...
     @overload
-    def __call__(self, x: Tensor4D[A, B, Dyn, Dyn, H2, E2]) -> Tensor4D[A, B, Dyn, Dyn, H2, E2]: ...
-    def __call__(self, x: Any) -> Any:
+    def __call__(
+        self, x: Tensor4D[A, B, Dyn, Dyn, H2, E2], /
+    ) -> Tensor4D[A, B, Dyn, Dyn, H2, E2]: ...
+    def __call__(self, x: Any, /) -> Any:
         return getattr(tensor_argument(type(self).__name__, x), self._method)(*self._settings)
 
     def __repr__(self) -> str:
@@ -55,10 +57,10 @@ class _GlobalPool2D(Module):
     _method: ClassVar[str]
 
     @overload
-    def __call__(self, x: Tensor3D[A, Dyn, Dyn, H2, E2]) -> Tensor1D[A, H2, E2]: ...
+    def __call__(self, x: Tensor3D[A, Dyn, Dyn, H2, E2], /) -> Tensor1D[A, H2, E2]: ...
     @overload
-    def __call__(self, x: Tensor4D[A, B, Dyn, Dyn, H2, E2]) -> Tensor2D[A, B, H2, E2]: ...
-    def __call__(self, x: Any) -> Any:
+    def __call__(self, x: Tensor4D[A, B, Dyn, Dyn, H2, E2], /) -> Tensor2D[A, B, H2, E2]: ...
+    def __call__(self, x: Any, /) -> Any:
         return getattr(tensor_argument(type(self).__name__, x), self._method)()
 
 
@@ -88,18 +90,20 @@ class Upsample(Module, Generic[NewSize, Factor]):
         *,
         size: Pair | None = None,
         scale_factor: Scale | None = None,
-        mode: Mode = "nearest",
+        interpolation: Interpolation = "nearest",
         align_corners: bool = False,
     ) -> None:
-        read_upsampling("Upsample", size, scale_factor, mode, align_corners)
+        read_upsampling("Upsample", size, scale_factor, interpolation, align_corners)
         target = {"scale_factor": scale_factor} if size is None else {"size": size}
-        self._settings = {**target, "mode": mode, "align_corners": align_corners}
+        self._settings = {**target, "interpolation": interpolation, "align_corners": align_corners}
 
     @overload
-    def __call__(self, x: Tensor3D[A, Dyn, Dyn, H2, E2]) -> Tensor3D[A, Dyn, Dyn, H2, E2]: ...
+    def __call__(self, x: Tensor3D[A, Dyn, Dyn, H2, E2], /) -> Tensor3D[A, Dyn, Dyn, H2, E2]: ...
     @overload
-    def __call__(self, x: Tensor4D[A, B, Dyn, Dyn, H2, E2]) -> Tensor4D[A, B, Dyn, Dyn, H2, E2]: ...
-    def __call__(self, x: Any) -> Any:
+    def __call__(
+        self, x: Tensor4D[A, B, Dyn, Dyn, H2, E2], /
+    ) -> Tensor4D[A, B, Dyn, Dyn, H2, E2]: ...
+    def __call__(self, x: Any, /) -> Any:
         tensor_argument("Upsample", x)
         return x.upsample(**self._settings)
 
@@ -112,6 +116,6 @@ class Upsample(Module, Generic[NewSize, Factor]):
 class Flatten(Module):
     """Merges every axis but the first, the batch."""
 
-    def __call__(self, x: Tensor[Any, H2, E2]) -> Tensor2D[Dyn, Dyn, H2, E2]:
+    def __call__(self, x: Tensor[Any, H2, E2], /) -> Tensor2D[Dyn, Dyn, H2, E2]:
         tensor_argument("Flatten", x)
         return cast("Tensor2D[Any, Any, H2, E2]", x.flatten(1))

@@ -23,6 +23,7 @@ class Linear(Module, Generic[In, Out, E]):
     """
 
     weight: Tensor2D[Out, In, NoneTape, E]
+    """A row for each output."""
     bias: Tensor1D[Out, NoneTape, E]
     """`None` in a layer made with `bias=False`."""
 
@@ -43,14 +44,14 @@ class Linear(Module, Generic[In, Out, E]):
         self.bias = draw(outputs) if bias else cast("Any", None)
 
     @overload
-    def __call__(self, x: Tensor1D[In, H2, E]) -> Tensor1D[Out, H2, E]: ...
+    def __call__(self, x: Tensor1D[In, H2, E], /) -> Tensor1D[Out, H2, E]: ...
     @overload
-    def __call__(self, x: Tensor2D[A, In, H2, E]) -> Tensor2D[A, Out, H2, E]: ...
+    def __call__(self, x: Tensor2D[A, In, H2, E], /) -> Tensor2D[A, Out, H2, E]: ...
     @overload
-    def __call__(self, x: Tensor3D[A, B, In, H2, E]) -> Tensor3D[A, B, Out, H2, E]: ...
+    def __call__(self, x: Tensor3D[A, B, In, H2, E], /) -> Tensor3D[A, B, Out, H2, E]: ...
     @overload
-    def __call__(self, x: Tensor4D[A, B, C, In, H2, E]) -> Tensor4D[A, B, C, Out, H2, E]: ...
-    def __call__(self, x: Any) -> Any:
+    def __call__(self, x: Tensor4D[A, B, C, In, H2, E], /) -> Tensor4D[A, B, C, Out, H2, E]: ...
+    def __call__(self, x: Any, /) -> Any:
         tensor = tensor_argument("Linear", x)
         emit = tensor._own("Linear")
         operands = [tensor._untaped("Linear", self.weight)]

@@ -5,47 +5,45 @@ from typing import Any, TypeVar
 from dfpy._autodiff.op import Emit, Op
 from dfpy._autodiff.value import Value
 from dfpy._dtypes import I64
-from dfpy._errors import ArgumentError
 from dfpy._ops import losses, softmax
 from dfpy._ops.pointwise import SQUARED_ERROR
 from dfpy._shapes import layers, rules
 from dfpy._shapes.axes import whole_number
+from dfpy._shapes.settings import POSITIVE, SHARE, read_setting
 from dfpy._tensor.core import Core, as_element, tensor_argument
 from dfpy._tensor.ranks import Tensor0D
-from dfpy._tensor.settings import read_setting
 from dfpy._tensor.tensor import Tensor
 from dfpy._tensor.types import E2, H2, NoneTape
 
 S = TypeVar("S", bound=tuple[int, ...])
 
 
-def mse(prediction: Tensor[S, H2, E2], target: Tensor[S, NoneTape, E2]) -> Tensor0D[H2, E2]:
+def mse(prediction: Tensor[S, H2, E2], /, target: Tensor[S, NoneTape, E2]) -> Tensor0D[H2, E2]:
     """The mean of the squared differences."""
     return _mean_of("mse", SQUARED_ERROR, prediction, target)
 
 
-def rmse(prediction: Tensor[S, H2, E2], target: Tensor[S, NoneTape, E2]) -> Tensor0D[H2, E2]:
+def rmse(prediction: Tensor[S, H2, E2], /, target: Tensor[S, NoneTape, E2]) -> Tensor0D[H2, E2]:
     """The square root of `mse`. Its gradient is 0 where the prediction is perfect."""
     loss = losses.root_mean_squared_error(*_operands("rmse", prediction, target))
     return prediction._pass_on("rmse", loss)
 
 
-def mae(prediction: Tensor[S, H2, E2], target: Tensor[S, NoneTape, E2]) -> Tensor0D[H2, E2]:
+def mae(prediction: Tensor[S, H2, E2], /, target: Tensor[S, NoneTape, E2]) -> Tensor0D[H2, E2]:
     """The mean of the absolute differences."""
     return _mean_of("mae", losses.ABSOLUTE_ERROR, prediction, target)
 
 
 def huber(
-    prediction: Tensor[S, H2, E2], target: Tensor[S, NoneTape, E2], *, delta: float = 1.0
+    prediction: Tensor[S, H2, E2], /, target: Tensor[S, NoneTape, E2], *, delta: float = 1.0
 ) -> Tensor0D[H2, E2]:
     """The mean of d²/2 for each difference d within `delta`, going on as a straight line beyond."""
-    if not (width := read_setting("huber", "delta", delta)):
-        raise ArgumentError("huber: with delta=0 the loss is always 0. Pass a positive number.")
+    width = read_setting("huber", "delta", delta, POSITIVE)
     return _mean_of("huber", losses.HUBER, prediction, target, width)
 
 
 def smooth_l1(
-    prediction: Tensor[S, H2, E2], target: Tensor[S, NoneTape, E2], *, beta: float = 1.0
+    prediction: Tensor[S, H2, E2], /, target: Tensor[S, NoneTape, E2], *, beta: float = 1.0
 ) -> Tensor0D[H2, E2]:
     """`mae` with its corner rounded within `beta`: `huber` divided by its width."""
     width = read_setting("smooth_l1", "beta", beta)
@@ -53,7 +51,7 @@ def smooth_l1(
 
 
 def binary_cross_entropy_with_logits(
-    logits: Tensor[S, H2, E2], target: Tensor[S, NoneTape, E2]
+    logits: Tensor[S, H2, E2], /, target: Tensor[S, NoneTape, E2]
 ) -> Tensor0D[H2, E2]:
     """The mean cross entropy of `logits.sigmoid()` against the probabilities in `target`."""
     return _mean_of("binary_cross_entropy_with_logits", losses.BINARY_ENTROPY, logits, target)
@@ -61,6 +59,7 @@ def binary_cross_entropy_with_logits(
 
 def cross_entropy(
     logits: Tensor[Any, H2, E2],
+    /,
     target: Tensor[Any, NoneTape, I64] | Tensor[Any, NoneTape, E2],
     *,
     ignore_index: int | None = None,
@@ -74,7 +73,7 @@ def cross_entropy(
     """
     name = "cross_entropy"
     emit, scores = tensor_argument(name, logits)._own(name), logits._floats(name)
-    smoothing = read_setting(name, "label_smoothing", label_smoothing, most=1)
+    smoothing = read_setting(name, "label_smoothing", label_smoothing, SHARE)
     given = tensor_argument(name, target)._value.data
     if given.dtype.kind == "f" and given.ndim == scores.data.ndim:
         if ignore_index is not None:
@@ -91,7 +90,7 @@ def cross_entropy(
     return logits._pass_on(name, loss)
 
 
-def kl_div(logits: Tensor[S, H2, E2], target: Tensor[S, NoneTape, E2]) -> Tensor0D[H2, E2]:
+def kl_div(logits: Tensor[S, H2, E2], /, target: Tensor[S, NoneTape, E2]) -> Tensor0D[H2, E2]:
     """KL(target ‖ softmax(logits)) along the last axis, averaged over the rows.
 
     Log-probabilities are logits too. A probability of 0 adds nothing, and gets no gradient.

@@ -102,6 +102,7 @@ class Module(Saveable):
         return f"{type(self).__name__}()"
 
     def __str__(self) -> str:
+        """A table of the layers and their parameter counts."""
         contents = _Contents(self)
         layers = [
             (prefix, type(module).__name__ if id(module) in contents.parents else repr(module))

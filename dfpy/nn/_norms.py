@@ -4,22 +4,20 @@ from __future__ import annotations
 
 from typing import Any, Generic, cast, overload
 
-import numpy as np
-
 from dfpy._autodiff.cell import commit
 from dfpy._autodiff.op import as_constant
 from dfpy._autodiff.value import Number, Value
 from dfpy._devices.interface import Call, Device
-from dfpy._dtypes import F32, F64, I64, computing_type
+from dfpy._dtypes import F32, F64, I64
 from dfpy._ops import views
 from dfpy._ops.batch_norm import BatchNormed, batch_norm, batch_norm_by
 from dfpy._ops.elementwise import nary
 from dfpy._ops.pointwise import ADD
 from dfpy._shapes import rules
 from dfpy._shapes.layers import batch_norm_axis, check_last_axis
+from dfpy._shapes.settings import SHARE, read_setting
 from dfpy._tensor.core import tensor_argument
 from dfpy._tensor.ranks import Tensor0D, Tensor1D, Tensor2D, Tensor3D, Tensor4D
-from dfpy._tensor.settings import read_setting
 from dfpy._tensor.state import State, buffer
 from dfpy._tensor.types import H2, A, B, C, E, In, NoneTape, SizeOf
 from dfpy.nn._initial import filled_parameter, read_width
@@ -46,14 +44,14 @@ class _Norm(Module, Generic[In, E]):
 
 class _LastAxisNorm(_Norm[In, E]):
     @overload
-    def __call__(self, x: Tensor1D[In, H2, E]) -> Tensor1D[In, H2, E]: ...
+    def __call__(self, x: Tensor1D[In, H2, E], /) -> Tensor1D[In, H2, E]: ...
     @overload
-    def __call__(self, x: Tensor2D[A, In, H2, E]) -> Tensor2D[A, In, H2, E]: ...
+    def __call__(self, x: Tensor2D[A, In, H2, E], /) -> Tensor2D[A, In, H2, E]: ...
     @overload
-    def __call__(self, x: Tensor3D[A, B, In, H2, E]) -> Tensor3D[A, B, In, H2, E]: ...
+    def __call__(self, x: Tensor3D[A, B, In, H2, E], /) -> Tensor3D[A, B, In, H2, E]: ...
     @overload
-    def __call__(self, x: Tensor4D[A, B, C, In, H2, E]) -> Tensor4D[A, B, C, In, H2, E]: ...
-    def __call__(self, x: Any) -> Any:
+    def __call__(self, x: Tensor4D[A, B, C, In, H2, E], /) -> Tensor4D[A, B, C, In, H2, E]: ...
+    def __call__(self, x: Any, /) -> Any:
         name = type(self).__name__
         check_last_axis(name, tensor_argument(name, x).shape, self._width)
         return self._normalized(x)
@@ -67,6 +65,8 @@ class LayerNorm(_LastAxisNorm[In, E]):
 
     bias: Tensor1D[In, NoneTape, E]
     """Starts as zeros. `None` with `bias=False` or `elementwise_affine=False`."""
+    eps: float
+    """Added to the variance. It can be set."""
 
     def __init__(
         self,
@@ -92,6 +92,9 @@ class RMSNorm(_LastAxisNorm[In, E]):
     As in PyTorch, `eps` defaults to the machine epsilon of F32, or of F64 for F64 input.
     """
 
+    eps: float | None
+    """Added to the mean square. It can be set."""
+
     def __init__(
         self,
         normalized_shape: SizeOf[In],
@@ -105,10 +108,7 @@ class RMSNorm(_LastAxisNorm[In, E]):
         self.eps = None if eps is None else read_setting("RMSNorm", "eps", eps)
 
     def _normalized(self, x: Any) -> Any:
-        eps = self.eps
-        if eps is None:
-            eps = float(np.finfo(computing_type(x._floats("RMSNorm").data.dtype)).eps)
-        return x.rms_normalize(eps=eps, weight=self.weight)
+        return x.rms_normalize(eps=self.eps, weight=self.weight)
 
 
 class _BatchNorm(_Norm[In, E]):
@@ -117,9 +117,15 @@ class _BatchNorm(_Norm[In, E]):
     bias: Tensor1D[In, NoneTape, E]
     """Starts as zeros. `None` with `affine=False`."""
     running_mean: Tensor1D[In, NoneTape, E]
-    """Like the other two buffers, `None` with `track_running_stats=False`."""
+    """Each channel's mean. Like the other buffers, `None` with `track_running_stats=False`."""
     running_var: Tensor1D[In, NoneTape, E]
+    """Each channel's unbiased variance."""
     num_batches_tracked: Tensor0D[NoneTape, I64]
+    """How many batches the running statistics have taken in."""
+    eps: float
+    """Added to the variance. It can be set."""
+    momentum: float
+    """The share of each batch in the running statistics. It can be set."""
 
     def __init__(
         self,
@@ -135,7 +141,7 @@ class _BatchNorm(_Norm[In, E]):
         self._start(num_features, affine, dtype, device)
         self.bias = self._vector(affine, 0, dtype, device)
         self.eps = read_setting(self._name, "eps", eps)
-        self.momentum = read_setting(self._name, "momentum", momentum, most=1)
+        self.momentum = read_setting(self._name, "momentum", momentum, SHARE)
         self.running_mean = self.running_var = self.num_batches_tracked = _ABSENT
         if track_running_stats:
             self.running_mean = buffer(Tensor1D.zeros(num_features, dtype=dtype, device=device))
@@ -195,10 +201,10 @@ class BatchNorm1D(_BatchNorm[In, E]):
     _name = "BatchNorm1D"
 
     @overload
-    def __call__(self, x: Tensor2D[A, In, H2, E]) -> Tensor2D[A, In, H2, E]: ...
+    def __call__(self, x: Tensor2D[A, In, H2, E], /) -> Tensor2D[A, In, H2, E]: ...
     @overload
-    def __call__(self, x: Tensor3D[A, In, B, H2, E]) -> Tensor3D[A, In, B, H2, E]: ...
-    def __call__(self, x: Any) -> Any:
+    def __call__(self, x: Tensor3D[A, In, B, H2, E], /) -> Tensor3D[A, In, B, H2, E]: ...
+    def __call__(self, x: Any, /) -> Any:
         return self._normalized(x)
 
 
@@ -208,8 +214,8 @@ class BatchNorm2D(_BatchNorm[In, E]):
     _name = "BatchNorm2D"
 
     @overload
-    def __call__(self, x: Tensor3D[In, B, C, H2, E]) -> Tensor3D[In, B, C, H2, E]: ...
+    def __call__(self, x: Tensor3D[In, B, C, H2, E], /) -> Tensor3D[In, B, C, H2, E]: ...
     @overload
-    def __call__(self, x: Tensor4D[A, In, B, C, H2, E]) -> Tensor4D[A, In, B, C, H2, E]: ...
-    def __call__(self, x: Any) -> Any:
+    def __call__(self, x: Tensor4D[A, In, B, C, H2, E], /) -> Tensor4D[A, In, B, C, H2, E]: ...
+    def __call__(self, x: Any, /) -> Any:
         return self._normalized(x)

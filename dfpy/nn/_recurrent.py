@@ -17,10 +17,10 @@ from dfpy._ops.pieces import concat, split
 from dfpy._ops.views import Flip, reshape, swap_axes
 from dfpy._shapes import rules, sequences
 from dfpy._shapes.axes import check_sizes, read_sizes
+from dfpy._shapes.settings import SHARE, read_count, read_setting
 from dfpy._tensor.core import Core, tensor_argument, wrap
 from dfpy._tensor.random import generator
 from dfpy._tensor.ranks import Tensor2D, Tensor3D
-from dfpy._tensor.settings import read_setting
 from dfpy._tensor.types import H2, A, B, E, In, NoneTape, Out, Seed, SizeOf
 from dfpy.nn._attention import dropping
 from dfpy.nn._initial import uniform_parameters
@@ -36,6 +36,9 @@ _Batched: TypeAlias = Tensor3D[Any, A, Out, NoneTape, E]
 class _Recurrent(Module, Generic[In, Out, E, Layers, Directions]):
     _cell: ClassVar[recurrent.Cell]
 
+    dropout: float
+    """The probability of dropping an element between layers in training. It can be set."""
+
     def __init__(
         self,
         input_size: SizeOf[In],
@@ -50,20 +53,20 @@ class _Recurrent(Module, Generic[In, Out, E, Layers, Directions]):
         device: str | Device = "cpu",
     ) -> None:
         name = self._cell.name
-        sizes = read_sizes(name, (input_size, hidden_size, num_layers))
-        self.input_size, self.hidden_size, self.num_layers = sizes
-        check_sizes(name, sizes[:2])
-        sequences.check_positive(name, "num_layers", self.num_layers)
-        self.dropout = read_setting(name, "dropout", dropout, most=1)
-        self.bidirectional = bool(bidirectional)
+        sizes = read_sizes(name, (input_size, hidden_size))
+        check_sizes(name, sizes)
+        self._input_size, self._hidden_size = sizes
+        self._num_layers = read_count(name, "num_layers", num_layers)
+        self.dropout = read_setting(name, "dropout", dropout, SHARE)
+        self._bidirectional = bool(bidirectional)
 
-        draw = uniform_parameters(name, self.hidden_size, generator(name, rng), dtype, device)
-        rows, directions = self._cell.gates * self.hidden_size, 1 + self.bidirectional
+        draw = uniform_parameters(name, self._hidden_size, generator(name, rng), dtype, device)
+        rows, directions = self._cell.gates * self._hidden_size, 1 + self._bidirectional
         # For each layer and direction, the shape of each parameter by its name.
         self._shapes: list[dict[str, tuple[int, ...]]] = []
-        for layer in range(self.num_layers):
-            inputs = self.hidden_size * directions if layer else self.input_size
-            shapes = {"weight_ih": (rows, inputs), "weight_hh": (rows, self.hidden_size)}
+        for layer in range(self._num_layers):
+            inputs = self._hidden_size * directions if layer else self._input_size
+            shapes = {"weight_ih": (rows, inputs), "weight_hh": (rows, self._hidden_size)}
             biases = {"bias_ih": (rows,), "bias_hh": (rows,)} if bias else {}
             for suffix in [f"_l{layer}", f"_l{layer}_reverse"][:directions]:
                 self._shapes.append({key + suffix: s for key, s in {**shapes, **biases}.items()})
@@ -71,17 +74,17 @@ class _Recurrent(Module, Generic[In, Out, E, Layers, Directions]):
                     setattr(self, key, draw(*shape))
 
     def __repr__(self) -> str:
-        layers = f", num_layers={self.num_layers}" if self.num_layers > 1 else ""
-        both = ", bidirectional=True" if self.bidirectional else ""
-        return f"{self._cell.name}({self.input_size}, {self.hidden_size}{layers}{both})"
+        layers = f", num_layers={self._num_layers}" if self._num_layers > 1 else ""
+        both = ", bidirectional=True" if self._bidirectional else ""
+        return f"{self._cell.name}({self._input_size}, {self._hidden_size}{layers}{both})"
 
     def _run(self, x: object, state: Sequence[object] | None) -> tuple[Any, tuple[Any, ...]]:
-        name, directions = self._cell.name, 1 + self.bidirectional
+        name, directions = self._cell.name, 1 + self._bidirectional
         tensor = tensor_argument(name, x)
         emit, steps = tensor._own(name), tensor._floats(name)
-        sequences.check_sequence(name, tensor.shape, self.input_size)
+        sequences.check_sequence(name, tensor.shape, self._input_size)
         shapes: Any = sequences.recurrent(
-            tensor.shape, self.hidden_size, self.num_layers, directions
+            tensor.shape, self._hidden_size, self._num_layers, directions
         )
         steps = reshape(emit, steps, (1, *tensor.shape)[-3:], name)
         firsts = self._first_states(emit, tensor, state, shapes[1], len(steps.data))
@@ -136,7 +139,7 @@ class _Recurrent(Module, Generic[In, Out, E, Layers, Directions]):
             rules.retyped(f"{name}.{key}", parameters[-1].data.shape, shape)
 
         def ordered(values: Value) -> Value:
-            return emit(Flip(3, (0,)), values) if self.bidirectional and position % 2 else values
+            return emit(Flip(3, (0,)), values) if self._bidirectional and position % 2 else values
 
         of_input, of_hidden = parameters[::2], parameters[1::2]
         outputs, last = recurrent.scan(emit, self._cell, ordered(steps), first, of_input, of_hidden)
@@ -148,6 +151,8 @@ class LSTM(_Recurrent[In, Out, E, Layers, Directions]):
 
     A call gives the last layer's h at every step, which takes the tape, and the last state (h, c).
     The state is untaped, as a `.ref` is: gradient flows to it, and it can start another call.
+
+    Parameters are attributes with PyTorch's names, from `weight_ih_l0` to `bias_hh_l1_reverse`.
     """
 
     _cell = recurrent.LSTM
@@ -156,15 +161,17 @@ class LSTM(_Recurrent[In, Out, E, Layers, Directions]):
     def __call__(
         self,
         x: Tensor2D[B, In, H2, E],
+        /,
         state: tuple[_Single[Out, E], _Single[Out, E]] | None = None,
     ) -> tuple[Tensor2D[B, Any, H2, E], tuple[_Single[Out, E], _Single[Out, E]]]: ...
     @overload
     def __call__(
         self,
         x: Tensor3D[A, B, In, H2, E],
+        /,
         state: tuple[_Batched[A, Out, E], _Batched[A, Out, E]] | None = None,
     ) -> tuple[Tensor3D[A, B, Any, H2, E], tuple[_Batched[A, Out, E], _Batched[A, Out, E]]]: ...
-    def __call__(self, x: Any, state: Any = None) -> Any:
+    def __call__(self, x: Any, /, state: Any = None) -> Any:
         if state is not None and not (isinstance(state, tuple) and len(state) == 2):
             raise OperandError(f"LSTM: the state is a {type(state).__name__}. Pass a pair (h, c).")
         return self._run(x, state)
@@ -175,18 +182,20 @@ class GRU(_Recurrent[In, Out, E, Layers, Directions]):
 
     A call gives the last layer's h at every step, which takes the tape, and the last state h.
     The state is untaped, as a `.ref` is: gradient flows to it, and it can start another call.
+
+    Parameters are attributes with PyTorch's names, from `weight_ih_l0` to `bias_hh_l1_reverse`.
     """
 
     _cell = recurrent.GRU
 
     @overload
     def __call__(
-        self, x: Tensor2D[B, In, H2, E], state: _Single[Out, E] | None = None
+        self, x: Tensor2D[B, In, H2, E], /, state: _Single[Out, E] | None = None
     ) -> tuple[Tensor2D[B, Any, H2, E], _Single[Out, E]]: ...
     @overload
     def __call__(
-        self, x: Tensor3D[A, B, In, H2, E], state: _Batched[A, Out, E] | None = None
+        self, x: Tensor3D[A, B, In, H2, E], /, state: _Batched[A, Out, E] | None = None
     ) -> tuple[Tensor3D[A, B, Any, H2, E], _Batched[A, Out, E]]: ...
-    def __call__(self, x: Any, state: Any = None) -> Any:
+    def __call__(self, x: Any, /, state: Any = None) -> Any:
         outputs, (last,) = self._run(x, None if state is None else [state])
         return outputs, last

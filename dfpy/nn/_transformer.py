@@ -12,10 +12,10 @@ from dfpy._devices.interface import Device
 from dfpy._dtypes import F32
 from dfpy._shapes import sequences
 from dfpy._shapes.axes import check_sizes, read_sizes
+from dfpy._shapes.settings import SHARE, read_count, read_setting
 from dfpy._shapes.sizes import UNKNOWN
 from dfpy._tensor.core import tensor_argument
 from dfpy._tensor.random import generator
-from dfpy._tensor.settings import read_setting
 from dfpy._tensor.tensor import Tensor
 from dfpy._tensor.types import E, In, NoneTape, Seed, SizeOf
 from dfpy.nn._activations import ReLU
@@ -61,6 +61,7 @@ class _Encoding(_Transformer[In, E]):
     def __call__(
         self,
         x: T,
+        /,
         *,
         mask: Mask = None,
         key_mask: KeyMask = None,
@@ -75,6 +76,7 @@ class _Decoding(_Transformer[In, E]):
     def __call__(
         self,
         x: T,
+        /,
         memory: Tensor[Any, NoneTape, E],
         *,
         mask: Mask = None,
@@ -92,10 +94,25 @@ class _Decoding(_Transformer[In, E]):
 
 
 class _Layer(_Transformer[In, E]):
+    self_attn: MultiHeadAttention[In, E]
+    """The self-attention."""
+    linear1: Linear[In, Any, E]
+    """The first layer of the feed-forward network."""
+    activation: Callable[[Any], Any]
+    """What comes between `linear1` and `linear2`."""
+    linear2: Linear[Any, In, E]
+    """The last layer of the feed-forward network."""
+    norm1: Module
+    """The norm of the first step."""
+    norm2: Module
+    """The norm of the second step."""
+    dropout: float
+    """The probability of dropping an element outside attention in training. It can be set."""
+
     def __init__(
         self,
-        d_model: SizeOf[In],
-        nhead: int,
+        embed_dim: SizeOf[In],
+        num_heads: int,
         dim_feedforward: int = 2048,
         dropout: float = 0.1,
         *,
@@ -108,30 +125,32 @@ class _Layer(_Transformer[In, E]):
         device: str | Device = "cpu",
     ) -> None:
         name = type(self).__name__
-        width, heads, hidden = read_sizes(name, (d_model, nhead, dim_feedforward))
+        width, hidden = read_sizes(name, (embed_dim, dim_feedforward))
+        heads = read_count(name, "num_heads", num_heads)
         check_sizes(name, (width, hidden))
         sequences.check_heads(name, width, heads)
         if activation is not None:
             _check_layer(f"{name}: the activation", activation)
-        self._width, self.norm_first = width, norm_first
-        self.dropout = read_setting(name, "dropout", dropout, most=1)
+        self._width, self._norm_first = width, norm_first
+        self.dropout = read_setting(name, "dropout", dropout, SHARE)
 
         drawn: Options = {"rng": generator(name, rng), "dtype": dtype, "device": device}
         attend: Any = partial(MultiHeadAttention, width, heads, dropout, bias, **drawn)
         norm = partial(LayerNorm, width, eps=layer_norm_eps, bias=bias, dtype=dtype, device=device)
-        self.self_attn: MultiHeadAttention[In, E] = attend()
-        if isinstance(self, _Decoding):
-            self.multihead_attn: MultiHeadAttention[In, E] = attend()
-        self.linear1: Linear[In, Any, E] = Linear(d_model, hidden, bias, **drawn)
-        self.activation: Callable[[Any], Any] = ReLU() if activation is None else activation
-        self.linear2: Linear[Any, In, E] = Linear(hidden, d_model, bias, **drawn)
-        self.norm1: Module = norm()
-        self.norm2: Module = norm()
-        if isinstance(self, _Decoding):
-            self.norm3: Module = norm()
+        decoder = self if isinstance(self, TransformerDecoderLayer) else None
+        self.self_attn = attend()
+        if decoder is not None:
+            decoder.multihead_attn = attend()
+        self.linear1 = Linear(embed_dim, hidden, bias, **drawn)
+        self.activation = ReLU() if activation is None else activation
+        self.linear2 = Linear(hidden, embed_dim, bias, **drawn)
+        self.norm1 = norm()
+        self.norm2 = norm()
+        if decoder is not None:
+            decoder.norm3 = norm()
 
     def _residual(self, x: Any, norm: Module, branch: Callable[[Any], Any]) -> Any:
-        if self.norm_first:
+        if self._norm_first:
             return self._drop(branch(norm(x.fork()))) + x.ref
         return norm(self._drop(branch(x.fork())) + x.ref)
 
@@ -160,6 +179,11 @@ class TransformerEncoderLayer(_Layer[In, E], _Encoding[In, E]):
 class TransformerDecoderLayer(_Layer[In, E], _Decoding[In, E]):
     """An encoder layer that also attends to a memory, between its other two steps."""
 
+    multihead_attn: MultiHeadAttention[In, E]
+    """The attention to the memory."""
+    norm3: Module
+    """The norm of the third step."""
+
     def _cache_count(self) -> int:
         return 2
 
@@ -174,10 +198,15 @@ class TransformerDecoderLayer(_Layer[In, E], _Decoding[In, E]):
 class _Stack(_Transformer[In, E]):
     _layer: ClassVar[Callable[..., Module]]
 
+    layers: list[Module]
+    """The layers, in order."""
+    norm: Module | None
+    """The final norm, or `None`."""
+
     def __init__(
         self,
-        d_model: SizeOf[In],
-        nhead: int,
+        embed_dim: SizeOf[In],
+        num_heads: int,
         dim_feedforward: int = 2048,
         dropout: float = 0.1,
         *,
@@ -192,17 +221,17 @@ class _Stack(_Transformer[In, E]):
         device: str | Device = "cpu",
     ) -> None:
         name = type(self).__name__
-        self._width, heads, count = read_sizes(name, (d_model, nhead, num_layers))
-        sequences.check_heads(name, self._width, heads)
-        sequences.check_positive(name, "num_layers", count)
+        (self._width,) = read_sizes(name, (embed_dim,))
+        sequences.check_heads(name, self._width, read_count(name, "num_heads", num_heads))
+        count = read_count(name, "num_layers", num_layers)
         shared: Options = {"bias": bias, "dtype": dtype, "device": device}
         own = {"layer_norm_eps": layer_norm_eps, "norm_first": norm_first, **shared}
-        make = partial(type(self)._layer, d_model, nhead, dim_feedforward, dropout, **own)
+        make = partial(type(self)._layer, embed_dim, num_heads, dim_feedforward, dropout, **own)
         source = generator(name, rng)
         self.layers = [make(activation=copy.deepcopy(activation), rng=source) for _ in range(count)]
-        self.norm: Module | None = None
+        self.norm = None
         if final_norm:
-            self.norm = LayerNorm(d_model, eps=layer_norm_eps, **shared)
+            self.norm = LayerNorm(embed_dim, eps=layer_norm_eps, **shared)
 
     def _cache_count(self) -> int:
         return len(self.layers)

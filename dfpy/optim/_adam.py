@@ -8,10 +8,10 @@ from typing import ClassVar
 from dfpy._errors import ArgumentError
 from dfpy._expressions.nodes import inputs, sqrt, where
 from dfpy._expressions.program import Program
+from dfpy._shapes.settings import DECAY, read_setting
 from dfpy.optim._groups import Group, Parameters
 from dfpy.optim._optimizer import Optimizer
-from dfpy.optim._settings import setting
-from dfpy.optim.schedules import Schedule
+from dfpy.optim._settings import Schedule
 
 
 class Adam(Optimizer):
@@ -42,7 +42,7 @@ class Adam(Optimizer):
             raise ArgumentError(
                 f"{self._name}: betas is {betas!r}. Pass two numbers, like (0.9, 0.999)."
             )
-        self._betas = [setting(self._name, "each of betas", beta, below=1) for beta in betas]
+        self._betas = [read_setting(self._name, "each of betas", beta, DECAY) for beta in betas]
         self._eps = self._check("eps", eps)
 
     def _program(self, decays: bool) -> Program:

@@ -16,11 +16,11 @@ from dfpy._errors import OperandError
 from dfpy._expressions.nodes import equal, inputs, where
 from dfpy._expressions.program import Program
 from dfpy._ops.moving import moved
+from dfpy._shapes.settings import DECAY
 from dfpy._tensor.state import State
 from dfpy.nn import Module
 from dfpy.nn._module import _Contents
-from dfpy.optim._settings import setting_at, setting_or_schedule
-from dfpy.optim.schedules import Schedule
+from dfpy.optim._settings import Schedule, setting_at, setting_or_schedule
 
 M = TypeVar("M", bound=Module, covariant=True)
 
@@ -97,7 +97,7 @@ class EMA(Saveable, Generic[M]):
     ) -> None:
         if not isinstance(model, Module):
             raise OperandError(f"EMA: got {type(model).__name__}. Pass an nn.Module.")
-        self._decay = setting_or_schedule("EMA", "decay", decay, below=1)
+        self._decay = setting_or_schedule("EMA", "decay", decay, DECAY)
         self._use_buffers = bool(use_buffers)
         self._model = copy.deepcopy(model)
         self._updates = Cell(0)
@@ -124,7 +124,7 @@ class EMA(Saveable, Generic[M]):
     def _advance(self) -> tuple[list[float], list[Call]]:
         """The next update's only number, and the write that counts it."""
         updates = self._updates.value
-        decay = setting_at("EMA", "decay", self._decay, updates, below=1) if updates else 0.0
+        decay = setting_at("EMA", "decay", self._decay, updates, DECAY) if updates else 0.0
         return [1 - decay], [self._updates.write(updates + 1)]
 
     def _saved(self) -> dict[str, Value]:

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple, TypeAlias, final
 
 from dfpy._errors import ArgumentError, OperandError
+from dfpy._shapes.settings import read_setting
 from dfpy._tensor.state import State
 from dfpy._tensor.tensor import Tensor
 from dfpy._tensor.types import NoneTape
 from dfpy.nn import Module
-from dfpy.optim._settings import setting
 
 _Trained: TypeAlias = Module | Tensor[Any, NoneTape, Any]
 Parameters: TypeAlias = _Trained | Iterable[_Trained]
@@ -30,15 +30,15 @@ class Group:
         self, parameters: Parameters, /, *, lr_scale: float = 1, weight_decay: float | None = None
     ) -> None:
         self._parameters = list(find_parameters("Group", parameters).values())
-        self._lr_scale = setting("Group", "lr_scale", lr_scale)
+        self._lr_scale = read_setting("Group", "lr_scale", lr_scale)
         self._weight_decay = (
-            None if weight_decay is None else setting("Group", "weight_decay", weight_decay)
+            None if weight_decay is None else read_setting("Group", "weight_decay", weight_decay)
         )
 
 
 def find_parameters(operation: str, given: object) -> dict[str, State]:
     """Each parameter once, under the first name that leads to it."""
-    is_collection = isinstance(given, Iterable) and not isinstance(given, Module | str)
+    is_collection = isinstance(given, Iterable) and not isinstance(given, Module | Tensor | str)
     items: list[object] = list(given) if isinstance(given, Iterable) and is_collection else [given]
     found: dict[int, tuple[str, State]] = {}
     for position, item in enumerate(items):

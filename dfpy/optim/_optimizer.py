@@ -16,11 +16,11 @@ from dfpy._checkpoints.scalars import restored_count, restored_number, saved_num
 from dfpy._devices.interface import Call
 from dfpy._errors import ArgumentError, CheckpointError, OperandError, UnusedParametersError
 from dfpy._expressions.program import Program
+from dfpy._shapes.settings import read_setting
 from dfpy._tensor.gradients import Gradients
 from dfpy.optim._groups import Group, Parameters, Settings, find_parameters, settings_of
-from dfpy.optim._settings import setting, setting_at, setting_or_schedule
+from dfpy.optim._settings import Schedule, setting_at, setting_or_schedule
 from dfpy.optim._slot import Slot
-from dfpy.optim.schedules import Schedule
 
 # A parameter's program, and the plain numbers that it reads in one update.
 _Step: TypeAlias = tuple[Program, Sequence[float]]
@@ -28,7 +28,19 @@ _numbers_of = operator.itemgetter(1)
 
 
 class Optimizer(Saveable, ABC):
-    """The base of the optimizers. An update is one fused pass over each parameter."""
+    """The base of the optimizers, for annotations. An update is one fused pass over each parameter.
+
+    It cannot be made or subclassed directly. Write a rule of your own as a loop over
+    `model.parameters()`, with `p.assign(p - lr * grads[p])`.
+    """
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if cls._program is Optimizer._program:
+            raise OperandError(
+                f"{cls.__name__}: Optimizer has no public way to add a rule. Subclass one of the "
+                "optimizers, or loop over model.parameters() with p.assign(p - lr * grads[p])."
+            )
 
     def __init__(
         self,
@@ -70,7 +82,7 @@ class Optimizer(Saveable, ABC):
     def lr(self, lr: float | Schedule) -> None:
         self._lr.value = setting_or_schedule(self._name, "lr", lr)
 
-    def update(self, grads: Gradients, *, allow_unused: bool = False) -> None:
+    def update(self, grads: Gradients, /, *, allow_unused: bool = False) -> None:
         """Take one step. If this raises, no parameter has changed.
 
         A frozen parameter is left as it is. Any other with no gradient is an error, unless
@@ -148,7 +160,7 @@ class Optimizer(Saveable, ABC):
         """The program's numbers for a parameter's `step`th update, counting from 1."""
 
     def _check(self, keyword: str, given: object) -> float:
-        return setting(self._name, keyword, given)
+        return read_setting(self._name, keyword, given)
 
     @property
     def _updates_name(self) -> str:

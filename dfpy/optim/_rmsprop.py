@@ -6,10 +6,10 @@ from functools import cache
 from dfpy._errors import ArgumentError
 from dfpy._expressions.nodes import inputs, sqrt
 from dfpy._expressions.program import Program
+from dfpy._shapes.settings import DECAY, read_setting
 from dfpy.optim._groups import Group, Parameters
 from dfpy.optim._optimizer import Optimizer
-from dfpy.optim._settings import setting
-from dfpy.optim.schedules import Schedule
+from dfpy.optim._settings import Schedule
 
 
 class RMSprop(Optimizer):
@@ -36,7 +36,7 @@ class RMSprop(Optimizer):
         moments += ["velocity"] if momentum else []
         variant = {"centered": bool(centered), "maximize": bool(maximize)}
         super().__init__(parameters, lr, weight_decay, groups, moments, **variant)
-        self._alpha = setting(self._name, "alpha", alpha, below=1)
+        self._alpha = read_setting(self._name, "alpha", alpha, DECAY)
         self._eps = self._check("eps", eps)
         self._momentum = self._check("momentum", momentum)
         if centered and not alpha:

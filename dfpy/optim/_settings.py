@@ -1,48 +1,24 @@
-"""Checks on the numbers that configure training."""
+"""Settings that are a number, or a schedule that gives one for each step."""
 
-import math
-import numbers
-import sys
 from collections.abc import Callable
+from typing import TypeAlias
 
-from dfpy._errors import ArgumentError
+from dfpy._shapes.settings import NOT_NEGATIVE, Range, read_setting
 
-
-def setting(operation: str, keyword: str, given: object, below: float = math.inf) -> float:
-    if (
-        not isinstance(given, float | numbers.Real)
-        or given < 0
-        or not given < min(below, sys.float_info.max)
-    ):
-        limit = "finite" if below == math.inf else f"below {below}"
-        raise ArgumentError(
-            f"{operation}: {keyword} is {given!r}. It must be 0 or more, and {limit}."
-        )
-    return float(given)
+Schedule: TypeAlias = Callable[[int], float]
+"""Any function from the step, which counts the updates so far, to a number."""
 
 
 def setting_or_schedule(
-    operation: str, keyword: str, given: float | Callable[[int], float], below: float = math.inf
-) -> float | Callable[[int], float]:
-    return given if callable(given) else setting(operation, keyword, given, below)
+    operation: str, keyword: str, given: float | Schedule, allowed: Range = NOT_NEGATIVE
+) -> float | Schedule:
+    return given if callable(given) else read_setting(operation, keyword, given, allowed)
 
 
 def setting_at(
-    operation: str,
-    keyword: str,
-    given: float | Callable[[int], float],
-    step: int,
-    below: float = math.inf,
+    operation: str, keyword: str, given: float | Schedule, step: int, allowed: Range = NOT_NEGATIVE
 ) -> float:
     """A number that was checked when it was given, or what a schedule gives now."""
     if callable(given):
-        return setting(operation, f"{keyword} at step {step}", given(step), below)
+        return read_setting(operation, f"{keyword} at step {step}", given(step), allowed)
     return given
-
-
-def step_count(operation: str, keyword: str, given: object, least: int = 1) -> int:
-    if not isinstance(given, numbers.Integral) or int(given) < least:
-        raise ArgumentError(
-            f"{operation}: {keyword} is {given!r}. It must be a whole number, {least} or more."
-        )
-    return int(given)

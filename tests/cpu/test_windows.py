@@ -157,4 +157,4 @@ def test_resampling_keeps_extreme_values_to_themselves(device):
     image[0, 9, 9] = np.inf
     x = tensor(image, device=device)
     assert np.isinf(x.avg_pool2d(2).numpy()).sum() == 1
-    np.testing.assert_array_equal(x.upsample(size=10, mode="bilinear").numpy(), image)
+    np.testing.assert_array_equal(x.upsample(size=10, interpolation="bilinear").numpy(), image)

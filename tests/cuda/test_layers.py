@@ -20,7 +20,7 @@ LAYERS = [
     ("nn.ConvTranspose2D(4, 2, 3, stride=2, padding=1)", IMAGES),
     *[(f"nn.{kind}Pool2D(3, 2, 1)", IMAGES) for kind in ("Avg", "Max", "Min")],
     *[(f"nn.Global{kind}Pool2D()", IMAGES) for kind in ("Avg", "Max", "Min")],
-    ("nn.Upsample(scale_factor=1.5, mode='bilinear')", IMAGES),
+    ("nn.Upsample(scale_factor=1.5, interpolation='bilinear')", IMAGES),
     ("nn.Flatten()", IMAGES),
     *[(f"nn.{name}(4)", (3, 4)) for name in ("LayerNorm", "RMSNorm", "BatchNorm1D", "PReLU")],
     ("nn.BatchNorm2D(4)", IMAGES),

@@ -58,7 +58,7 @@ def test_one_norm_spans_devices_and_types():
 def test_clip_value(device):
     (w,), grads = gradients([-np.inf, -3, 0.5, 3, np.nan] * 20, device=device)
     np.testing.assert_array_equal(grads.clip_value(2)[w], [-2, -2, 0.5, 2, np.nan] * 20)
-    with pytest.raises(df.ArgumentError, match="clip_value: the limit is -1"):
+    with pytest.raises(df.ArgumentError, match="clip_value: max_value is -1"):
         grads.clip_value(-1)
 
 

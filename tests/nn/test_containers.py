@@ -37,7 +37,7 @@ def test_repeats_start_apart_and_run_in_turn():
     assert len({a.tobytes(), b.tobytes(), c.tobytes()}) == len(model) == 3
     np.testing.assert_allclose(model(x).numpy(), c @ b @ a @ x.numpy(), atol=1e-6)
     assert Repeated(nn.ReLU, 0)(x) is x
-    with pytest.raises(df.ShapeError):
+    with pytest.raises(df.ArgumentError, match=r"Repeated: count is -1.*0 or more"):
         Repeated(nn.ReLU, -1)
 
 

@@ -109,12 +109,11 @@ def test_a_layer_that_changes_nothing_is_a_view(layer):
     assert (Tensor1D.ones(2).trace() * layer(w)).sum().backward()[w].tolist() == [1, 1]
 
 
-@pytest.mark.parametrize("layer", [nn.Mish(), nn.ELU(), nn.ReLU6()], ids=repr)
-def test_activations_stay_finite_far_out(layer, device):
-    x = tensor([-3e38, -100, 100, 3e38], device=device)
-    y = layer(x.trace())
-    assert np.isfinite(y.numpy()).all()
-    assert np.isfinite(y.sum().backward()[x].numpy()).all()
+@pytest.mark.parametrize(("dtype", "eps"), [(df.F16, 2**-23), (df.F32, 2**-23), (df.F64, 2**-52)])
+def test_rms_norm_has_one_default_eps(dtype, eps):
+    x = tensor([eps**0.5], dtype)
+    for y in (x.rms_normalize(), nn.RMSNorm(1, dtype=dtype)(x)):
+        assert y.tolist() == pytest.approx([0.5**0.5], rel=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -122,13 +121,15 @@ def test_activations_stay_finite_far_out(layer, device):
     [
         (lambda: nn.LayerNorm(-1), df.ShapeError, "LayerNorm: .* negative"),
         (lambda: nn.LayerNorm((2, 3)), df.ShapeError, "LayerNorm: .* one int"),
-        (lambda: nn.LayerNorm(2, eps=-1), df.ArgumentError, "LayerNorm: got eps"),
+        (lambda: nn.LayerNorm(2, eps=-1), df.ArgumentError, "LayerNorm: eps is -1"),
         (lambda: nn.RMSNorm(2, dtype=df.I64), df.DTypeError, "RMSNorm: weights"),
-        (lambda: nn.BatchNorm2D(2, momentum=None), df.ArgumentError, "momentum=None"),
-        (lambda: nn.Dropout(1.5), df.ArgumentError, "Dropout: got p"),
+        (lambda: nn.BatchNorm2D(2, momentum=None), df.ArgumentError, "momentum is None"),
+        (lambda: nn.Dropout(1.5), df.ArgumentError, "Dropout: p is 1.5"),
         (lambda: nn.Dropout(rng=-1), df.ArgumentError, "no seed"),
         (lambda: nn.GELU("fast"), df.ArgumentError, "approximate"),
-        (lambda: nn.LeakyReLU("0.1"), df.OperandError, "negative_slope"),
+        (lambda: nn.LeakyReLU("0.1"), df.ArgumentError, "negative_slope"),
+        (lambda: nn.PReLU(init="a"), df.ArgumentError, "PReLU: init is 'a'"),
+        (lambda: nn.Dropout(10**400), df.ArgumentError, "from 0 to 1"),
         (lambda: nn.HardTanh(1, -1), df.ArgumentError, "lower bound first"),
         (lambda: nn.Softmax(None), df.ShapeError, "Softmax: an axis"),
     ],

@@ -227,11 +227,11 @@ def test_layers_of_a_stack_differ_and_survive_pickling():
 @pytest.mark.parametrize(
     ("code", "error", "words"),
     [
-        ("nn.MultiHeadAttention(4, 0)", df.ShapeError, "number of heads is 0"),
+        ("nn.MultiHeadAttention(4, 0)", df.ArgumentError, "num_heads is 0"),
         ("nn.TransformerEncoderLayer(4, 2, -1)", df.ShapeError, "negative size"),
         ("nn.TransformerEncoderLayer(4, 2, activation='gelu')", df.OperandError, "activation"),
-        ("nn.TransformerDecoder(4, 2, num_layers=0)", df.ShapeError, "num_layers is 0"),
-        ("nn.GRU(4, 2, dropout=2)", df.ArgumentError, "GRU: got dropout=2"),
+        ("nn.TransformerDecoder(4, 2, num_layers=0)", df.ArgumentError, "num_layers is 0"),
+        ("nn.GRU(4, 2, dropout=2)", df.ArgumentError, "GRU: dropout is 2"),
         ("nn.LSTM(4, 2, dtype=df.I64)", df.DTypeError, "LSTM: weights cannot be I64"),
         ("nn.LSTM(4, 2)(x, x.ref)", df.OperandError, r"a pair \(h, c\)"),
         ("nn.GRU(4, 2)(x, (x.ref, x.ref))", df.OperandError, "GRU: expected a tensor"),

@@ -73,8 +73,8 @@ def test_one_bad_index_among_many_is_found(index, width, device):
 
 def test_padding_alone_may_index_an_empty_axis(device):
     empty = Tensor2D.ones(0, 2, device=device)
-    assert empty.take([-1], padding_index=-1).tolist() == [[0, 0]]
-    assert tensor([[1, 2]], device=device).scatter_add([-1], 0, padding_index=-1).shape == (0, 2)
+    assert empty.take([-1], padding_idx=-1).tolist() == [[0, 0]]
+    assert tensor([[1, 2]], device=device).scatter_add([-1], 0, padding_idx=-1).shape == (0, 2)
     with pytest.raises(df.OutOfRangeError, match="empty"):
         empty.take([0])
 
@@ -86,8 +86,8 @@ def test_what_is_dropped_does_not_leak(size, device):
     np.testing.assert_array_equal(spoilt.tril().numpy(), lower)
     x = df.ones_like(spoilt)
     np.testing.assert_array_equal((x.trace().tril() * spoilt).sum().backward()[x].numpy(), lower)
-    assert not spoilt.take([0], padding_index=0).numpy().any()
-    assert not spoilt.scatter_add([0] * size, 1, padding_index=0).numpy().any()
+    assert not spoilt.take([0], padding_idx=0).numpy().any()
+    assert not spoilt.scatter_add([0] * size, 1, padding_idx=0).numpy().any()
 
 
 @pytest.mark.parametrize("k", [-(10**30), -9, -8, -1, 0, 1, 10, 11, 10**30])
@@ -192,5 +192,5 @@ def f(seq: Seq, x: df.Tensor2D[Seq, Seq]) -> None:
 """
     (message,) = Mypy(tmp_path).check(program)
     assert "not iterable. Cut it with x.split(1)" in message.text
-    with pytest.raises(TypeError, match="not iterable"):
+    with pytest.raises(TypeError, match=r"not iterable\. Cut it"):
         iter(Tensor1D.ones(2))

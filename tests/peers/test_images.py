@@ -17,6 +17,7 @@ WITH_WEIGHTS = [
     ("ConvTranspose2D", (4, 18, 4, 2, 1), {}),
     ("ConvTranspose2D", (4, 6, (3, 2), (3, 2), 1, (2, 1), 2, True, 2), {}),
 ]
+BILINEAR = {"interpolation": "bilinear"}
 LAYERS = [
     *WITH_WEIGHTS,
     ("AvgPool2D", (3, 2, 1), {}),
@@ -24,9 +25,9 @@ LAYERS = [
     ("MinPool2D", (3,), {}),
     *[(f"Global{kind}Pool2D", (), {}) for kind in ("Avg", "Max", "Min")],
     *[
-        ("Upsample", (), {**target, **mode})
+        ("Upsample", (), {**target, **how})
         for target in ({"scale_factor": 3}, {"scale_factor": (1.7, 0.5)}, {"size": (1, 23)})
-        for mode in ({}, {"mode": "bilinear"}, {"mode": "bilinear", "align_corners": True})
+        for how in ({}, BILINEAR, {**BILINEAR, "align_corners": True})
     ],
 ]
 
@@ -38,6 +39,7 @@ def peer(name, arguments, options):
     if name.startswith("Global"):
         adaptive = peer(name.replace("Global", "Adaptive"), (1,), {})
         return lambda x: adaptive(x)[..., 0, 0]
+    options = {key.replace("interpolation", "mode"): value for key, value in options.items()}
     torch.manual_seed(0)
     return getattr(torch.nn, name.replace("D", "d"))(*arguments, **options).double()
 

@@ -80,7 +80,11 @@ LAYERS = [
     (nn.GlobalMaxPool2D(), Apply(lambda x: x.amax((2, 3))), IMAGES),
     (nn.GlobalMinPool2D(), Apply(lambda x: x.amin((2, 3))), IMAGES),
     same("Upsample", IMAGES, scale_factor=2),
-    same("Upsample", IMAGES, size=(7, 9), mode="bilinear"),
+    (
+        nn.Upsample(size=(7, 9), interpolation="bilinear"),
+        tn.Upsample((7, 9), mode="bilinear"),
+        IMAGES,
+    ),
     same("Flatten", IMAGES),
     (block(nn), block(tn), ROWS),
     (nn.Repeated(lambda: block(nn), 2), tn.Sequential(block(tn), block(tn)), ROWS),

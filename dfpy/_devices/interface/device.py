@@ -7,8 +7,9 @@ class Device(ABC):
     """Where a tensor's numbers are kept. A device equals its name: `x.device == "cpu"`."""
 
     name: str
-    # Whether F32 products and convolutions on a GPU may round their operands to 11 bits, for speed.
+    """`"cpu"`, `"cuda:0"` and so on, as `device=` takes it."""
     allow_tf32: bool = False
+    """Whether F32 products and convolutions on a GPU may round operands to 11 bits, for speed."""
 
     def __repr__(self) -> str:
         return self.name

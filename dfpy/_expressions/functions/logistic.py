@@ -93,6 +93,42 @@ def silu_slope(form: Format, x: Expr) -> Expr:
     return _gated_slope(form, x, -size, 1 - size)
 
 
+@function(lambda g, y, x: g * mish_slope(x))
+def mish(form: Format, x: Expr) -> Expr:
+    """With u = exp(x), tanh(softplus(x)) is u (u + 2) / (u (u + 2) + 2)."""
+    size, small = _bounded_size(form, x), _decay(form, x)
+    shortfall = multiply_add(small, small, small) / multiply_add(small, 2 + small, 2)
+    below = times_decay(form, multiply_add(size, shortfall, -size), -size)
+    above = multiply_add(x, -small * small / _mish_divisor(small), x)
+    return where(x < 0, below, where(size < x, x, above))
+
+
+def _mish_divisor(small: Expr) -> Expr:
+    """Above 0, tanh(softplus(x)) is 1 less small² over this, where `small` is exp(-x)."""
+    return multiply_add(small, 1 + small, 0.5)
+
+
+def _mish_curvature(x: Expr) -> Expr:
+    x = at_least(at_most(x, 1000), -1000)  # the first two factors are 0 by then
+    rise, soft = sigmoid(x), softplus(x)
+    return 4 * bell(2 * soft) * rise * (2 + x * (1 - rise - 2 * rise * tanh(soft)))
+
+
+@function(lambda g, y, x: g * _mish_curvature(x))
+def mish_slope(form: Format, x: Expr) -> Expr:
+    size, small = _bounded_size(form, x), _decay(form, x)
+    # Below 0 it is small (1 + x + (3/2 + x) small + small² + small³/4) / base².
+    inner = multiply_add(small, multiply_add(small, 0.25, 1), 1.5 - size)
+    base = Pair.sum(multiply_add(0.5 * small, small, small), 1)
+    top, bottom = multiply_add(small, inner, 1 - size), base * base
+    rough = top / bottom.high
+    lost = multiply_add(-rough, bottom.low, multiply_add(-rough, bottom.high, top))
+    lead = rough + lost / bottom.high
+    divisor = _mish_divisor(small)
+    excess = (multiply_add(size, small, size) / divisor - 1) / divisor
+    return where(x < 0, times_decay(form, lead, -size), multiply_add(small * small, excess, 1))
+
+
 def _gelu_terms(form: Format, x: Expr) -> tuple[Expr, Pair, Pair]:
     """|x|, and -|z| with its cubic part. An error in z is a relative error in the far tail."""
     limit = 0.0

@@ -18,7 +18,7 @@ _PRELU = f"{_MODULE}.PReLU"
 
 def float_input(call: Call) -> StaticTensor:
     """The argument of a layer whose result has that argument's type."""
-    x = call.tensor("x")
+    x = call.tensor(0)
     call.fallback = x.type
     call.check_floats(x)
     return x
@@ -33,7 +33,7 @@ def activation(call: Call) -> Type:
 
 @function(f"{_MODULE}.Identity", "__call__", operation="Identity")
 def identity(call: Call) -> Type:
-    return call.tensor("x").type
+    return call.tensor(0).type
 
 
 @function(_MODULE, "Softmax", "LogSoftmax")

@@ -67,12 +67,12 @@ def binary_function(call: Call) -> Type:
 
 @function("dfpy._tensor.maps", "unary_map")
 def unary_map(call: Call) -> Type:
-    return _binary(call, call.tensor("x"), ())
+    return _binary(call, call.tensor(0), ())
 
 
 @function("dfpy._tensor.maps", "binary_map")
 def binary_map(call: Call) -> Type:
-    return _binary(call, call.tensor("lhs"), call.types("rhs"))
+    return _binary(call, call.tensor(0), call.types(1))
 
 
 def _binary(call: Call, left: StaticTensor, right: Sequence[Type]) -> Type:

@@ -59,8 +59,8 @@ def from_sizes(call: Call) -> Type:
 @method("new")
 def new(call: Call) -> Type:
     blank, dims = _blank(call)
-    data = call.expression("data")
-    if data is not None and not call.is_unpacked("data"):
+    data = call.expression(0)
+    if data is not None and not call.is_unpacked(0):
         dims = _shape_of_data(call, data, len(dims))
     declared = call.size_tuple("shape")
     if declared is not None and len(declared) == len(dims):

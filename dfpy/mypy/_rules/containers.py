@@ -81,7 +81,7 @@ def some_module(call: Call) -> Type:
 
 @function(SEQUENTIAL, "__call__", operation="Sequential")
 def sequential(call: Call) -> Type:
-    x = call.tensor("x").type
+    x = call.tensor(0).type
     for position, layer in enumerate(_layers(call)):
         if isinstance(layer, UnpackType):
             x = _through_any_number(call, layer, x)
@@ -114,7 +114,7 @@ def pick_layers(call: Call) -> Type:
 
 @function(HEADS, "__call__", operation="Heads")
 def heads(call: Call) -> Type:
-    x, layers = call.tensor("x").type, call.layer_arguments(HEADS)
+    x, layers = call.tensor(0).type, call.layer_arguments(HEADS)
     if any(isinstance(layer, UnpackType) for layer in layers):
         return call.api.named_generic_type("builtins.tuple", [_something_like(call, x)])
     results = [through(call, layer, x, _place(call, at)) for at, layer in enumerate(layers)]
@@ -123,7 +123,7 @@ def heads(call: Call) -> Type:
 
 @function(RESIDUAL, "__call__", operation="Residual")
 def residual(call: Call) -> Type:
-    x, (layer, shortcut) = call.tensor("x"), call.layer_arguments(RESIDUAL)
+    x, (layer, shortcut) = call.tensor(0), call.layer_arguments(RESIDUAL)
     if isinstance(get_proper_type(shortcut), NoneType):
         call.fallback = x.type
     result = call.require_tensor(through(call, layer, x.type, "the layer of Residual"))

@@ -89,7 +89,7 @@ def new_convolution(kind: _Kind, call: Call) -> Type:
 
 
 def convolution_layer(kind: _Kind, call: Call) -> Type:
-    x = float_images(call, call.tensor("x"))
+    x = float_images(call, call.tensor(0))
     takes, gives, *settings, dtype = call.layer_arguments(f"{CONVOLUTION}.{kind.layer}")
     call.check_same_dtype(x.dtype, dtype)
     if x.dims is None:

@@ -64,7 +64,7 @@ def _indices(call: Call, x: StaticTensor, sign: int) -> Dims | None:
 
 
 def _check_listed(call: Call, table: Dims, axis: int) -> None:
-    padding = call.size("padding_index") if _is_given(call, "padding_index") else None
+    padding = call.size("padding_idx") if _is_given(call, "padding_idx") else None
     for position in call.size_tuple("indices") or ():
         if padding is None or (isinstance(padding, int) and differ(position, padding)):
             check_position(call.operation, table, axis, position)

@@ -70,7 +70,7 @@ def new_linear(call: Call) -> Type:
 
 @function(LINEAR, "__call__", operation="Linear")
 def linear(call: Call) -> Type:
-    x = call.tensor("x")
+    x = call.tensor(0)
     in_features, out_features, dtype = call.layer_arguments(LINEAR)
     call.expect_rank(x, x.rank)
     call.check_same_dtype(x.dtype, dtype)
@@ -89,7 +89,7 @@ def new_embedding(call: Call) -> Type:
 
 @function(EMBEDDING, "__call__", operation="Embedding")
 def embedding(call: Call) -> Type:
-    ids = call.tensor("x")
+    ids = call.tensor(0)
     count, width, dtype = call.layer_arguments(EMBEDDING)
     rows = replace(ids, dtype=dtype)
     call.expect_rank(rows, None if ids.dims is None else len(ids.dims) + 1)

@@ -247,7 +247,7 @@ def triangle(call: Call) -> Type:
 def outer(call: Call) -> Type:
     x = call.receiver
     call.expect_rank(x, 2)
-    y = call.tensor("other")
+    y = call.tensor(0)
     call.check_floats(x)
     call.check_untaped(x, y)
     return call.result(x, pieces.outer(_vector_dims(x), _vector_dims(y)))

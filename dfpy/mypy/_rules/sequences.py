@@ -36,12 +36,12 @@ def attention(call: Call) -> Type:
 
 @function(_ATTENTION, "MultiHeadAttention")
 def new_attention(call: Call) -> Type:
-    return _new_with_heads(call, _ATTENTION, call.size("embed_dim"), call.size("num_heads"))
+    return _new_with_heads(call, _ATTENTION)
 
 
 @function(f"{_ATTENTION}.MultiHeadAttention", "__call__", operation="MultiHeadAttention")
 def multi_head_attention(call: Call) -> Type:
-    x = _sequence(call, "query", f"{_ATTENTION}.MultiHeadAttention")
+    x = _sequence(call, f"{_ATTENTION}.MultiHeadAttention")
     keys = _source(call, x, "key", UNKNOWN)
     _source(call, x, "value", _length(x) if keys is None else keys)
     _check_masks(call, x, _scores(x, _own_keys(call, x) if keys is None else keys))
@@ -51,7 +51,7 @@ def multi_head_attention(call: Call) -> Type:
 @function(_TRANSFORMER, "TransformerEncoderLayer", "TransformerDecoderLayer")
 @function(_TRANSFORMER, "TransformerEncoder", "TransformerDecoder")
 def new_transformer(call: Call) -> Type:
-    layer = _new_with_heads(call, _TRANSFORMER, call.size("d_model"), call.size("nhead"))
+    layer = _new_with_heads(call, _TRANSFORMER)
     sequences.check_positive(call.operation, "num_layers", call.size("num_layers"))
     return layer
 
@@ -61,7 +61,7 @@ def new_transformer(call: Call) -> Type:
 def transformer(call: Call) -> Type:
     assert isinstance(call.context, MethodContext)
     call.operation = fullname_of(call.context.type).rpartition(".")[2]
-    x = _sequence(call, "x", f"{_TRANSFORMER}._Transformer")
+    x = _sequence(call, f"{_TRANSFORMER}._Transformer")
     _check_masks(call, x, _scores(x, _own_keys(call, x)))
     if (keys := _source(call, x, "memory", UNKNOWN)) is not None:
         _check_masks(call, x, _scores(x, keys), "memory_")
@@ -82,7 +82,7 @@ def new_recurrent(call: Call) -> Type:
 @function(f"{_RECURRENT}.LSTM", "__call__", operation="LSTM")
 @function(f"{_RECURRENT}.GRU", "__call__", operation="GRU")
 def recurrent(call: Call) -> Type:
-    x, is_lstm = call.tensor("x"), call.operation == "LSTM"
+    x, is_lstm = call.tensor(0), call.operation == "LSTM"
     width, hidden, dtype, layers, directions = call.layer_arguments(f"{_RECURRENT}._Recurrent")
 
     def results(outputs: Dims | None, state: Dims | None) -> Type:
@@ -112,15 +112,16 @@ def _pair(call: Call, first: Type, second: Type) -> Type:
     return TupleType([first, second], call.api.named_generic_type("builtins.tuple", [DYN]))
 
 
-def _new_with_heads(call: Call, module: str, width: Dim, heads: Dim) -> Type:
+def _new_with_heads(call: Call, module: str) -> Type:
+    width, heads = call.size("embed_dim"), call.size("num_heads")
     layer = new_layer(call, f"{module}.{call.operation}", (width,), call.dtype())
     sequences.check_heads(call.operation, width, heads)
     return layer
 
 
-def _sequence(call: Call, parameter: str, layer: str) -> StaticTensor:
+def _sequence(call: Call, layer: str) -> StaticTensor:
     """The input of a layer that keeps its type."""
-    x = call.tensor(parameter)
+    x = call.tensor(0)
     call.fallback = x.type
     _check_input(call, x, *call.layer_arguments(layer))
     return x

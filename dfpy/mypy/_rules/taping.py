@@ -33,7 +33,7 @@ def trace(call: Call) -> Type:
 
 @method("put_tape")
 def put_tape(call: Call) -> Type:
-    given = call.types("tape")
+    given = call.types(0)
     is_tape = given and is_subtype(given[0], call.instance(TAPE))
     if given and not is_tape:
         raise _refusals.not_a_tape(short_name(given[0]))
@@ -77,7 +77,7 @@ def item(call: Call) -> Type:
 @method("assign")
 def assign(call: Call) -> Type:
     call.fallback = NoneType()
-    value = call.tensor("value")
+    value = call.tensor(0)
     if value.may_be_taped:
         raise _refusals.taped_state(call.operation)
     call.check_same_dtype(call.receiver.dtype, value.dtype)
@@ -87,7 +87,7 @@ def assign(call: Call) -> Type:
 
 @function("dfpy._tensor.state", "parameter", "buffer")
 def state(call: Call) -> Type:
-    value = call.tensor("tensor")
+    value = call.tensor(0)
     if value.may_be_taped:
         raise _refusals.taped_state(call.operation)
     call.fallback = value.type

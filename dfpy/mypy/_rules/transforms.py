@@ -26,6 +26,8 @@ from dfpy.mypy._tensors import (
     tensor_type,
 )
 
+_F, _X, _V = range(3)  # the positions of a transform's arguments
+
 
 class _Transform(Rule):
     def signature(self, context: FunctionSigContext | MethodSigContext) -> CallableType:
@@ -43,21 +45,21 @@ class _Transform(Rule):
 
 
 def _grad(call: Call) -> Type:
-    x = call.tensor("x")
+    x = call.tensor(_X)
     call.fallback = x.type
     transforms.check_one_output(call.operation, _output(call, x).dims or ())
     return x.type
 
 
 def _vjp(call: Call) -> Type:
-    x = call.tensor("x")
+    x = call.tensor(_X)
     call.fallback = x.type
     _check_vector(call, x, _output(call, x))
     return x.type
 
 
 def _jvp(call: Call) -> Type:
-    x = call.tensor("x")
+    x = call.tensor(_X)
     y = _output(call, x)
     call.fallback = _retaped(call.api, y, x.tape)
     _check_vector(call, x, x)
@@ -65,12 +67,12 @@ def _jvp(call: Call) -> Type:
 
 
 def _jacobian(call: Call) -> Type:
-    x = call.tensor("x")
+    x = call.tensor(_X)
     return _square(call, _output(call, x), x)
 
 
 def _hessian(call: Call) -> Type:
-    x = call.tensor("x")
+    x = call.tensor(_X)
     transforms.check_one_output(call.operation, _output(call, x).dims or ())
     return _square(call, x, x)
 
@@ -83,7 +85,7 @@ def _square(call: Call, rows: StaticTensor, x: StaticTensor) -> Type:
 
 def _output(call: Call, x: StaticTensor) -> StaticTensor:
     call.check_floats(x)
-    (f, *_) = call.types("f") or [DYN]
+    (f, *_) = call.types(_F) or [DYN]
     returned = through(call, f, _owned(call.api, x), f"f of {call.operation}")
     y = as_tensor(alternatives(returned)[0])
     if y is None:
@@ -96,7 +98,7 @@ def _output(call: Call, x: StaticTensor) -> StaticTensor:
 
 
 def _check_vector(call: Call, x: StaticTensor, like: StaticTensor) -> None:
-    v = call.tensor("v")
+    v = call.tensor(_V)
     if v.may_be_taped:
         raise _refusals.taped_operand(call.operation, x.may_be_taped)
     call.check_same_dtype(like.dtype, v.dtype)

@@ -7,6 +7,7 @@ from mypy.plugin import AttributeContext
 from mypy.typeops import make_simplified_union
 from mypy.types import NoneType, TupleType, Type, UnpackType, flatten_nested_unions, get_proper_type
 
+from dfpy import _refusals
 from dfpy._errors import ShapeError
 from dfpy._shapes import rules, views
 from dfpy._shapes.axes import check_rank, check_sizes, one_axis, some_axes
@@ -116,7 +117,7 @@ def broadcast(call: Call) -> Type:
 
 @method("broadcast_like")
 def broadcast_like(call: Call) -> Type:
-    x, target = call.receiver, call.tensor("other")
+    x, target = call.receiver, call.tensor(0)
     call.fallback = tensor_type(call.api, target.dims, x.tape, x.dtype, target.shape)
     if x.dims is not None and target.dims is not None:
         views.broadcast_like(x.dims, target.dims)
@@ -143,11 +144,7 @@ def index(call: Call) -> Type:
 
 @method("__iter__")
 def iterate(call: Call) -> Type:
-    raise Refused(
-        "A tensor is not iterable. Cut it with x.split(1) or x.chunk(n), whose pieces keep the "
-        "tape, or read its numbers with x.tolist().",
-        ATTR_DEFINED,
-    )
+    raise Refused(_refusals.not_iterable(), ATTR_DEFINED)
 
 
 def _check_index(call: Call, given: Type, *, in_tuple: bool = False) -> None:
@@ -159,12 +156,7 @@ def _check_index(call: Call, given: Type, *, in_tuple: bool = False) -> None:
         elif _is_index_item(call, item):
             parts = []
         else:
-            raise Refused(
-                f"index: cannot index with {format_type_bare(item, call.api.options)}. "
-                "Use integers, slices, ... and None; x.take(indices, axis=...) for positions; "
-                "or x.where(mask, other) for a mask.",
-                INDEX,
-            )
+            raise Refused(_refusals.not_an_index(format_type_bare(item, call.api.options)), INDEX)
         for part in parts:
             _check_index(call, part, in_tuple=True)
 

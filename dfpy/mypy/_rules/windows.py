@@ -70,7 +70,7 @@ def new_pool(call: Call) -> Type:
 def pool_layer(call: Call) -> Type:
     _name_after_layer(call)
     settings = settings_of(call.layer_arguments(f"{IMAGES}._Pool2D"))
-    return _pooled(call, float_images(call, call.tensor("x")), settings)
+    return _pooled(call, float_images(call, call.tensor(0)), settings)
 
 
 def _pooled(call: Call, like: StaticTensor, settings: Sequence[Setting]) -> Type:
@@ -88,7 +88,7 @@ def global_pool(call: Call) -> Type:
 @function(f"{IMAGES}._GlobalPool2D", "__call__", operation="global pooling")
 def global_pool_layer(call: Call) -> Type:
     _name_after_layer(call)
-    return _globally_pooled(call, call.tensor("x"))
+    return _globally_pooled(call, call.tensor(0))
 
 
 def _globally_pooled(call: Call, x: StaticTensor) -> Type:
@@ -108,16 +108,23 @@ def _upsampling(call: Call) -> tuple[list[Setting | None], Upsampling]:
     exact = written.value if isinstance(written, FloatExpr) else factor
     if isinstance(exact, float) and exact.is_integer():
         factor = int(exact)
-    mode, aligns = call.literal("mode", "nearest") or UNKNOWN, call.literal("align_corners")
-    return [size, factor], _read_upsampling(call, size, exact, mode, aligns)
+    interpolation, aligns = (
+        call.literal("interpolation", "nearest") or UNKNOWN,
+        call.literal("align_corners"),
+    )
+    return [size, factor], _read_upsampling(call, size, exact, interpolation, aligns)
 
 
 def _read_upsampling(
-    call: Call, size: object, factor: object, mode: object = UNKNOWN, aligns: object = False
+    call: Call,
+    size: object,
+    factor: object,
+    interpolation: object = UNKNOWN,
+    aligns: object = False,
 ) -> Upsampling:
     if size is not None and factor is not None and UNKNOWN in (size, factor):
         size, factor = UNKNOWN, None  # either may turn out to be None
-    return read_upsampling(call.operation, size, factor, mode, aligns)
+    return read_upsampling(call.operation, size, factor, interpolation, aligns)
 
 
 @method("upsample")
@@ -135,7 +142,7 @@ def new_upsample(call: Call) -> Type:
 
 @function(UPSAMPLE, "__call__", operation="Upsample")
 def upsample_layer(call: Call) -> Type:
-    x, types = float_images(call, call.tensor("x")), call.layer_arguments(UPSAMPLE)
+    x, types = float_images(call, call.tensor(0)), call.layer_arguments(UPSAMPLE)
     size, factor = (None if is_none(t) else s for t, s in zip(types, settings_of(types)))
     return _upsampled(call, x, _read_upsampling(call, size, factor))
 
@@ -148,6 +155,6 @@ def _upsampled(call: Call, x: StaticTensor, upsampling: Upsampling) -> Type:
 
 @function(f"{IMAGES}.Flatten", "__call__", operation="Flatten")
 def flatten_layer(call: Call) -> Type:
-    x = call.tensor("x")
+    x = call.tensor(0)
     call.expect_rank(x, 2)
     return call.fallback if x.dims is None else call.result(x, views.flatten(x.dims, 1, -1))

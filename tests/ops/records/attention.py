@@ -58,7 +58,7 @@ RECORDS = [
             refusal("x, y, z, mask=mask.astype(df.I64)", df.DTypeError, "a mask is Bool"),
             refusal("x, y, z, key_mask=keys.astype(df.F32)", df.DTypeError, "needs Bool"),
             refusal("x, y, z, mask=mask.trace()", df.OperandError, "only the left operand"),
-            refusal("x, y, z, dropout=2", df.ArgumentError, "dropout=2", is_static=False),
+            refusal("x, y, z, dropout=2", df.ArgumentError, "dropout is 2", is_static=False),
         ],
     ),
     Record(

@@ -34,7 +34,7 @@ RECORDS = [
         *FILLED[1:],
         refusals=[
             outside("x.take([0, 181])", "181 is out of range for axis 0", is_static=True),
-            outside("x.take([-212], 1, padding_index=-1)", "from -211 to 210", is_static=True),
+            outside("x.take([-212], 1, padding_idx=-1)", "from -211 to 210", is_static=True),
             Refusal("x.take([0.5])", df.DTypeError, "I64"),
             *misfits(("x.take([0], 2)", "axis 2 is out of range")),
         ],
@@ -53,7 +53,7 @@ RECORDS = [
     ),
     moving(
         "take",
-        "x.take([1, 999, -1, 1], 0, padding_index=999)",
+        "x.take([1, 999, -1, 1], 0, padding_idx=999)",
         lambda x: np.stack([x[1], 0 * x[0], x[-1], x[1]]),
         *SHAPES[2:],
     ),
@@ -76,7 +76,7 @@ RECORDS = [
     ),
     moving(
         "scatter_add",
-        "x.scatter_add(columns, 50, -1, padding_index=7)",
+        "x.scatter_add(columns, 50, -1, padding_idx=7)",
         lambda x, columns: added((50, *x.T.shape[1:]), columns, (x * (columns != 7)).T).T,
         *SHAPES[1:],
         fixed=lambda shape: {"columns": cycled(shape[-1:], 50)},
@@ -136,7 +136,7 @@ RECORDS = [
     ),
     moving(
         "one_hot",
-        "ids.one_hot(11, x.dtype)",
+        "ids.one_hot(11, dtype=x.dtype)",
         lambda x, ids: np.eye(11)[ids],
         *[shape for shape in SHAPES if len(shape) < 4],
         fixed=lambda shape: {"ids": cycled(shape, 11)},

@@ -40,8 +40,8 @@ RECORDS = [
         lambda x, y: special.huber(1.5, x - y).mean(),
         pairs(FILLED),
         refusals=[
-            bad_setting("nn.huber(x, y, delta=0)", "huber: with delta=0"),
-            bad_setting("nn.huber(x, y, delta=-1)", "huber: got delta=-1"),
+            bad_setting("nn.huber(x, y, delta=0)", "huber: delta is 0.*above 0"),
+            bad_setting("nn.huber(x, y, delta=-1)", "huber: delta is -1"),
         ],
     ),
     Record(
@@ -49,7 +49,7 @@ RECORDS = [
         "nn.smooth_l1(x, y, beta=1.5)",
         lambda x, y: special.huber(1.5, x - y).mean() / 1.5,
         pairs(FILLED),
-        refusals=[bad_setting("nn.smooth_l1(x, y, beta=-1)", "smooth_l1: got beta=-1")],
+        refusals=[bad_setting("nn.smooth_l1(x, y, beta=-1)", "smooth_l1: beta is -1")],
     ),
     Record(
         "binary_cross_entropy_with_logits",

@@ -47,6 +47,10 @@ def bell(m, x):
     return 1 / (2 * m.cosh(x / 2)) ** 2
 
 
+def softplus(m, x):
+    return m.where(x < 0, 0, x) + m.log1p(m.exp(-abs(x)))
+
+
 def tanh_gelu(m, x):
     """The value and the slope."""
     scale, cubic = m.sqrt(8 / m.pi), m.number("0.044715")
@@ -148,13 +152,21 @@ RECORDS = [
         lambda m, x: m.where(x <= 0, 0, 1 / m.cosh(x) ** 2),
     ),
     curve("sigmoid", sigmoid, bell, *HALF_OCTAVES),
-    curve("softplus", lambda m, x: m.where(x < 0, 0, x) + m.log1p(m.exp(-abs(x))), sigmoid, 20),
+    curve("softplus", softplus, sigmoid, 20),
     curve(
         "silu",
         lambda m, x: x * sigmoid(m, x),
         lambda m, x: sigmoid(m, x) + x * bell(m, x),
         *HALF_OCTAVES,
         near_flat=around(-1.278),
+        limits=RAMP,
+    ),
+    curve(
+        "mish",
+        lambda m, x: x * m.tanh(softplus(m, x)),
+        lambda m, x: m.tanh(softplus(m, x)) + x * sigmoid(m, x) / m.cosh(softplus(m, x)) ** 2,
+        *HALF_OCTAVES,
+        near_flat=around(-1.192),
         limits=RAMP,
     ),
     curve(
@@ -176,11 +188,24 @@ RECORDS = [
     ),
     curve("relu", lambda m, x: m.where(x <= 0, 0, x), lambda m, x: m.where(x <= 0, 0, 1)),
     curve(
+        "relu6",
+        lambda m, x: m.where(x <= 0, 0, m.where(x >= 6, 6, x)),
+        lambda m, x: m.where((x <= 0) | (x >= 6), 0, 1),
+        6,
+    ),
+    curve(
+        "elu",
+        lambda m, x: m.where(x > 0, x, 1.5 * m.expm1(x)),
+        lambda m, x: m.where(x > 0, 1, 1.5 * m.exp(x)),
+        *HALF_OCTAVES,
+        code="x.elu(alpha=1.5)",
+    ),
+    curve(
         "leaky_relu",
         lambda m, x: m.where(x > 0, x, x / 100),
         lambda m, x: m.where(x > 0, 1, m.number("0.01")),
         refusals=[
-            Refusal("x.leaky_relu(x.ref)", df.OperandError, "must be a number", is_static=False)
+            Refusal("x.leaky_relu(x.ref)", df.ArgumentError, "Pass a number", is_static=False)
         ],
     ),
     Record("prelu", "x.prelu(y)", leaky, pairs(SHAPES)),

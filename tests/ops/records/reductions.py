@@ -74,7 +74,7 @@ def with_vectors(shapes, axis, count):
 ROWS = [(0, 5), (3, 0), (7,), (2, 3, 5), (2, 3, 4, 5), (3, 1347), (181, 211), (5, 13)]
 BATCHES = [(0, 3), (6, 3), (181, 211), (4, 3, 5), (1, 3, 347), (9, 4, 3, 2), (3, 2, 4, 5)]
 BAD_EPS = [
-    Refusal(f"x.{name}(eps=-1)", df.ArgumentError, "eps=-1", is_static=False)
+    Refusal(f"x.{name}(eps=-1)", df.ArgumentError, "eps is -1", is_static=False)
     for name in ("normalize", "rms_normalize", "batch_norm")
 ]
 
@@ -102,7 +102,7 @@ NORMS = [
     Record("normalize", "x.normalize(0)", lambda x: standardized(x, 0), alone([(7,), (13, 6)])),
     Record(
         "rms_normalize",
-        "x.rms_normalize(weight=y)",
+        "x.rms_normalize(eps=1e-5, weight=y)",
         lambda x, y: standardized(x, -1, y, centred=False),
         with_vectors(ROWS, -1, 1),
         wrong_shape="y[1:]",

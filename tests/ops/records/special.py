@@ -70,9 +70,9 @@ RECORDS = [
         2,
         "x.polygamma(order=2)",
         refusals=[
-            Refusal("x.polygamma(-1)", df.ArgumentError, "polygamma: the order .* not -1"),
+            Refusal("x.polygamma(-1)", df.ArgumentError, "polygamma: order is -1"),
             Refusal("x.polygamma(101)", df.ArgumentError, "from 0 to 100"),
-            Refusal("x.polygamma(1.5)", df.ArgumentError, "must be an int", is_static=False),
+            Refusal("x.polygamma(1.5)", df.ArgumentError, "a whole number", is_static=False),
         ],
     ),
 ]

@@ -129,7 +129,7 @@ def global_pooling(name, reduce):
 
 def upsampling(options, place, size, refused=()):
     """Against SciPy's interpolation. `place(i, n)` is where pixel `i` lies among the old `n`."""
-    order = int(options.get("mode") == "bilinear")
+    order = int(options.get("interpolation") == "bilinear")
 
     def reference(x):
         for axis in (-2, -1):
@@ -145,7 +145,7 @@ def upsampling(options, place, size, refused=()):
     return Record("upsample", code, reference, IMAGES, refusals=refusals(*refused))
 
 
-BILINEAR = {"mode": "bilinear"}
+BILINEAR = {"interpolation": "bilinear"}
 RECORDS = [
     convolution(
         {},

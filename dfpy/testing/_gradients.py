@@ -1,4 +1,4 @@
-"""Checks for users' own operations and layers."""
+"""Compares derivatives with finite differences."""
 
 import copy
 from collections.abc import Callable, Iterable
@@ -9,14 +9,13 @@ import numpy as np
 from dfpy._autodiff.cell import commit
 from dfpy._dtypes import F64, Float
 from dfpy._errors import ArgumentError, DTypeError, GradientCheckError
+from dfpy._shapes.settings import POSITIVE, read_count, read_setting
 from dfpy._tensor.core import CLASS_OF_RANK, tensor_argument
 from dfpy._tensor.state import State
 from dfpy._tensor.tensor import Tensor
 from dfpy._tensor.types import NoneTape, OwnedTape, Seed
 from dfpy._transforms import grad
 from dfpy.nn._module import Module, _Contents
-
-__all__ = ["check_gradients"]
 
 _Numbers: TypeAlias = np.ndarray[Any, Any]
 _Owner: TypeAlias = Module | Tensor[Any, NoneTape, Any]
@@ -43,11 +42,11 @@ def check_gradients(
     `wrt`. All must be `F64`. A mismatch raises `GradientCheckError`, which is an `AssertionError`.
     Parameters and buffers end with the values that they had.
     """
-    if not isinstance(order, int) or order < 1:
-        raise ArgumentError(f"check_gradients: order is {order!r}. It must be 1 or more.")
+    order = read_count("check_gradients", "order", order)
+    step = read_setting("check_gradients", "step", step, POSITIVE)
+    rtol = read_setting("check_gradients", "rtol", rtol)
+    atol = read_setting("check_gradients", "atol", atol)
     arguments = [tensor_argument("check_gradients", each) for each in (x, *others)]
-    if not step > 0:
-        raise ArgumentError(f"check_gradients: step is {step!r}. It must be above 0.")
     state = dict(_Contents(f).state) if isinstance(f, Module) else {}
     for position, each in enumerate([wrt] if isinstance(wrt, Module | Tensor) else wrt):
         if isinstance(each, Module):
