@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import weakref
-from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import is_dataclass
 from itertools import chain, repeat
@@ -14,7 +13,7 @@ from typing import Any, Final
 from dfpy._devices.interface import Call
 from dfpy._errors import JitError
 from dfpy._jit.traced import Traced
-from dfpy._jit.trees import is_operand
+from dfpy._jit.trees import MAPPINGS, SEQUENCES, is_data
 from dfpy._tensor.core import Core
 from dfpy.nn._module import Module, _slot_names
 
@@ -46,7 +45,7 @@ class ModuleWatch:
             self._held += snapshot.held
             writes += snapshot.assignments()
         for item in chain.from_iterable(self._holders):
-            if isinstance(item, Core) and is_operand(item) and isinstance(item._value.data, Traced):
+            if isinstance(item, Core) and is_data(item) and isinstance(item._value.data, Traced):
                 raise JitError(
                     "A jitted function kept a tensor in a module's attribute, where later calls "
                     "could not renew it. Return it, or assign() it to an nn.buffer."
@@ -71,9 +70,9 @@ class _Snapshot:
         kind: type = type(item)
         if id(item) in self._seen:
             return
-        if isinstance(item, list | tuple | deque):
+        if isinstance(item, (*SEQUENCES, set)):
             holders = [item]
-        elif isinstance(item, dict):
+        elif isinstance(item, MAPPINGS):
             holders = [item.values()]
         elif isinstance(item, Module | SimpleNamespace) or is_dataclass(kind):
             attributes, slots = getattr(item, "__dict__", {}), _slot_names(kind)

@@ -11,6 +11,8 @@ from typing import Any, Final, Never, final
 from dfpy._autodiff.anomaly import users_site
 from dfpy._devices import CPU
 from dfpy._devices.interface import Array, Backend
+from dfpy._devices.interface.arrays import DO_NOTHING
+from dfpy._devices.interface.traits import gives_view, untraced
 from dfpy._errors import JitError
 from dfpy._jit.graph import (
     Buffer,
@@ -25,13 +27,7 @@ from dfpy._jit.graph import (
 )
 from dfpy._jit.hooks import replaced
 
-_VIEWS: Final = frozenset({"reshape", "permute", "broadcast", "index"})
-_PRIMITIVES: Final = Backend.__abstractmethods__ - {
-    "empty_cache",
-    "contiguous",
-    "address",
-    "restride",
-}
+_PRIMITIVES: Final = Backend.__abstractmethods__ - untraced
 
 
 @final
@@ -108,12 +104,12 @@ class Recorder:
         return substitute(lambda each: _is_traced(each) or is_array(each), given, stand_in)
 
     def record(self, device: Backend, name: str, arguments: Any, keywords: dict[str, Any]) -> Any:
-        if name in _VIEWS:
+        if name in gives_view:
             return self._view(device, name, *arguments)
         if name == "to_host":
             arguments[0].refuse()
         if name == "plan_update":
-            return self._update(device, *arguments), (tuple,)
+            return self._update(device, *arguments), DO_NOTHING
         keywords_now = {key: _samples(each) for key, each in keywords.items()}
         returned = _real(device, name)(*_samples(arguments), **keywords_now)
         return self._add_step(device, name, arguments, keywords, returned)

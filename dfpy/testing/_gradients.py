@@ -11,6 +11,7 @@ from dfpy._dtypes import F64, Float
 from dfpy._errors import ArgumentError, DTypeError, GradientCheckError
 from dfpy._shapes.settings import POSITIVE, read_count, read_setting
 from dfpy._tensor.core import CLASS_OF_RANK, tensor_argument
+from dfpy._tensor.ranks import Tensor0D
 from dfpy._tensor.state import State
 from dfpy._tensor.tensor import Tensor
 from dfpy._tensor.types import NoneTape, OwnedTape, Seed
@@ -19,7 +20,7 @@ from dfpy.nn._module import Module, _Contents
 
 _Numbers: TypeAlias = np.ndarray[Any, Any]
 _Owner: TypeAlias = Module | Tensor[Any, NoneTape, Any]
-_Scalar: TypeAlias = Callable[..., Any]
+_Scalar: TypeAlias = Callable[..., Tensor0D[OwnedTape, Any]]
 
 _MOST_ELEMENTS = 32  # of a larger tensor, so many are checked singly, and all of them together
 
@@ -70,7 +71,7 @@ def check_gradients(
         commit(saved)
 
 
-def _gradient_of(loss: _Scalar) -> _Scalar:
+def _gradient_of(loss: _Scalar) -> Callable[..., Any]:
     return lambda x, *others: grad(lambda t: loss(t, *others), x)
 
 

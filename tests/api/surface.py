@@ -11,6 +11,15 @@ from tests.helpers import ROOT
 
 # Users are given instances of these, and their constructors are internal.
 NOT_CONSTRUCTED = {"Column", "Explanation", "Expr", "Optimizer", "Tensor"}
+_DECORATORS = {
+    "classmethod",
+    "contextmanager",
+    "final",
+    "overload",
+    "property",
+    "setter",
+    "staticmethod",
+}
 # Python's own plumbing, which no user calls.
 _PLUMBING = {"__array_ufunc__", "__init_subclass__", "__reduce__", "__repr__", "__slots__"}
 
@@ -138,6 +147,7 @@ def declarations(member):
         bare = copy.copy(statement)
         if isinstance(bare, ast.FunctionDef):
             bare.body = []
+            bare.decorator_list = [ast.Name(each[1:]) for each in decorators(bare)]
         elif text(bare).startswith("self."):  # what a method sets it to is no part of the API
             bare.value = None
         yield _substituted(bare, member.arguments)
@@ -186,4 +196,6 @@ def variable_suffix(statement):
 
 
 def decorators(statement):
-    return [f"@{name}" for name in map(text, statement.decorator_list) if name != "abstractmethod"]
+    """Those that change how a thing is used."""
+    names = map(text, statement.decorator_list)
+    return [f"@{name}" for name in names if name.rpartition(".")[2] in _DECORATORS]
