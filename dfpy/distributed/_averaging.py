@@ -12,9 +12,9 @@ from dfpy._autodiff.nodes import tick
 from dfpy._autodiff.value import Value
 from dfpy._dtypes import F64
 from dfpy._errors import ArgumentError, DistributedError, OperandError
+from dfpy._shapes.settings import read_setting
 from dfpy._tensor.core import as_element
 from dfpy._tensor.gradients import Gradients, _store
-from dfpy._tensor.settings import read_setting
 from dfpy._tensor.state import State
 from dfpy._tensor.types import Scalar
 from dfpy.distributed._buckets import summed

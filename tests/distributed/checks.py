@@ -317,7 +317,7 @@ def different_models_are_named():
 def different_calls_are_named():
     with refused(r"rank 0 called barrier, and rank 1 called average\(number\)"):
         dist.average(1.0, weight=1) if RANK else dist.barrier()
-    with refused("weight=-1", df.ArgumentError if IS_LAST else df.DistributedError):
+    with refused("weight is -1", df.ArgumentError if IS_LAST else df.DistributedError):
         dist.average(1.0, weight=-1 if IS_LAST else 1)
     with refused("outside", df.JitError):
         df.jit(dist.barrier)()
