@@ -54,7 +54,7 @@ def write(path: FilePath, values: Mapping[str, Value]) -> None:
         if name == "__metadata__" or not name.isprintable():
             raise CheckpointError(f"save: a file cannot hold the name {name!r}. Rename its key.")
     try:
-        with _replacing(Path(os.path.realpath(path))) as file:
+        with replacing(Path(os.path.realpath(path))) as file:
             layout.write(file, values)
     except OSError as error:
         raise CheckpointError(
@@ -64,7 +64,7 @@ def write(path: FilePath, values: Mapping[str, Value]) -> None:
 
 
 @contextmanager
-def _replacing(target: Path) -> Iterator[IO[bytes]]:
+def replacing(target: Path) -> Iterator[IO[bytes]]:
     if target.exists() and not target.is_file():
         raise OSError("it is not a regular file")
     temporary = target.with_name(f".{target.name[:40]}.{os.urandom(6).hex()}.tmp")
