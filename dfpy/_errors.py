@@ -70,3 +70,12 @@ class RetraceWarning(UserWarning):
 
 class CheckpointError(DfpyError, ValueError):
     """Saved state does not fit the model."""
+
+
+class ExportError(DfpyError, RuntimeError):
+    """A model cannot be written as an ONNX file that computes the same."""
+
+
+def how_to_install(extra: str) -> str:
+    """From a clone, since the dfpy on PyPI is another project."""
+    return f'Install it with `pip install ".[{extra}]"` in your clone of dfpy'

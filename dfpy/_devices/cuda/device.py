@@ -9,11 +9,9 @@ from dfpy._devices.cuda.moments import CudaMoments
 from dfpy._devices.cuda.products import CudaProducts
 from dfpy._devices.cuda.random import CudaRandom
 from dfpy._devices.cuda.windows import CudaWindows
-from dfpy._errors import DeviceError
+from dfpy._errors import DeviceError, how_to_install
 
-_INSTALL: Final = (
-    'Install dfpy with its extra "cuda13", or "cuda12" if the driver is older than 580'
-)
+_INSTALL: Final = f"{how_to_install('cuda13')}, or with cuda12 if the driver is older than 580"
 
 
 class CudaDevice(CudaIndexing, CudaMoments, CudaProducts, CudaWindows, CudaRandom):
