@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol
 
+from dfpy._autodiff.builder import Builder, NoFormError, Wire
 from dfpy._autodiff.nodes import Computed, Node, View
 from dfpy._autodiff.value import Operand, Value
 from dfpy._devices.interface import Array, Backend, Index, Shape
@@ -46,6 +47,10 @@ class Op(ABC):
         self, emit: Emit, upstream: Value, saved: Any, wanted: tuple[bool, ...]
     ) -> Sequence[Value | Part | None]:
         """The gradient of each operand that is wanted."""
+
+    def to_onnx(self, graph: Builder, operands: Sequence[Any]) -> Wire:
+        """What `forward` does, as ONNX nodes, from the operands' wires and numbers."""
+        raise NoFormError
 
 
 def as_constant(op: Op, /, *operands: Operand) -> Value:

@@ -1,15 +1,18 @@
 """Batch norm, by the batch's statistics or by given ones."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, final
 
+from dfpy._autodiff.builder import Builder, Wire
 from dfpy._autodiff.op import Emit
 from dfpy._autodiff.value import Number, Value
 from dfpy._devices.interface.reductions import Standard
 from dfpy._dtypes import F64
 from dfpy._expressions.nodes import sqrt
+from dfpy._ops import forms
 from dfpy._ops.elementwise import nary
 from dfpy._ops.reductions import Axes
-from dfpy._ops.standardizing import filled, standardize
+from dfpy._ops.standardizing import Standardize, filled, standardize
 from dfpy._ops.views import cast, widened
 
 _WIDE = F64._numpy
@@ -23,6 +26,21 @@ class BatchNormed(NamedTuple):
     # The batch's own, for each channel: F64 constants. The variance has no correction.
     mean: Value
     variance: Value
+
+
+@final
+class _ByStatistics(Standardize):
+    """`given` has the weight, bias, mean and variance that its operands were made from."""
+
+    def __init__(self, standard: Standard, given: Sequence[Value], eps: float) -> None:
+        self.name, self.standard, self.given, self.eps = "batch_norm", standard, given, eps
+
+    def to_onnx(self, graph: Builder, operands: Sequence[Wire]) -> Wire:
+        x = operands[0]
+        if x.dtype == _WIDE or not forms.is_single_positive(self.eps):  # a float32 attribute
+            return super().to_onnx(graph, operands)
+        given = [graph.cast(graph.wire(each.data), x.dtype) for each in self.given]
+        return graph.node("BatchNormalization", x, *given, epsilon=self.eps)
 
 
 def batch_norm(
@@ -48,16 +66,15 @@ def batch_norm_by(
     """By given statistics, which get their gradients too."""
     device, channels = x.device, mean.data.shape
     zeros, ones = filled(device, channels, 0), filled(device, channels, 1)
-    mean, variance, weight, bias = (
-        cast(emit, each, _WIDE) for each in (mean, variance, weight or ones, bias or zeros)
-    )
+    given = weight or ones, bias or zeros, mean, variance
+    weight, bias, mean, variance = (cast(emit, each, _WIDE) for each in given)
     weight = emit(_OVER_ROOT, weight, variance, Number(eps, device))
     # The kernel subtracts the mean as a constant. This adds 0, and carries the mean's gradient.
     bias = emit(_MOVED_BIAS, bias, Value(mean.data, device), mean, weight)
     fixed = mean.data, zeros.data, ones.data
     standard = Standard(_beside_channels(x), *fixed, True, owns_mean=False, owns_inverse=False)
-    wide = widened(emit, x)
-    return cast(emit, standardize(emit, "batch_norm", standard, wide, weight, bias), x.data.dtype)
+    result = emit(_ByStatistics(standard, given, eps), widened(emit, x), weight, bias)
+    return cast(emit, result, x.data.dtype)
 
 
 def _beside_channels(x: Value) -> Axes:

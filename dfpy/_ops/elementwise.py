@@ -6,12 +6,14 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, cast, final
 
+from dfpy._autodiff.builder import Builder, Wire
 from dfpy._autodiff.op import Emit, Op, as_constant
 from dfpy._autodiff.value import Operand, Value
 from dfpy._devices.interface import Array, Backend
 from dfpy._expressions.derivatives import pull_back
 from dfpy._expressions.nodes import Expr, as_expr, inputs
 from dfpy._expressions.program import Program
+from dfpy._ops.pointwise_forms import Form, render
 
 
 class _Pullback(NamedTuple):
@@ -30,6 +32,7 @@ class Elementwise(Op):
 
     `rule(g, y, *x)` gives each operand's gradient from the upstream gradient, the result and the
     operands. Without one, it is derived from `value`. The tape keeps only what the rule reads.
+    `onnx` gives ONNX's own operator for it. Without one, `value` is exported node by node.
     """
 
     def __init__(
@@ -38,11 +41,13 @@ class Elementwise(Op):
         value: Expr,
         positions: Sequence[int],
         rule: Callable[..., Sequence[Expr | float]] | None = None,
+        onnx: Form | None = None,
     ) -> None:
         self.name = name
         self.value = value
         self.positions = positions
         self._rule = rule
+        self._onnx = onnx
         self._upstream = positions[-1] + 1  # and the result comes after it
         everything = (*positions, self._upstream, self._upstream + 1)
         self._places = {position: place for place, position in enumerate(everything)}
@@ -99,6 +104,10 @@ class Elementwise(Op):
                 gradients[operand] = emit(op, *[known[self._places[at]] for at in op.positions])
         return gradients
 
+    def to_onnx(self, graph: Builder, operands: Sequence[Any]) -> Wire:
+        named = self._onnx(graph, *operands) if self._onnx else None
+        return named or render(graph, self.value, dict(zip(self.positions, operands)))
+
     def pull_back(self, emit: Emit, upstream: Value, operands: Sequence[Value]) -> list[Value]:
         """Every operand's gradient, for use in another rule. This one must not read the result."""
         gradients = self.backward(emit, upstream, [*operands, None, None], (True,) * len(operands))
@@ -122,14 +131,24 @@ class Elementwise(Op):
 
 
 def unary(
-    name: str, value: Callable[[Expr], Expr], rule: Callable[[Expr, Expr, Expr], Expr] | None = None
+    name: str,
+    value: Callable[[Expr], Expr],
+    rule: Callable[[Expr, Expr, Expr], Expr] | None = None,
+    *,
+    onnx: Form | None = None,
 ) -> Elementwise:
     """`rule(g, y, x)` is the upstream gradient `g` times the derivative of `y = value(x)`."""
-    return Elementwise(name, value(*inputs(1)), (0,), rule and (lambda g, y, x: [rule(g, y, x)]))
+    return Elementwise(
+        name, value(*inputs(1)), (0,), rule and (lambda g, y, x: [rule(g, y, x)]), onnx
+    )
 
 
 def nary(
-    name: str, value: Callable[..., Expr], rule: Callable[..., Sequence[Expr | float]] | None = None
+    name: str,
+    value: Callable[..., Expr],
+    rule: Callable[..., Sequence[Expr | float]] | None = None,
+    *,
+    onnx: Form | None = None,
 ) -> Elementwise:
     count = value.__code__.co_argcount
-    return Elementwise(name, value(*inputs(count)), range(count), rule)
+    return Elementwise(name, value(*inputs(count)), range(count), rule, onnx)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Final, final
 
+from dfpy._autodiff.builder import Builder, Wire
 from dfpy._autodiff.op import Emit, Op
 from dfpy._autodiff.value import Operand, Value
 from dfpy._devices.interface import Array, Backend
@@ -40,6 +41,11 @@ class _Product(Op):
         if len(wanted) == 3 and wanted[2]:
             gradients[2] = total(emit, upstream, (0,))
         return gradients
+
+    def to_onnx(self, graph: Builder, operands: Sequence[Wire]) -> Wire:
+        if len(operands[0].shape) > 2:  # only derivatives transpose a batch
+            return graph.node("MatMul", *operands)
+        return graph.node("Gemm", *operands, transA=self.transposed[0], transB=self.transposed[1])
 
 
 _PRODUCTS: Final = {(a, b): _Product((a, b)) for a in (False, True) for b in (False, True)}

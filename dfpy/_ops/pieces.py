@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import cast, final
 
+from dfpy._autodiff.builder import Builder, Wire
 from dfpy._autodiff.op import Emit, Op
 from dfpy._autodiff.value import Operand, Value
 from dfpy._devices.interface import Array, Backend, Shape
 from dfpy._devices.interface.indexing import Lookup
+from dfpy._ops import forms
 from dfpy._ops.views import Slice, reshape
 from dfpy._shapes import pieces as rules
 
@@ -26,6 +28,9 @@ class _Concat(Op):
     ) -> Sequence[Value | None]:
         pieces = split(emit, upstream, self.sizes, self.axis)
         return [piece if is_wanted else None for piece, is_wanted in zip(pieces, wanted)]
+
+    def to_onnx(self, graph: Builder, operands: Sequence[Wire]) -> Wire:
+        return graph.node("Concat", *operands, axis=self.axis)
 
 
 @final
@@ -46,6 +51,20 @@ class Gather(Op):
     ) -> Sequence[Value | None]:
         return emit(Scatter(self.back), upstream, saved), None
 
+    def to_onnx(self, graph: Builder, operands: Sequence[Wire]) -> Wire:
+        (table, indices), lookup = operands, self.lookup
+        if lookup.depth > 1:
+            return graph.node("GatherND", table, indices)
+        name = "GatherElements" if lookup.is_elementwise else "Gather"
+        if lookup.padding is None:
+            return graph.node(name, table, indices, axis=lookup.axis)
+        is_padding = forms.equal(graph, indices, lookup.padding)
+        picked = graph.node(
+            name, table, forms.where(graph, is_padding, 0, indices), axis=lookup.axis
+        )
+        trailing = (1,) * (len(lookup.table) - lookup.axis - 1)
+        return forms.where(graph, graph.reshape(is_padding, indices.shape + trailing), 0, picked)
+
 
 @final
 class Scatter(Op):
@@ -64,6 +83,26 @@ class Scatter(Op):
         self, emit: Emit, upstream: Value, saved: Value, wanted: tuple[bool, ...]
     ) -> Sequence[Value | None]:
         return emit(Gather(self.lookup), upstream, saved), None
+
+    def to_onnx(self, graph: Builder, operands: Sequence[Wire]) -> Wire:
+        """Not by ScatterND, whose threads in ONNX Runtime race where an index repeats."""
+        (picked, indices), lookup = operands, self.lookup
+        start, stop = lookup.axis, lookup.axis + lookup.depth
+        parts = lookup.table[:start], lookup.table[start:stop], lookup.table[stop:]
+        outer, size, inner = map(math.prod, parts)
+        count = math.prod(indices.shape) // lookup.depth
+        if lookup.depth > 1:
+            places = graph.reshape(forms.count(graph, size), parts[1])
+            indices = graph.node("GatherND", places, indices)
+        indices = graph.reshape(indices, (count, 1))
+        slices = graph.reshape(forms.widened(graph, picked), (outer, count, inner))
+        if lookup.padding is not None:
+            is_padding = forms.equal(graph, indices, lookup.padding)
+            indices, slices = (forms.where(graph, is_padding, 0, x) for x in (indices, slices))
+        zeros = graph.full((outer, size, inner), 0, slices.dtype)
+        indices = graph.node("Expand", indices, (outer, count, inner))
+        table = graph.node("ScatterElements", zeros, indices, slices, axis=1, reduction="add")
+        return graph.reshape(graph.cast(table, picked.dtype), lookup.table)
 
 
 def concat(emit: Emit, values: Sequence[Value], axis: int, name: str = "concat") -> Value:

@@ -35,6 +35,7 @@ from dfpy._expressions.nodes import (
     where,
 )
 from dfpy._ops.elementwise import Elementwise, nary, unary
+from dfpy._ops.pointwise_forms import clip, operator, tanh_gelu, with_alpha
 
 
 def _to_quotient(g: Expr, y: Expr, a: Expr, b: Expr) -> tuple[Expr, Expr]:
@@ -97,7 +98,7 @@ SQRT = unary("sqrt", sqrt, lambda g, y, x: g / (2 * y))
 SIGN = unary("sign", sign)
 CEIL = unary("ceil", ceil)
 FLOOR = unary("floor", floor)
-CLAMP = nary("clamp", lambda x, low, high: at_most(at_least(x, low), high))
+CLAMP = nary("clamp", lambda x, low, high: at_most(at_least(x, low), high), onnx=clip)
 NAN_TO_NUM = nary("nan_to_num", _nan_to_num)
 
 EXP = unary("exp", exp, lambda g, y, x: g * y)
@@ -120,19 +121,35 @@ def polygamma(order: int) -> Elementwise:
 
 
 TANH = unary("tanh", tanh)
-HARD_TANH = unary("hard_tanh", lambda x: at_most(at_least(x, -1), 1))
+HARD_TANH = unary(
+    "hard_tanh", lambda x: at_most(at_least(x, -1), 1), onnx=lambda graph, x: clip(graph, x, -1, 1)
+)
 RATIONAL_TANH = unary("rational_tanh", rational.rational_tanh)
 RECTIFIED_TANH = unary("rectified_tanh", lambda x: where(x <= 0, 0, tanh(x)))
 SIGMOID = unary("sigmoid", logistic.sigmoid)
 SOFTPLUS = unary("softplus", logistic.softplus)
 SILU = unary("silu", logistic.silu)
-GELU: Final = {"none": unary("gelu", normal.gelu), "tanh": unary("gelu", logistic.tanh_gelu)}
-RELU = unary("relu", lambda x: where(x <= 0, 0, x), lambda g, y, x: where(y <= 0, 0, g))
-RELU6 = unary("relu6", lambda x: where(x <= 0, 0, where(x >= 6, 6, x)))
+GELU: Final = {
+    "none": unary("gelu", normal.gelu),
+    "tanh": unary("gelu", logistic.tanh_gelu, onnx=tanh_gelu),
+}
+RELU = unary(
+    "relu",
+    lambda x: where(x <= 0, 0, x),
+    lambda g, y, x: where(y <= 0, 0, g),
+    onnx=operator("Relu"),
+)
+RELU6 = unary(
+    "relu6",
+    lambda x: where(x <= 0, 0, where(x >= 6, 6, x)),
+    onnx=lambda graph, x: clip(graph, x, 0, 6),
+)
 MISH = unary("mish", _mish)
-ELU = nary("elu", lambda x, alpha: where(x > 0, x, alpha * exponential.expm1(x)))
-LEAKY_RELU = nary("leaky_relu", _leaky)
-PRELU = nary("prelu", _leaky)
+ELU = nary(
+    "elu", lambda x, alpha: where(x > 0, x, alpha * exponential.expm1(x)), onnx=with_alpha("Elu")
+)
+LEAKY_RELU = nary("leaky_relu", _leaky, onnx=with_alpha("LeakyRelu"))
+PRELU = nary("prelu", _leaky, onnx=operator("PRelu"))
 
 AND = nary("and", lambda a, b: a & b)
 OR = nary("or", lambda a, b: a | b)

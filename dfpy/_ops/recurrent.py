@@ -6,6 +6,7 @@ Were each step on the tape, the weight would get a product and a sum for each. H
 from collections.abc import Callable, Sequence
 from typing import Final, NamedTuple, TypeAlias, final
 
+from dfpy._autodiff.builder import Builder, Wire
 from dfpy._autodiff.op import Emit, Op, as_constant
 from dfpy._autodiff.value import Operand, Value
 from dfpy._devices.interface import Array, Backend
@@ -31,6 +32,9 @@ class Cell(NamedTuple):
     step: Callable[[Emit, Value, Value, Values], tuple[Values, Values]]
     # From the next state's gradient: those of both terms, and the state's other than by them.
     back: Callable[[Emit, Values, Values], tuple[Value, Value, Sequence[Value | None]]]
+    # For ONNX's operator of the same name: the order that it has the gates in, and attributes.
+    onnx_order: tuple[int, ...]
+    onnx_settings: dict[str, int]
 
 
 def _gru(xr: Expr, xz: Expr, xn: Expr, hr: Expr, hz: Expr, hn: Expr, h: Expr) -> Expr:
@@ -72,8 +76,8 @@ def _lstm_back(
     return to_terms, to_terms, [None, to_c]
 
 
-GRU: Final = Cell("GRU", 3, 1, _gru_step, _gru_back)
-LSTM: Final = Cell("LSTM", 4, 2, _lstm_step, _lstm_back)
+GRU: Final = Cell("GRU", 3, 1, _gru_step, _gru_back, (1, 0, 2), {"linear_before_reset": 1})
+LSTM: Final = Cell("LSTM", 4, 2, _lstm_step, _lstm_back, (0, 3, 1, 2), {})
 
 
 @final
@@ -83,8 +87,9 @@ class _Scan(Op):
     The result's rows are the first h, each step's h, and the rest of the last state.
     """
 
-    def __init__(self, cell: Cell, length: int) -> None:
+    def __init__(self, cell: Cell, length: int, sources: Values) -> None:
         self.name, self.cell, self.length = cell.name, cell, length
+        self.sources = sources  # of the input's terms: x, a weight and any bias
         self._steps: list[Values] = []
 
     def forward(self, device: Backend, operands: Sequence[Array]) -> Array:
@@ -125,6 +130,27 @@ class _Scan(Op):
         gradients = [to_input, *to_state, to_weight, *to_bias]
         return [each if is_wanted else None for each, is_wanted in zip(gradients, wanted)]
 
+    def to_onnx(self, graph: Builder, operands: Sequence[Wire]) -> Wire:
+        cell, (batch, size) = self.cell, operands[1].shape
+        state, of_hidden = operands[1 : 1 + cell.states], operands[1 + cell.states :]
+        x, *of_input = (graph.wire(each.data) for each in self.sources)
+
+        def reordered(parameter: Wire) -> Wire:
+            gates = graph.reshape(parameter, (cell.gates, size, *parameter.shape[1:]))
+            return graph.reshape(
+                graph.node("Gather", gates, cell.onnx_order), (1, *parameter.shape)
+            )
+
+        weights, *biases = ([*map(reordered, pair)] for pair in zip(of_input, of_hidden))
+        bias = graph.node("Concat", *biases[0], axis=1) if biases else None
+        starts = [graph.reshape(each, (1, batch, size)) for each in state]
+        settings = {"hidden_size": size, **cell.onnx_settings}
+        steps = graph.node(cell.name, x, *weights, bias, None, *starts, gives=None, **settings)
+        rows = [state[0], graph.reshape(steps, (self.length * batch, size))]
+        if cell.states > 1:
+            rows.append(graph.reshape(graph.output(steps, 2, x.dtype), (batch, size)))
+        return graph.node("Concat", *rows, axis=0)
+
     def _unroll(self, emit: Emit, operands: Values) -> tuple[list[Value], list[Values]]:
         state, parameters = operands[1 : 1 + self.cell.states], operands[1 + self.cell.states :]
         hiddens, steps = [state[0]], []
@@ -146,7 +172,7 @@ def scan(
     terms = linear(emit, reshape(emit, x, (length * batch, width), cell.name), *of_input)
     if not length:
         return reshape(emit, terms, (0, batch, size)), state
-    rows = emit(_Scan(cell, length), terms, *state, *of_hidden)
+    rows = emit(_Scan(cell, length, (x, *of_input)), terms, *state, *of_hidden)
     _, outputs = split(emit, rows, [batch, length * batch], 0)
     _, *last = split(emit, rows, [length * batch, *[batch] * cell.states], 0)
     return reshape(emit, outputs, (length, batch, size)), last

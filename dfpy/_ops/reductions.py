@@ -4,11 +4,13 @@ import math
 from collections.abc import Sequence
 from typing import Literal, TypeAlias, final
 
+from dfpy._autodiff.builder import Builder, Wire
 from dfpy._autodiff.op import Emit, Op, as_constant
 from dfpy._autodiff.value import Number, Operand, Value
 from dfpy._devices.interface import Array, Backend, Shape
 from dfpy._dtypes import computing_type
 from dfpy._expressions.nodes import equal, exp, is_nan, log, where
+from dfpy._ops import forms
 from dfpy._ops.elementwise import nary, unary
 from dfpy._ops.pointwise import DIV
 from dfpy._ops.views import Sum, cast, spread, widened
@@ -43,6 +45,9 @@ class Mean(Op):
         count = Number(float(group_size(self.before, self.axes)), upstream.device)
         return (spread(emit, emit(DIV, upstream, count), self.before, self.axes),)
 
+    def to_onnx(self, graph: Builder, operands: Sequence[Wire]) -> Wire:
+        return forms.reduce(graph, "mean", operands[0], self.axes)
+
 
 @final
 class Extreme(Op):
@@ -68,6 +73,9 @@ class Extreme(Op):
         winners = as_constant(Sum(shape, axes), cast(as_constant, wins, wide))
         share = cast(emit, emit(DIV, cast(emit, upstream, wide), winners), dtype)
         return (emit(_IF_WINS, spread(emit, share, shape, axes), wins),)
+
+    def to_onnx(self, graph: Builder, operands: Sequence[Wire]) -> Wire:
+        return forms.reduce(graph, self.which, operands[0], self.axes)
 
 
 def total(emit: Emit, x: Value, axes: Axes) -> Value:

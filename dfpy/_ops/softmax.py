@@ -1,13 +1,16 @@
 """Softmax and cross entropy."""
 
+import math
 from collections.abc import Sequence
 from typing import Final, final
 
+from dfpy._autodiff.builder import Builder, Wire
 from dfpy._autodiff.op import Emit, Op, as_constant
 from dfpy._autodiff.value import Number, Operand, Value
 from dfpy._devices.interface import Array, Backend
 from dfpy._dtypes import computing_type
 from dfpy._expressions.nodes import exp, where
+from dfpy._ops import forms
 from dfpy._ops.elementwise import nary
 from dfpy._ops.matmul import as_rows
 from dfpy._ops.pointwise import MUL, NE
@@ -50,6 +53,16 @@ class _Softmax(Op):
         return (
             emit(_LOG_SOFTMAX_GRADIENT if self.log else _SOFTMAX_GRADIENT, upstream, saved, sums),
         )
+
+    def to_onnx(self, graph: Builder, operands: Sequence[Wire]) -> Wire:
+        (x,) = operands
+        result = graph.node("LogSoftmax" if self.log else "Softmax", x, axis=-1)
+        if x.operator in ("Gemm", "MatMul"):  # which nothing has masked
+            return result
+        # ONNX gives NaN for a row of -inf.
+        top = forms.reduce(graph, "max", x, (len(x.shape) - 1,), keepdims=True)
+        is_masked = forms.equal(graph, top, -math.inf)
+        return forms.where(graph, is_masked, -math.inf if self.log else 0, result)
 
 
 @final
@@ -101,6 +114,25 @@ class _CrossEntropy(Op):
             logits, upstream = emit(_IF_KEPT, logits, kept), emit(_IF_KEPT, upstream, kept)
         gradient = emit(_LOSS_GRADIENT, emit(_SOFTMAX[False], logits), targets, upstream, rows)
         return cast(emit, gradient, dtype), None
+
+    def to_onnx(self, graph: Builder, operands: Sequence[Wire]) -> Wire:
+        logits, labels = operands
+        logs = _SOFTMAX[True].to_onnx(graph, [forms.widened(graph, logits)])
+        rows = graph.constant(logits.shape[0], logs.dtype)
+        if self.ignored is not None:
+            is_ignored = forms.equal(graph, labels, self.ignored)
+            labels = forms.where(graph, is_ignored, 0, labels)
+        column = graph.reshape(labels, (logits.shape[0], 1))
+        terms = graph.reshape(graph.node("GatherElements", logs, column, axis=1), logits.shape[:1])
+        if self.smoothing:
+            even = graph.node("Mul", forms.reduce(graph, "mean", logs, (1,)), self.smoothing)
+            terms = graph.node("Add", graph.node("Mul", terms, 1 - self.smoothing), even)
+        if self.ignored is not None:
+            terms = forms.where(graph, is_ignored, 0, terms)
+            skipped = forms.reduce(graph, "sum", graph.cast(is_ignored, logs.dtype), (0,))
+            rows = graph.node("Max", graph.node("Sub", rows, skipped), 1)
+        loss = graph.node("Neg", forms.reduce(graph, "sum", terms, (0,)))
+        return graph.cast(graph.node("Div", loss, rows), logits.dtype)
 
 
 _SOFTMAX: Final = {log: _Softmax(log=log) for log in (False, True)}

@@ -4,11 +4,13 @@ import math
 from collections.abc import Sequence
 from typing import final
 
+from dfpy._autodiff.builder import Builder, Wire
 from dfpy._autodiff.op import Emit, Op, as_constant
 from dfpy._autodiff.value import Number, Operand, Value
 from dfpy._devices.interface import Array, Backend, Shape
 from dfpy._devices.interface.reductions import Moments, Standard
 from dfpy._dtypes import F64
+from dfpy._ops import forms
 from dfpy._ops.elementwise import nary
 from dfpy._ops.pointwise import MUL, SUB
 from dfpy._ops.reductions import Axes, group_size, mean, total
@@ -20,7 +22,7 @@ _LESS_PRODUCT = nary("gradient of normalize", lambda g, score, along: g - score 
 _INVERSE_SLOPE = nary("gradient of normalize", lambda g, r, count: -(g * r) * r / count)
 
 
-class _Standardize(Op):
+class Standardize(Op):
     """Of x, a weight and a bias."""
 
     def __init__(self, name: str, standard: Standard) -> None:
@@ -69,9 +71,18 @@ class _Standardize(Op):
             total(emit, upstream, shared),
         ]
 
+    def to_onnx(self, graph: Builder, operands: Sequence[Wire]) -> Wire:
+        """Only batch norm comes here, whose weights have an element for each group."""
+        (x, weight, bias), standard = operands, self.standard
+        kept = tuple([1 if axis in standard.axes else size for axis, size in enumerate(x.shape)])
+        terms = graph.wire(standard.mean), graph.wire(standard.inverse), weight, bias
+        for name, term in zip(("Sub", "Mul", "Mul", "Add"), terms):
+            x = graph.node(name, x, graph.reshape(graph.cast(term, x.dtype), kept))
+        return x
+
 
 @final
-class _Normalize(_Standardize):
+class _Normalize(Standardize):
     """Along the weight's axes, by x's own moments, which it learns as it runs."""
 
     def __init__(self, eps: float, *, centred: bool) -> None:
@@ -82,6 +93,19 @@ class _Normalize(_Standardize):
         x, weight, bias = operands
         result, self.standard = device.normalize(x, weight, bias, self.eps, centred=self.centred)
         return result
+
+    def to_onnx(self, graph: Builder, operands: Sequence[Wire]) -> Wire:
+        x, first = operands[0], len(operands[0].shape) - len(operands[1].shape)
+        axes = tuple(range(first, len(x.shape)))
+        weight, bias = (graph.cast(each, x.dtype) for each in operands[1:])
+        # ONNX's own operator takes its moments in float32.
+        if self.centred and axes and x.dtype != _WIDE and forms.is_single_positive(self.eps):
+            return graph.node("LayerNormalization", x, weight, bias, axis=first, epsilon=self.eps)
+        _, x, _, inverse = forms.moments(
+            graph, x, axes, self.eps, centred=self.centred, keepdims=True
+        )
+        scaled = graph.node("Mul", graph.node("Mul", x, inverse), weight)
+        return graph.node("Add", scaled, bias) if self.centred else scaled
 
 
 @final
@@ -132,6 +156,9 @@ class _Dispersion(Op):
             standard = standard._replace(inverse=device.full(self.result.shape, 2 * share, _WIDE))
         return (standardize(emit, self.name, standard, saved, upstream),)
 
+    def to_onnx(self, graph: Builder, operands: Sequence[Wire]) -> Wire:
+        return graph.wire(self.result)
+
 
 def dispersion(emit: Emit, x: Value, axes: Axes, correction: float, *, root: bool) -> Value:
     """The variance, or its root."""
@@ -177,7 +204,7 @@ def standardize(
     bias: Value | None = None,
 ) -> Value:
     shape = standard.mean.shape if standard.weighs_groups else x.data.shape[standard.mean.ndim :]
-    return emit(_Standardize(name, standard), x, *_affine(x.device, shape, weight, bias))
+    return emit(Standardize(name, standard), x, *_affine(x.device, shape, weight, bias))
 
 
 def _affine(

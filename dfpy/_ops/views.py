@@ -4,10 +4,12 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar, final
 
+from dfpy._autodiff.builder import Builder, Wire
 from dfpy._autodiff.op import Emit, Op, Part
 from dfpy._autodiff.value import Value
 from dfpy._devices.interface import Array, Backend, Index, Shape, StorageType
 from dfpy._dtypes import computing_type
+from dfpy._ops import forms
 
 
 class _Linear(Op):
@@ -35,6 +37,9 @@ class Reshape(_Linear):
     def adjoint(self, emit: Emit, upstream: Value) -> Value:
         return reshape(emit, upstream, self.before)
 
+    def to_onnx(self, graph: Builder, operands: Sequence[Wire]) -> Wire:
+        return graph.reshape(operands[0], self.after)
+
 
 @final
 class Permute(_Linear):
@@ -49,6 +54,9 @@ class Permute(_Linear):
     def adjoint(self, emit: Emit, upstream: Value) -> Value:
         return emit(Permute(tuple(map(self.axes.index, range(len(self.axes))))), upstream)
 
+    def to_onnx(self, graph: Builder, operands: Sequence[Wire]) -> Wire:
+        return graph.node("Transpose", *operands, perm=self.axes) if self.axes else operands[0]
+
 
 @final
 class Flip(_Linear):
@@ -62,6 +70,9 @@ class Flip(_Linear):
 
     def adjoint(self, emit: Emit, upstream: Value) -> Value:
         return emit(self, upstream)
+
+    def to_onnx(self, graph: Builder, operands: Sequence[Wire]) -> Wire:
+        return forms.index(graph, operands[0], self.index)
 
 
 @final
@@ -79,6 +90,9 @@ class Broadcast(_Linear):
         axes = tuple([axis for axis, size in enumerate(self.after) if size != padded[axis]])
         return reshape(emit, emit(Sum(self.after, axes), upstream), self.before)
 
+    def to_onnx(self, graph: Builder, operands: Sequence[Wire]) -> Wire:
+        return graph.node("Expand", *operands, self.after)
+
 
 @final
 class Sum(_Linear):
@@ -95,6 +109,9 @@ class Sum(_Linear):
 
     def adjoint(self, emit: Emit, upstream: Value) -> Value:
         return spread(emit, upstream, self.before, self.axes)
+
+    def to_onnx(self, graph: Builder, operands: Sequence[Wire]) -> Wire:
+        return forms.reduce(graph, "sum", operands[0], self.axes)
 
 
 @final
@@ -114,6 +131,14 @@ class Roll(_Linear):
     def adjoint(self, emit: Emit, upstream: Value) -> Value:
         return emit(Roll(-self.shift, self.axis), upstream)
 
+    def to_onnx(self, graph: Builder, operands: Sequence[Wire]) -> Wire:
+        x, axes = operands[0], [self.axis]
+        # The remainder is taken in the graph, as the size may be the batch's.
+        shift = -self.shift if abs(self.shift) < forms.END else -self.shift % x.shape[self.axis]
+        cut = graph.node("Mod", graph.constant([shift], forms.INDEX), [x.shape[self.axis]])
+        tail = graph.node("Slice", x, cut, [forms.END], axes)
+        return graph.node("Concat", tail, graph.node("Slice", x, [0], cut, axes), axis=self.axis)
+
 
 @final
 class Triangle(_Linear):
@@ -129,6 +154,9 @@ class Triangle(_Linear):
 
     def adjoint(self, emit: Emit, upstream: Value) -> Value:
         return emit(self, upstream)
+
+    def to_onnx(self, graph: Builder, operands: Sequence[Wire]) -> Wire:
+        return forms.triangle(graph, operands[0], self.diagonal, lower=self.name == "tril")
 
 
 @final
@@ -147,6 +175,9 @@ class Slice(Op):
     ) -> Sequence[Part]:
         return (Part(self.whole, self.index, upstream),)
 
+    def to_onnx(self, graph: Builder, operands: Sequence[Wire]) -> Wire:
+        return forms.index(graph, operands[0], self.index)
+
 
 @final
 class Cast(_Linear):
@@ -160,6 +191,9 @@ class Cast(_Linear):
 
     def adjoint(self, emit: Emit, upstream: Value) -> Value:
         return cast(emit, upstream, self.before)
+
+    def to_onnx(self, graph: Builder, operands: Sequence[Wire]) -> Wire:
+        return graph.cast(operands[0], self.after)
 
 
 @final
@@ -175,6 +209,9 @@ class Transfer(_Linear):
 
     def adjoint(self, emit: Emit, upstream: Value) -> Value:
         return emit(Transfer(self.destination, self.source), upstream)
+
+    def to_onnx(self, graph: Builder, operands: Sequence[Wire]) -> Wire:
+        return operands[0]
 
 
 def reshape(emit: Emit, x: Value, shape: Shape, name: str = "reshape") -> Value:

@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from typing import Final, NamedTuple, final
 
+from dfpy._autodiff.builder import Builder, Wire
 from dfpy._autodiff.op import Emit, Op
 from dfpy._autodiff.value import Operand, Value
 from dfpy._devices.interface import Array, Backend, Shape
+from dfpy._ops import forms
 from dfpy._ops.reductions import total
+from dfpy._ops.resampling_forms import resampled
 from dfpy._ops.views import cast, reshape, widened
 from dfpy._shapes.resampling import Resampling
 from dfpy._shapes.windows import Window
@@ -61,8 +64,28 @@ class _Convolution(Op):
         roles = [*taken, "bias"]
         return [gradient(role) if is_wanted else None for role, is_wanted in zip(roles, wanted)]
 
+    def to_onnx(self, graph: Builder, operands: Sequence[Wire]) -> Wire:
+        _, window, groups, shape = self.form
+        settings = {**forms.window_settings(window, shape), "group": groups}
+        if self.gives == "outputs":
+            return graph.node("Conv", *operands, gives=None, **settings)
+        weight, x, *bias = operands
+        down, across = window.axes(shape)
+        # How far the last window reaches beyond the result, or falls short of its end.
+        over = [
+            (count - 1) * axis.stride + axis.span - axis.before - axis.size
+            for count, axis in zip(x.shape[2:], (down, across))
+        ]
+        # ONNX Runtime's output padding is below the stride, so whole strides are added to x.
+        more = [max(-each, 0) // stride for each, stride in zip(over, window.stride)]
+        if any(more):
+            x = graph.node("Pad", x, [0] * 6 + more)
+            over = [each + n * stride for each, n, stride in zip(over, more, window.stride)]
+        settings["pads"] = (down.before, across.before, *[max(each, 0) for each in over])
+        settings["output_padding"] = tuple([max(-each, 0) for each in over])
+        return graph.node("ConvTranspose", x, weight, *bias, gives=None, **settings)
 
-@final
+
 class _Pick(Op):
     """Reads the winners of pooling or, as its own adjoint, adds them into zeros."""
 
@@ -86,6 +109,20 @@ class _Pick(Op):
 
 
 @final
+class _Pool(_Pick):
+    """Reads winners that are its images' own."""
+
+    is_adjoint = False
+
+    def __init__(self, name: str, images_shape: Shape, window: Window, sign: int) -> None:
+        self.name, self.images_shape, self.window, self.sign = name, images_shape, window, sign
+
+    def to_onnx(self, graph: Builder, operands: Sequence[Wire]) -> Wire:
+        largest = forms.max_pool(graph, operands[0], self.window, self.sign)
+        return largest if self.sign > 0 else graph.node("Neg", largest)
+
+
+@final
 class _Resample(Op):
     def __init__(self, name: str, axis: int, resampling: Resampling) -> None:
         self.name, self.axis, self.resampling = name, axis, resampling
@@ -98,6 +135,9 @@ class _Resample(Op):
     ) -> Sequence[Value]:
         adjoint = self.resampling._replace(is_adjoint=not self.resampling.is_adjoint)
         return (emit(_Resample(self.name, self.axis, adjoint), upstream),)
+
+    def to_onnx(self, graph: Builder, operands: Sequence[Wire]) -> Wire:
+        return resampled(graph, operands[0], self.axis, self.resampling)
 
 
 def convolve(
@@ -130,7 +170,8 @@ def winners(x: Value, window: Window, sign: int) -> Value:
 def extreme_pool(emit: Emit, name: str, x: Value, window: Window, sign: int) -> Value:
     """The first winner in each window takes all of its gradient."""
     images = reshape(emit, x, _batched(x.data.shape))
-    result = emit(_Pick(name, images.data.shape), images, winners(images, window, sign))
+    op = _Pool(name, images.data.shape, window, sign)
+    result = emit(op, images, winners(images, window, sign))
     return reshape(emit, result, result.data.shape[-x.data.ndim :])
 
 

@@ -5,9 +5,9 @@ from fractions import Fraction
 from typing import Final
 
 from dfpy._expressions.arithmetic import Pair, nearest_whole, series
-from dfpy._expressions.functions.registry import function
+from dfpy._expressions.functions.registry import function, operator
 from dfpy._expressions.machine import Format, copysign, multiply_add, power_of_two
-from dfpy._expressions.nodes import Expr, Operand, at_least, at_most, equal, where
+from dfpy._expressions.nodes import Expr, Operand, at_least, at_most, equal, log, where
 
 _LN2: Final = Fraction("0.6931471805599453094172321214581765680755")
 _REACH: Final = math.log(2) / 2
@@ -57,13 +57,19 @@ def times_decay(form: Format, factor: Operand, exponent: Expr | Pair) -> Expr:
     return multiply_add(p, factor, factor) * power_of_two(n + _HEADROOM) * 2.0**-_HEADROOM
 
 
-@function(lambda g, y, x: g * y)
+@function(lambda g, y, x: g * y, onnx=operator("Exp"))
 def exp(form: Format, x: Expr) -> Expr:
     limit = (form.bias + form.fraction_bits + 2) * math.log(2)
     return assemble(form, *split_exponential(form, at_least(at_most(x, limit), -limit)))
 
 
-@function(lambda g, y, x: g * exp(x))
+def _expm1_by_exp(x: Expr) -> Expr:
+    """Kahan's way: the rounding error of u cancels in (u - 1) / log u."""
+    u = exp(x)
+    return where(equal(u, 1), x, where(abs(x) < 1, (u - 1) * (x / log(u)), u - 1))
+
+
+@function(lambda g, y, x: g * exp(x), onnx=_expm1_by_exp)
 def expm1(form: Format, x: Expr) -> Expr:
     n, p = split_exponential(form, at_least(at_most(x, (form.bias + 1.25) * math.log(2)), -40))
     half = power_of_two(n - 1)  # 2^n overflows before the result does

@@ -6,9 +6,9 @@ from typing import Final
 
 from dfpy._expressions.arithmetic import Pair, series
 from dfpy._expressions.functions.exponential import ln2_parts
-from dfpy._expressions.functions.registry import function
+from dfpy._expressions.functions.registry import function, operator
 from dfpy._expressions.machine import Format, copysign, exponent, multiply_add, significand
-from dfpy._expressions.nodes import Expr, as_expr, equal, where
+from dfpy._expressions.nodes import Expr, as_expr, equal, rint, where
 
 _REACH: Final = (3 - math.sqrt(8)) ** 2  # of s²
 _LOG2_E: Final = 1 / math.log(2)
@@ -55,18 +55,30 @@ def long_log(form: Format, x: Expr) -> Pair:
     return Pair(n * head, n * tail).plus_smaller(near_one)
 
 
-@function(lambda g, y, x: g / x)
+@function(lambda g, y, x: g / x, onnx=operator("Log"))
 def log(form: Format, x: Expr) -> Expr:
     return _natural(form, x)
 
 
-@function(lambda g, y, x: g * (_LOG2_E / x))
+def _log2_by_log(x: Expr) -> Expr:
+    """Exact at powers of two, where a floor may follow."""
+    near = log(x) * _LOG2_E
+    return where(equal(2 ** rint(near), x), rint(near), near)
+
+
+@function(lambda g, y, x: g * (_LOG2_E / x), onnx=_log2_by_log)
 def log2(form: Format, x: Expr) -> Expr:
     n, f = _split(form, x)
     return _with_limits(x, multiply_add(_log_near_one(form, f), _LOG2_E, n))
 
 
-@function(lambda g, y, x: g / (1 + x))
+def _log1p_by_log(x: Expr) -> Expr:
+    """The rounding error of u cancels in log u / (u - 1)."""
+    u = 1 + x
+    return where(equal(u, 1) | equal(u, math.inf), x, log(u) * (x / (u - 1)))
+
+
+@function(lambda g, y, x: g / (1 + x), onnx=_log1p_by_log)
 def log1p(form: Format, x: Expr) -> Expr:
     total = 1 + x
     lost = x - (total - 1)

@@ -11,7 +11,7 @@ from dfpy._expressions.functions.exponential import (
     times_decay,
 )
 from dfpy._expressions.functions.logarithm import log1p
-from dfpy._expressions.functions.registry import function
+from dfpy._expressions.functions.registry import function, operator
 from dfpy._expressions.machine import Format, copysign, multiply_add, power_of_two
 from dfpy._expressions.nodes import Expr, at_least, at_most, where
 
@@ -33,7 +33,7 @@ def _decay(form: Format, x: Expr) -> Expr:
     return times_decay(form, 1, -_bounded_size(form, x))
 
 
-@function(lambda g, y, x: g * (4 * bell(2 * x)))
+@function(lambda g, y, x: g * (4 * bell(2 * x)), onnx=operator("Tanh"))
 def tanh(form: Format, x: Expr) -> Expr:
     size = at_most(abs(x), 20)  # from here on the result rounds to 1
     n, p = split_exponential(form, size + size)
@@ -42,7 +42,7 @@ def tanh(form: Format, x: Expr) -> Expr:
     return copysign(growth / (growth + 2), x)
 
 
-@function(lambda g, y, x: g * bell(x))
+@function(lambda g, y, x: g * bell(x), onnx=operator("Sigmoid"))
 def sigmoid(form: Format, x: Expr) -> Expr:
     small = _decay(form, x)
     return where(x < 0, small, 1) / (1 + small)
@@ -55,7 +55,7 @@ def bell(form: Format, x: Expr) -> Expr:
     return small / multiply_add(small, 2 + small, 1)
 
 
-@function(lambda g, y, x: g * sigmoid(x))
+@function(lambda g, y, x: g * sigmoid(x), onnx=operator("Softplus"))
 def softplus(form: Format, x: Expr) -> Expr:
     return at_least(x, 0) + log1p(_decay(form, x))
 
@@ -81,7 +81,7 @@ def _gated_curvature(x: Expr, linear: float, cubic: float) -> Expr:
     return bell(z) * (2 * slope + x * (6 * cubic * x - slope * slope * tanh(0.5 * z)))
 
 
-@function(lambda g, y, x: g * silu_slope(x))
+@function(lambda g, y, x: g * silu_slope(x), onnx=lambda x: x * sigmoid(x))
 def silu(form: Format, x: Expr) -> Expr:
     size = _bounded_size(form, x)
     return _gated(form, x, size, -size)
@@ -103,7 +103,10 @@ def _gelu_terms(form: Format, x: Expr) -> tuple[Expr, Pair, Pair]:
     return size, Pair.constant(form, -_LINEAR) * size + cubic, cubic
 
 
-@function(lambda g, y, x: g * tanh_gelu_slope(x))
+@function(
+    lambda g, y, x: g * tanh_gelu_slope(x),
+    onnx=lambda x: x * sigmoid(x * (float(_LINEAR) + float(_CUBIC) * x * x)),
+)
 def tanh_gelu(form: Format, x: Expr) -> Expr:
     size, exponent, _ = _gelu_terms(form, x)
     return _gated(form, x, size, exponent)

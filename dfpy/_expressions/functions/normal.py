@@ -11,7 +11,7 @@ from typing import Final
 from dfpy._expressions.arithmetic import Pair, polynomial
 from dfpy._expressions.functions import fitted
 from dfpy._expressions.functions.exponential import deepest_decay, exp, times_decay
-from dfpy._expressions.functions.registry import function
+from dfpy._expressions.functions.registry import function, operator
 from dfpy._expressions.machine import Format, copysign, multiply_add
 from dfpy._expressions.nodes import Expr, as_expr, at_least, at_most, where
 
@@ -35,7 +35,7 @@ def _inverse_mills(form: Format, t: Expr) -> Expr:
     return multiply_add(t, float(_ROOT_TWO_PI), bend)
 
 
-@function(lambda g, y, x: g * erf_slope(x))
+@function(lambda g, y, x: g * erf_slope(x), onnx=operator("Erf"))
 def erf(form: Format, x: Expr) -> Expr:
     size = at_most(abs(x), 6)  # from here on the result rounds to 1
     square = size * size
@@ -49,7 +49,7 @@ def erf_slope(form: Format, x: Expr) -> Expr:
     return times_decay(form, 2 / math.sqrt(math.pi), _bounded(form, x, 1)[1])
 
 
-@function(lambda g, y, x: g * gelu_slope(x))
+@function(lambda g, y, x: g * gelu_slope(x), onnx=operator("Gelu"))
 def gelu(form: Format, x: Expr) -> Expr:
     t, exponent = _bounded(form, x, 0.5)
     below = times_decay(form, t / _inverse_mills(form, t), exponent)

@@ -1,6 +1,6 @@
 """Functions that only compare and choose. They serve for integers too."""
 
-from dfpy._expressions.functions.registry import FUNCTIONS, Function, function
+from dfpy._expressions.functions.registry import FUNCTIONS, Function, function, operator
 from dfpy._expressions.machine import Format
 from dfpy._expressions.nodes import Expr, as_expr, is_nan, where
 
@@ -16,13 +16,15 @@ def _to_winner(g: Expr, first_loses: Expr, second_loses: Expr) -> tuple[Expr, Ex
 FUNCTIONS["minimum"] = Function(
     lambda form, a, b: where((a < b) | is_nan(a), a, b),
     lambda g, y, a, b: _to_winner(g, a > b, b > a),
+    onnx=operator("Min"),
 )
 FUNCTIONS["maximum"] = Function(
     lambda form, a, b: where((a > b) | is_nan(a), a, b),
     lambda g, y, a, b: _to_winner(g, a < b, b < a),
+    onnx=operator("Max"),
 )
 
 
-@function(lambda g, y, x: as_expr(0))
+@function(lambda g, y, x: as_expr(0), onnx=operator("Sign"))
 def sign(form: Format, x: Expr) -> Expr:
     return where(x > 0, 1, where(x < 0, -1, abs(x)))

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dfpy._expressions.arithmetic import Pair, is_odd
 from dfpy._expressions.functions.exponential import assemble, split_exponential
 from dfpy._expressions.functions.logarithm import log, long_log
-from dfpy._expressions.functions.registry import FUNCTIONS, Function
+from dfpy._expressions.functions.registry import FUNCTIONS, Function, operator
 from dfpy._expressions.machine import Format, copysign, rarely
 from dfpy._expressions.nodes import Expr, equal, floor, is_nan, where
 
@@ -47,4 +47,5 @@ def _rule(g: Expr, y: Expr, base: Expr, exponent: Expr, factor: Expr) -> Sequenc
     )
 
 
-FUNCTIONS["pow"] = Function(_body, _rule)
+# Only derivatives, which are not exported, have an order or a factor.
+FUNCTIONS["pow"] = Function(_body, _rule, onnx=lambda base, power, _: operator("Pow")(base, power))

@@ -23,7 +23,13 @@ def _terms(form: Format, x: Expr) -> tuple[Pair, Pair, Pair]:
     return rise, one + rise, one + u.scaled(2) + cubic.scaled(4)
 
 
-@function(lambda g, y, x: g * rational_tanh_slope(x))
+def _plainly(x: Expr) -> Expr:
+    u = float(_RATE) * at_most(abs(x), 1e6)  # the value is level by then
+    rise = u * (1 + u + float(_QUARTIC) * u**3)
+    return float(_HEIGHT) * sign(x) * (rise / (1 + rise))
+
+
+@function(lambda g, y, x: g * rational_tanh_slope(x), onnx=_plainly)
 def rational_tanh(form: Format, x: Expr) -> Expr:
     rise, a, _ = _terms(form, x)
     return copysign((Pair.constant(form, _HEIGHT) * rise / a).rounded(), x)

@@ -14,18 +14,31 @@ class Function(NamedTuple):
     body: Callable[..., Expr]  # of a format, the arguments, and `order` if the node has one
     rule: Rule
     wide_precision: int = 0  # if set, float32 is computed in float64 to so many bits
+    # Of the arguments, in other functions and `operator`s. Without it, the body is exported.
+    onnx: Callable[..., Expr] | None = None
 
 
 FUNCTIONS: Final[dict[str, Function]] = {}
+ONNX: Final = "onnx."  # begins the operation of a node that is one of ONNX's operators
+
+
+def operator(name: str) -> Callable[..., Expr]:
+    """One of ONNX's pointwise operators."""
+    return lambda *arguments: Expr(ONNX + name, *arguments)
 
 
 def function(
-    rule: Callable[[Expr, Expr, Expr], Expr], wide_precision: int = 0
+    rule: Callable[[Expr, Expr, Expr], Expr],
+    wide_precision: int = 0,
+    *,
+    onnx: Callable[[Expr], Expr] | None = None,
 ) -> Callable[[Callable[[Format, Expr], Expr]], Callable[[Operand], Expr]]:
     """Define a function of one argument by its body. `rule(g, y, x)` is `g` times the slope."""
 
     def define(body: Callable[[Format, Expr], Expr]) -> Callable[[Operand], Expr]:
-        FUNCTIONS[body.__name__] = Function(body, lambda g, y, x: [rule(g, y, x)], wide_precision)
+        FUNCTIONS[body.__name__] = Function(
+            body, lambda g, y, x: [rule(g, y, x)], wide_precision, onnx
+        )
         return named(body.__name__)
 
     return define

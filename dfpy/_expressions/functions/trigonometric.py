@@ -5,7 +5,7 @@ from fractions import Fraction
 from typing import Final
 
 from dfpy._expressions.arithmetic import Pair, is_odd, nearest_whole, series
-from dfpy._expressions.functions.registry import function
+from dfpy._expressions.functions.registry import function, operator
 from dfpy._expressions.machine import Format, copysign, fma, from_library, multiply_add, rarely
 from dfpy._expressions.nodes import Expr, equal, floor, where
 
@@ -41,17 +41,17 @@ def _sine(form: Format, x: Expr, quarter_turns: int) -> Expr:
     return where(is_odd(floor(0.5 * n)), -size, size)
 
 
-@function(lambda g, y, x: g * cos(x))
+@function(lambda g, y, x: g * cos(x), onnx=operator("Sin"))
 def sin(form: Format, x: Expr) -> Expr:
     return _or_library(form, "sin", x, where(equal(x, 0), x, _sine(form, x, 0)))
 
 
-@function(lambda g, y, x: -g * sin(x))
+@function(lambda g, y, x: -g * sin(x), onnx=operator("Cos"))
 def cos(form: Format, x: Expr) -> Expr:
     return _or_library(form, "cos", x, _sine(form, x, 1))
 
 
-@function(lambda g, y, x: g * (1 + y * y))
+@function(lambda g, y, x: g * (1 + y * y), onnx=operator("Tan"))
 def tan(form: Format, x: Expr) -> Expr:
     """In pairs, since the derivative doubles the error."""
     n = nearest_whole(form, x, 2 / math.pi)
@@ -73,7 +73,7 @@ def tan(form: Format, x: Expr) -> Expr:
     return _or_library(form, "tan", x, where(equal(x, 0), x, where(swaps, -size, size)))
 
 
-@function(lambda g, y, x: g / (1 + x * x))
+@function(lambda g, y, x: g / (1 + x * x), onnx=operator("Atan"))
 def atan(form: Format, x: Expr) -> Expr:
     """As 0, π/4 or π/2, plus the arctangent of a z within tan(π/8)."""
     size, reach = abs(x), math.tan(math.pi / 8)
