@@ -11,7 +11,7 @@ from dfpy._autodiff.value import Value
 from dfpy._devices.interface import Array
 from dfpy._devices.interface.exchange import read_only
 from dfpy._dtypes import I64, Bool, name_of
-from dfpy._errors import ArgumentError, JitError, OperandError
+from dfpy._errors import ArgumentError, ExportError, JitError, OperandError
 from dfpy._shapes import rules
 from dfpy._tensor.core import Core, wrap
 from dfpy._tensor.types import E, H, S, Tape
@@ -110,7 +110,7 @@ class Reading(Core[S, H, E]):
                 threshold=_SHOWN_WHOLE,
                 edgeitems=edges,
             )
-        except JitError:
+        except (JitError, ExportError):
             numbers = "<traced>"
         return f"{opening}{numbers}, {', '.join(details)})"
 
