@@ -12,6 +12,7 @@ from dfpy._errors import (
     DeviceError,
     DfpyError,
     DTypeError,
+    ExportError,
     GradientCheckError,
     JitError,
     LostGradientError,
@@ -48,6 +49,7 @@ from dfpy._transforms import grad, hessian, jacobian, jvp, vjp
 
 if TYPE_CHECKING:
     import dfpy.data as data
+    import dfpy.export as export
     import dfpy.nn as nn
     import dfpy.optim as optim
     import dfpy.scalar as scalar
@@ -62,6 +64,7 @@ LATE = {
     **dict.fromkeys(("load", "save"), "dfpy._checkpoints.runs"),
     **dict.fromkeys(("Explanation", "explain"), "dfpy._jit.explain"),
     "jit": "dfpy._jit.function",
+    "export": "dfpy.export",
 }
 
 __all__ = [
@@ -80,6 +83,7 @@ __all__ = [
     "DfpyError",
     "Dyn",
     "Explanation",
+    "ExportError",
     "Float",
     "GradientCheckError",
     "Gradients",
@@ -112,6 +116,7 @@ __all__ = [
     "detect_anomaly",
     "div",
     "explain",
+    "export",
     "grad",
     "hessian",
     "jacobian",

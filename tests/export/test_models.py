@@ -1,0 +1,149 @@
+"""Every layer and some whole models, with a fixed and a dynamic batch."""
+
+import runpy
+
+import numpy as np
+import pytest
+
+import dfpy as df
+from dfpy import nn
+from tests.export.running import normal
+from tests.helpers import EXAMPLES, tensor
+
+ROWS, STEPS, IMAGES = (6,), (5, 6), (3, 7, 6)
+ACTIVATIONS = "Abs Cos ELU Exp GELU HardTanh Identity LeakyReLU LogSoftmax Mish PReLU ReLU ReLU6"
+ACTIVATIONS += " SiLU Sigmoid Sin Softmax Softplus Square Tanh Dropout"
+# Each layer, and the shape of one sample.
+LAYERS = {
+    **{f"{name}()": ROWS for name in ACTIVATIONS.split()},
+    **{f"Sequential(Abs(), {name}())": ROWS for name in ("Sqrt", "Log")},
+    **dict.fromkeys(["Linear(6, 4)", "BatchNorm1D(6)", "Residual(Linear(6, 6))"], ROWS),
+    **dict.fromkeys(["Repeated(lambda: Linear(6, 6), 2)", "Heads(Linear(6, 2), Tanh())"], ROWS),
+    **dict.fromkeys(["Linear(6, 4)", "LayerNorm(6)", "RMSNorm(6)", "Conv1D(5, 2, 3)"], STEPS),
+    **dict.fromkeys(["LSTM(6, 4)", "LSTM(6, 3, 2, bidirectional=True)", "GRU(6, 4)"], STEPS),
+    **dict.fromkeys(["GRU(6, 3, 2, bias=False, bidirectional=True)", "BatchNorm1D(5)"], STEPS),
+    **dict.fromkeys(["MultiHeadAttention(6, 2)", "TransformerEncoderLayer(6, 2, 8)"], STEPS),
+    **dict.fromkeys(["TransformerEncoder(6, 3, 8, num_layers=2)", "Embedding(9, 4)"], STEPS),
+    "TransformerDecoderLayer(6, 2, 8)": STEPS,
+    "TransformerDecoder(6, 2, 8, num_layers=2)": STEPS,
+    **{f"{name}Pool2D(3, 2, 1)": IMAGES for name in ("Avg", "Max", "Min")},
+    **{f"Global{name}Pool2D()": IMAGES for name in ("Avg", "Max", "Min")},
+    **dict.fromkeys(["Conv2D(3, 4, 3)", "ConvTranspose2D(3, 2, 3, 2)", "BatchNorm2D(3)"], IMAGES),
+    **dict.fromkeys(["Flatten()", "PReLU(3)", "Upsample(size=(5, 11))"], IMAGES),
+    "Upsample(scale_factor=(2, 3), mode='bilinear')": IMAGES,
+}
+both_ways = pytest.mark.parametrize("is_dynamic", [False, True], ids=["fixed", "dynamic"])
+
+
+def disturbed(model, rng):
+    """So that no norm is still the identity."""
+    for name, value in (state := model.state_dict()).items():
+        if len(value.shape) == 1:
+            state[name] = value.numpy() + rng.uniform(0, 0.3, value.shape)
+    model.load_state_dict(state)
+    return model
+
+
+def check(export, model, draw, is_dynamic, batches=(1, 4, 6)):
+    exported = export(model, draw(2), dynamic_batch=is_dynamic)
+    for batch in batches if is_dynamic else [2]:
+        exported.check(draw(batch))
+    return exported
+
+
+def test_no_layer_is_left_out():
+    layers = {name for name in nn.__all__ if name[0].isupper()} - {"Module", "KeyValueCache"}
+    assert [name for name in layers if f"{name}(" not in " ".join(LAYERS)] == []
+
+
+@both_ways
+@pytest.mark.parametrize("code", LAYERS)
+def test_a_layer(code, is_dynamic, export, rng):
+    df.seed(0)
+    layer = disturbed(eval(code, vars(nn).copy()), rng)
+
+    def model(x):
+        if "Embedding" in code:
+            return layer((x.abs() * 2).astype(df.I64))
+        if "Decoder" in code:
+            return layer(x, x[:, :3].sin())
+        if "LSTM" in code or "GRU" in code:
+            steps, last = layer(x)
+            return steps, *(last if isinstance(last, tuple) else [last])
+        return layer(x)
+
+    check(export, model, lambda batch: normal(rng, batch, *LAYERS[code]), is_dynamic)
+
+
+@both_ways
+def test_the_mlp(is_dynamic, export, rng):
+    model = nn.Sequential(nn.Linear(784, 128, rng=rng), nn.ReLU(), nn.Linear(128, 10, rng=rng))
+    model = nn.Sequential(*model.layers, nn.Softmax())
+    exported = check(export, model, lambda batch: normal(rng, batch, 784), is_dynamic)
+    assert exported.operators == ["Gemm", "Relu", "Gemm", "Softmax"]
+    assert exported.initializers == list(model.state_dict())
+    assert (exported.proto.opset_import[0].version, exported.proto.ir_version) == (17, 8)
+
+
+@both_ways
+def test_the_cnn(is_dynamic, export, rng):
+    def stage(inputs, outputs):
+        convolution = nn.Conv2D(inputs, outputs, 3, padding=1, bias=False)
+        return convolution, nn.MaxPool2D(2), nn.BatchNorm2D(outputs), nn.ReLU()
+
+    df.seed(0)
+    head = nn.Flatten(), nn.Dropout(0.2), nn.Linear(64 * 7 * 7, 128), nn.ReLU(), nn.Linear(128, 10)
+    model = disturbed(nn.Sequential(*stage(1, 32), *stage(32, 64), *head), rng)
+    exported = check(export, model, lambda batch: normal(rng, batch, 1, 28, 28), is_dynamic)
+    stages = ["Conv", "MaxPool", "BatchNormalization", "Relu"] * 2
+    assert exported.operators == [*stages, "Reshape", "Gemm", "Relu", "Gemm"]
+    assert {name for name in model.state_dict() if "num_batches" not in name} < {
+        *exported.initializers
+    }
+
+
+@both_ways
+def test_resnet_18(is_dynamic, export, rng):
+    df.seed(0)
+    model = disturbed(runpy.run_path(str(EXAMPLES / "resnet.py"))["ResNet18"](), rng)
+    exported = check(export, model, lambda batch: normal(rng, batch, 3, 40, 40), is_dynamic, (1, 4))
+    expected = {"Conv", "BatchNormalization", "Relu", "MaxPool", "Add", "ReduceMean", "Gemm"}
+    assert set(exported.operators) == expected
+
+
+@both_ways
+def test_a_masked_transformer_block(is_dynamic, export, rng):
+    block = nn.TransformerEncoderLayer(16, 4, 32, activation=nn.GELU(), norm_first=True, rng=rng)
+    block = disturbed(block, rng)
+
+    def model(x):  # some first keys are masked, which leaves their queries with nothing
+        return block(x, causal=True, key_mask=x[..., 0].gt(-0.5))
+
+    exported = check(export, model, lambda n: normal(rng, n, 6, 16), is_dynamic, (1, 4, 6, 16, 23))
+    assert {"LayerNormalization", "Gelu", "Softmax"} < set(exported.operators)
+    assert (exported.proto.opset_import[0].version, exported.proto.ir_version) == (20, 9)
+
+
+def test_a_model_on_any_device(device, export, rng):
+    layers = nn.Conv2D(2, 3, 3, rng=rng), nn.BatchNorm2D(3), nn.MaxPool2D(2), nn.Flatten()
+    network = nn.Sequential(*layers, nn.Linear(12, 5, rng=rng)).to(device)
+
+    def model(x):
+        logits = network(x.to(device))
+        return logits, logits.argmax(1), (logits + df.ones_like(logits)).to("cpu")
+
+    exported = check(export, model, lambda batch: normal(rng, batch, 2, 6, 6).to(device), True)
+    assert "4.weight" in exported.initializers
+
+
+@pytest.mark.slow
+def test_distilgpt2(export, rng):
+    try:
+        model, _ = runpy.run_path(str(EXAMPLES / "gpt2.py"))["load"]()
+    except OSError as error:
+        pytest.skip(f"Hugging Face cannot be reached: {error}")
+    example, other = (tensor(rng.integers(50257, size=(n, 8)), df.I64) for n in (1, 4))
+    exported = export(model, example, dynamic_batch=True)
+    exported.check(other, error=1e-3)
+    weights = sum(np.prod(each.dims) for each in exported.proto.graph.initializer)
+    assert weights < 1.001 * sum(np.prod(each.shape) for each in model.parameters())

@@ -1,0 +1,98 @@
+"""Every operation's record gives the same in ONNX Runtime as here, or is refused by name."""
+
+import numpy as np
+import pytest
+from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
+
+import dfpy as df
+from dfpy import nn
+from tests.helpers import FLOATS, tensor
+from tests.ops.records import RECORDS
+from tests.ops.records.record import OPERANDS
+
+REFUSED = {
+    "x.dropout(0.25, rng=1, training=True)": "draws random numbers",
+    "x * x.fork().where(nowhere, 2).sample_gamma(y, rng=1).ref": "draws random numbers",
+}
+EXPORTED = [record for record in RECORDS if record.code not in REFUSED]
+# Their F64 files are valid, and ONNX Runtime may have no kernel to run them with.
+NO_DOUBLE_KERNEL = {
+    *("atan", "tan", "erf", "gelu", "softplus", "prelu", "binary_cross_entropy_with_logits"),
+    *("conv1d", "conv2d", "conv_transpose2d", "avg_pool2d"),
+}
+
+
+def as_model(record, shapes):
+    """Its indices and masks are inputs too."""
+    fixed = record.fixed_tensors(shapes)
+    names = [*OPERANDS[: len(shapes)], *fixed]
+
+    def model(*inputs):
+        return eval(record.code, {"df": df, "nn": nn, **dict(zip(names, inputs))})
+
+    return model, tuple(fixed.values())
+
+
+def check(export, record, shapes, dtype, rng):
+    """On other numbers than the example's, so that none can have been kept."""
+    model, fixed = as_model(record, shapes)
+    example, other = ([tensor(a, dtype) for a in record.draw(shapes, rng, dtype)] for _ in "ab")
+    try:
+        exported = export(model, (*example, *fixed))
+    except NoKernel:
+        if dtype is df.F64 and record.name in NO_DOUBLE_KERNEL:
+            return
+        raise
+    expected = model(*other, *fixed).numpy().astype(float)
+    scale = abs(expected[np.isfinite(expected)]).max(initial=1)
+    exported.check(*other, *fixed, error=scale * {df.F16: 4e-3, df.F32: 1e-5, df.F64: 1e-13}[dtype])
+
+
+@pytest.mark.parametrize("record", EXPORTED, ids=str)
+def test_the_last_case(record, export, rng):
+    check(export, record, record.shapes[-1], df.F32, rng)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", FLOATS, ids=lambda dtype: dtype.__name__)
+@pytest.mark.parametrize("record", EXPORTED, ids=str)
+def test_every_case(record, dtype, export, rng):
+    for shapes in record.shapes:
+        check(export, record, shapes, dtype, rng)
+
+
+@pytest.mark.parametrize("record", [r for r in EXPORTED if r.takes_integers], ids=str)
+def test_integers(record, export, rng):
+    shapes = record.shapes[-1]
+    model, fixed = as_model(record, shapes)
+    example, other = ([tensor(rng.integers(-9, 9, s), df.I64) for s in shapes] for _ in "ab")
+    export(model, (*example, *fixed)).check(*other, *fixed, error=0)
+
+
+@pytest.mark.parametrize(("code", "words"), REFUSED.items())
+def test_refusals(code, words, export, rng):
+    (record,) = (record for record in RECORDS if record.code == code)
+    with pytest.raises(df.ExportError, match=words):
+        check(export, record, record.shapes[-1], df.F32, rng)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("record", EXPORTED, ids=str)
+def test_a_dynamic_batch(record, export, rng):
+    """The batch is the first axis of x, and of each other input whose first size is the same."""
+    shapes = record.shapes[-1]
+    model, fixed = as_model(record, shapes)
+    example = (*map(tensor, record.draw(shapes, rng)), *fixed)
+    batched = [x.shape[:1] == shapes[0][:1] != () for x in example]
+    try:
+        exported = export(model, example, dynamic_batch=batched)
+    except df.ExportError as error:
+        if isinstance(error.__cause__, df.ShapeError | df.OutOfRangeError):
+            return  # the record's own sizes or indices need this batch
+        raise
+    for batch in (1, 4, 11):
+        inputs = [
+            x.take(rng.integers(len(x), size=batch).tolist()) if is_batched else x
+            for x, is_batched in zip(example, batched)
+        ]
+        exported.check(*inputs, relative=1e-4)
