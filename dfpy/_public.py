@@ -13,6 +13,7 @@ from dfpy._errors import (
     DfpyError,
     DistributedError,
     DTypeError,
+    ExportError,
     GradientCheckError,
     JitError,
     LostGradientError,
@@ -50,6 +51,7 @@ from dfpy._transforms import grad, hessian, jacobian, jvp, vjp
 if TYPE_CHECKING:
     import dfpy.data as data
     import dfpy.distributed as distributed
+    import dfpy.export as export
     import dfpy.nn as nn
     import dfpy.optim as optim
     import dfpy.scalar as scalar
@@ -58,13 +60,13 @@ if TYPE_CHECKING:
     from dfpy._jit.explain import Explanation, explain
     from dfpy._jit.function import jit
 
+_MODULES = "data", "distributed", "export", "nn", "optim", "scalar", "testing"
 # Names that are loaded at their own first use, and the module of each. A module is its own.
 LATE = {
-    **{name: f"dfpy.{name}" for name in ("data", "nn", "optim", "scalar", "testing")},
+    **{name: f"dfpy.{name}" for name in _MODULES},
     **dict.fromkeys(("load", "save"), "dfpy._checkpoints.runs"),
     **dict.fromkeys(("Explanation", "explain"), "dfpy._jit.explain"),
     "jit": "dfpy._jit.function",
-    "distributed": "dfpy.distributed",
 }
 
 __all__ = [
@@ -84,6 +86,7 @@ __all__ = [
     "DistributedError",
     "Dyn",
     "Explanation",
+    "ExportError",
     "Float",
     "GradientCheckError",
     "Gradients",
@@ -117,6 +120,7 @@ __all__ = [
     "distributed",
     "div",
     "explain",
+    "export",
     "grad",
     "hessian",
     "jacobian",
