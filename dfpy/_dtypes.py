@@ -1,6 +1,6 @@
 """Element types. The classes serve as type arguments and as the values of `dtype=`."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Final
 
 import numpy as np
 
@@ -47,6 +47,7 @@ class Bool(DType):
     _numpy = np.dtype(np.bool_)
 
 
+WIDE: Final = F64._numpy  # for sums and moments: the square of any F32 is within its range
 _BY_NUMPY: dict[np.dtype[Any], type[DType]] = {d._numpy: d for d in (F16, F32, F64, I64, Bool)}
 
 

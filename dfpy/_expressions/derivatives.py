@@ -4,11 +4,8 @@ from collections.abc import Sequence
 from typing import Final, NamedTuple
 
 from dfpy._expressions.functions import FUNCTIONS
-from dfpy._expressions.functions.logistic import bell, minus_magnitude
 from dfpy._expressions.functions.registry import Rule
 from dfpy._expressions.nodes import PREDICATES, Expr, as_expr, in_order, where
-
-__all__ = ["bell", "minus_magnitude", "pull_back"]
 
 _RULES: Final[dict[str, Rule]] = {
     "add": lambda g, y, a, b: (g, g),

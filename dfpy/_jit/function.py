@@ -15,7 +15,8 @@ from dfpy._autodiff.value import Value
 from dfpy._errors import OperandError, RetraceWarning
 from dfpy._jit.trees import describe, is_alive
 from dfpy._tensor.core import CLASS_OF_RANK, Core
-from dfpy.nn._module import Module, _slot_names
+from dfpy.nn._holders import slot_names
+from dfpy.nn._module import Module
 
 if TYPE_CHECKING:
     from dfpy._jit.compiled import Compiled
@@ -55,7 +56,7 @@ def _twin(module: Module, kind: type) -> Any:
     """A module of class `kind` with the very same attributes."""
     twin: Module = object.__new__(kind)
     object.__setattr__(twin, "__dict__", vars(module))
-    for name in _slot_names(kind):
+    for name in slot_names(kind):
         if hasattr(module, name):
             object.__setattr__(twin, name, getattr(module, name))
     return twin

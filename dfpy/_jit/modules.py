@@ -13,9 +13,10 @@ from typing import Any, Final
 from dfpy._devices.interface import Call
 from dfpy._errors import JitError
 from dfpy._jit.traced import Traced
-from dfpy._jit.trees import MAPPINGS, SEQUENCES, is_data
+from dfpy._jit.trees import is_data
 from dfpy._tensor.core import Core
-from dfpy.nn._module import Module, _slot_names
+from dfpy.nn._holders import MAPPINGS, SEQUENCES, slot_names
+from dfpy.nn._module import Module
 
 _END: Final = (object(),)  # ends each holder, so that an item cannot pass for its neighbour's
 
@@ -75,7 +76,7 @@ class _Snapshot:
         elif isinstance(item, MAPPINGS):
             holders = [item.values()]
         elif isinstance(item, Module | SimpleNamespace) or is_dataclass(kind):
-            attributes, slots = getattr(item, "__dict__", {}), _slot_names(kind)
+            attributes, slots = getattr(item, "__dict__", {}), slot_names(kind)
             self._attributes.append((attributes, dict(attributes)))
             holders = [attributes.values(), *[_Slots(item, slots)] * bool(slots)]
         else:

@@ -23,7 +23,7 @@ from dfpy._errors import JitError
 from dfpy._jit.traced import Traced
 from dfpy._jit.trees import is_data, rebuilt
 from dfpy._tensor.core import Core, wrap
-from dfpy._tensor.gradients import Gradients, _store
+from dfpy._tensor.gradients import Gradients, store_of
 
 # A call's nodes: the arguments', the state's before it, and the state's after it.
 Nodes: TypeAlias = Sequence[Any]
@@ -103,7 +103,7 @@ class Results:
             made = [each for each in nodes[:arguments] if each and type(each) is not Node]
             missed = [nodes[at] for at in lost] + [each.root for each in made if each.root]
             entered = [Computed(missed), *[each for each in made if type(each) is Computed]]
-            return _store(values, detours | Detours(entered), tick())
+            return store_of(values, detours | Detours(entered), tick())
 
         return _Recipe(make)
 

@@ -2,7 +2,6 @@
 
 import copy
 import weakref
-from collections import UserDict, UserList, deque
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass
 from types import MappingProxyType, SimpleNamespace
@@ -16,10 +15,9 @@ from dfpy._errors import JitError
 from dfpy._tensor.core import Core
 from dfpy._tensor.gradients import Gradients
 from dfpy._tensor.state import State
-from dfpy.nn._module import Module, _attributes_of
+from dfpy.nn._holders import MAPPINGS, SEQUENCES, attributes_of
+from dfpy.nn._module import Module
 
-SEQUENCES: Final = (list, tuple, deque, UserList)
-MAPPINGS: Final = (dict, UserDict, MappingProxyType)
 _BY_VALUE: Final = (int, str, bytes, type(None), np.integer, np.bool_, frozenset, range)
 _BY_TEXT: Final = (float, complex, np.floating, slice)  # -0.0 equals 0.0, and NaN nothing
 # What can change in these is read anew at every call, or has a guard of its own.
@@ -75,7 +73,7 @@ def describe(given: Any, operands: list[Any]) -> object:
     whole = _value_or_identity(given)
     if type(whole) is not _Itself or isinstance(given, _SELF_CONTAINED):
         return whole
-    return whole, *[(name, _value_or_identity(each)) for name, each in _attributes_of(given)]
+    return whole, *[(name, _value_or_identity(each)) for name, each in attributes_of(given)]
 
 
 def _value_or_identity(given: object) -> object:

@@ -7,15 +7,13 @@ from dfpy._autodiff.builder import Builder, Wire
 from dfpy._autodiff.op import Emit
 from dfpy._autodiff.value import Number, Value
 from dfpy._devices.interface.reductions import Standard
-from dfpy._dtypes import F64
+from dfpy._dtypes import WIDE
 from dfpy._expressions.nodes import sqrt
 from dfpy._ops import forms
 from dfpy._ops.elementwise import nary
 from dfpy._ops.reductions import Axes
 from dfpy._ops.standardizing import Standardize, filled, standardize
 from dfpy._ops.views import cast, widened
-
-_WIDE = F64._numpy
 
 _OVER_ROOT = nary("batch_norm", lambda weight, variance, eps: weight / sqrt(variance + eps))
 _MOVED_BIAS = nary("batch_norm", lambda bias, fixed, mean, weight: bias + (fixed - mean) * weight)
@@ -37,7 +35,7 @@ class _ByStatistics(Standardize):
 
     def to_onnx(self, graph: Builder, operands: Sequence[Wire]) -> Wire:
         x = operands[0]
-        if x.dtype == _WIDE or not forms.is_single_positive(self.eps):  # a float32 attribute
+        if x.dtype == WIDE or not forms.is_single_positive(self.eps):  # a float32 attribute
             return super().to_onnx(graph, operands)
         given = [graph.cast(graph.wire(each.data), x.dtype) for each in self.given]
         return graph.node("BatchNormalization", x, *given, epsilon=self.eps)
@@ -67,7 +65,7 @@ def batch_norm_by(
     device, channels = x.device, mean.data.shape
     zeros, ones = filled(device, channels, 0), filled(device, channels, 1)
     given = weight or ones, bias or zeros, mean, variance
-    weight, bias, mean, variance = (cast(emit, each, _WIDE) for each in given)
+    weight, bias, mean, variance = (cast(emit, each, WIDE) for each in given)
     weight = emit(_OVER_ROOT, weight, variance, Number(eps, device))
     # The kernel subtracts the mean as a constant. This adds 0, and carries the mean's gradient.
     bias = emit(_MOVED_BIAS, bias, Value(mean.data, device), mean, weight)

@@ -8,12 +8,11 @@ from typing import Final
 
 from dfpy._autodiff.value import Value
 from dfpy._devices import CPU
-from dfpy._dtypes import F64
+from dfpy._dtypes import WIDE
 from dfpy._expressions.nodes import inputs, sqrt, where
 from dfpy._expressions.program import Program
 from dfpy._ops.moving import moved
 
-_WIDE: Final = F64._numpy  # the square of any F32 is within its range
 _x, _y = inputs(2)
 _SQUARE: Final = Program(_x * _x)
 # Adding up the squares of several stretches at once leaves that much less to write and to sum.
@@ -32,8 +31,8 @@ def sum_of_squares(values: Iterable[Value]) -> Value:
     total = None
     for value in values:
         part = _sum_of_squares(value)
-        total = part if total is None else _mapped(_SUM, total, moved(part, total.device, _WIDE))
-    return total or Value(CPU.full((), 0, _WIDE), CPU)
+        total = part if total is None else _mapped(_SUM, total, moved(part, total.device, WIDE))
+    return total or Value(CPU.full((), 0, WIDE), CPU)
 
 
 def shrinking_factor(squared_norm: Value, max_norm: float) -> Value:
@@ -44,7 +43,7 @@ def shrinking_factor(squared_norm: Value, max_norm: float) -> Value:
 def scaled(value: Value, factor: Value) -> Value:
     """`value` times an F64 scalar."""
     device = value.device
-    spread = device.broadcast(moved(factor, device, _WIDE).data, value.data.shape)
+    spread = device.broadcast(moved(factor, device, WIDE).data, value.data.shape)
     return _mapped(_PRODUCT, value, Value(spread, device))
 
 
@@ -59,7 +58,7 @@ def _sum_of_squares(value: Value) -> Value:
     if data.size >= _FOLDED_FROM and data.size % _FOLDS == 0:
         rows = device.reshape(data, (_FOLDS, data.size // _FOLDS))
         program, parts = _FOLDED_SQUARES, [device.index(rows, (row,)) for row in range(_FOLDS)]
-    (squares,) = device.map(program, parts, parts[0].shape, _WIDE)
+    (squares,) = device.map(program, parts, parts[0].shape, WIDE)
     return Value(device.reduce("sum", squares, tuple(range(squares.ndim))), device)
 
 

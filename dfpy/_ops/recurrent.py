@@ -22,7 +22,7 @@ from dfpy._ops.views import reshape, swap_axes
 Values: TypeAlias = Sequence[Value]
 
 
-class Cell(NamedTuple):
+class CellKind(NamedTuple):
     """One step, from the gates' terms in the input and in h. Its state is h, and perhaps more."""
 
     name: str
@@ -76,8 +76,8 @@ def _lstm_back(
     return to_terms, to_terms, [None, to_c]
 
 
-GRU: Final = Cell("GRU", 3, 1, _gru_step, _gru_back, (1, 0, 2), {"linear_before_reset": 1})
-LSTM: Final = Cell("LSTM", 4, 2, _lstm_step, _lstm_back, (0, 3, 1, 2), {})
+GRU: Final = CellKind("GRU", 3, 1, _gru_step, _gru_back, (1, 0, 2), {"linear_before_reset": 1})
+LSTM: Final = CellKind("LSTM", 4, 2, _lstm_step, _lstm_back, (0, 3, 1, 2), {})
 
 
 @final
@@ -87,7 +87,7 @@ class _Scan(Op):
     The result's rows are the first h, each step's h, and the rest of the last state.
     """
 
-    def __init__(self, cell: Cell, length: int, sources: Values) -> None:
+    def __init__(self, cell: CellKind, length: int, sources: Values) -> None:
         self.name, self.cell, self.length = cell.name, cell, length
         self.sources = sources  # of the input's terms: x, a weight and any bias
         self._steps: list[Values] = []
@@ -162,7 +162,7 @@ class _Scan(Op):
 
 
 def scan(
-    emit: Emit, cell: Cell, x: Value, state: Values, of_input: Values, of_hidden: Values
+    emit: Emit, cell: CellKind, x: Value, state: Values, of_input: Values, of_hidden: Values
 ) -> tuple[Value, Values]:
     """Each step's h and the last state, for an `x` of (length, batch, width).
 

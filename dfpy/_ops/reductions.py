@@ -8,6 +8,7 @@ from dfpy._autodiff.builder import Builder, Wire
 from dfpy._autodiff.op import Emit, Op, as_constant
 from dfpy._autodiff.value import Number, Operand, Value
 from dfpy._devices.interface import Array, Backend, Shape
+from dfpy._devices.interface.reductions import group_size
 from dfpy._dtypes import computing_type
 from dfpy._expressions.nodes import equal, exp, is_nan, log, where
 from dfpy._ops import forms
@@ -96,7 +97,3 @@ def logsumexp(emit: Emit, x: Value, axes: Axes) -> Value:
         top = total(as_constant, wide, axes)
     weights = emit(_WEIGHT, wide, spread(as_constant, top, shape, axes))
     return cast(emit, emit(_LOG_PLUS, total(emit, weights, axes), top), x.data.dtype)
-
-
-def group_size(shape: Shape, axes: Axes) -> int:
-    return math.prod([shape[axis] for axis in axes])

@@ -18,7 +18,7 @@ import numpy as np
 from dfpy._autodiff.op import Emit, Op, as_constant
 from dfpy._autodiff.value import Number, Operand, Value
 from dfpy._devices.interface import Array, Backend
-from dfpy._dtypes import F64
+from dfpy._dtypes import WIDE
 from dfpy._expressions.functions.gamma import digamma
 from dfpy._expressions.nodes import Expr, exp, inputs, log, sqrt, tanh, where
 from dfpy._expressions.program import Program
@@ -28,7 +28,6 @@ from dfpy._ops.views import cast
 
 Powers: TypeAlias = tuple[tuple[int, int], ...]
 
-_WIDE: Final = F64._numpy
 
 # The trapezoidal rule in t, for s = unit * exp(t - exp(-t)).
 _NODES: Final = 64
@@ -107,14 +106,14 @@ def _integrate(device: Backend, a: Array, y: Array, powers: Powers) -> list[Arra
     """For each (k, m), the integral of s^k w^m exp(a s - w), where w = x (e^s - 1)."""
     shape, size, program = a.shape, a.size, _terms(powers)
     a, y = device.reshape(a, (size,)), device.reshape(y, (size,))
-    columns = [a, *device.map(_nodes(), [a, y], (size,), _WIDE)]
-    nodes = device.from_host(np.arange(_NODES).reshape(-1, 1), _WIDE)
+    columns = [a, *device.map(_nodes(), [a, y], (size,), WIDE)]
+    nodes = device.from_host(np.arange(_NODES).reshape(-1, 1), WIDE)
     width, blocks = _TERMS_AT_ONCE // _NODES, []
     for start in range(0, max(size, 1), width):
         parts = [device.index(each, (slice(start, start + width),)) for each in columns]
         grid = (_NODES, parts[0].size)
         terms = device.map(
-            program, [device.broadcast(p, grid) for p in (*parts, nodes)], grid, _WIDE
+            program, [device.broadcast(p, grid) for p in (*parts, nodes)], grid, WIDE
         )
         blocks.append([device.reduce("sum", each, (0,)) for each in terms])
     return [device.reshape(device.concat(sums, 0), shape) for sums in zip(*blocks)]
@@ -173,6 +172,6 @@ class _LogGammaSample(Op):
 
 
 def sample_gamma(emit: Emit, concentration: Value, scale: Operand, key: Array) -> Value:
-    wide_scale = cast(emit, scale, _WIDE) if isinstance(scale, Value) else scale
-    logs = emit(_LogGammaSample(key), cast(emit, concentration, _WIDE))
+    wide_scale = cast(emit, scale, WIDE) if isinstance(scale, Value) else scale
+    logs = emit(_LogGammaSample(key), cast(emit, concentration, WIDE))
     return cast(emit, emit(_SCALED, logs, wide_scale), concentration.data.dtype)

@@ -8,15 +8,13 @@ from dfpy._autodiff.builder import Builder, Wire
 from dfpy._autodiff.op import Emit, Op, as_constant
 from dfpy._autodiff.value import Number, Operand, Value
 from dfpy._devices.interface import Array, Backend, Shape
-from dfpy._devices.interface.reductions import Moments, Standard
-from dfpy._dtypes import F64
+from dfpy._devices.interface.reductions import Moments, Standard, group_size
+from dfpy._dtypes import WIDE
 from dfpy._ops import forms
 from dfpy._ops.elementwise import nary
 from dfpy._ops.pointwise import MUL, SUB
-from dfpy._ops.reductions import Axes, group_size, mean, total
+from dfpy._ops.reductions import Axes, mean, total
 from dfpy._ops.views import Permute, cast, spread, widened
-
-_WIDE = F64._numpy
 
 _LESS_PRODUCT = nary("gradient of normalize", lambda g, score, along: g - score * along)
 _INVERSE_SLOPE = nary("gradient of normalize", lambda g, r, count: -(g * r) * r / count)
@@ -44,7 +42,7 @@ class Standardize(Op):
             )
             gradients = [Value(each, x.device) for each in fused]
         else:
-            gradients = self._recorded(emit, *[cast(emit, v, _WIDE) for v in (upstream, x, weight)])
+            gradients = self._recorded(emit, *[cast(emit, v, WIDE) for v in (upstream, x, weight)])
         return [
             cast(emit, gradient, operand.data.dtype) if is_wanted else None
             for gradient, operand, is_wanted in zip(gradients, saved, wanted)
@@ -52,7 +50,7 @@ class Standardize(Op):
 
     def _recorded(self, emit: Emit, upstream: Value, x: Value, weight: Value) -> list[Value]:
         standard, shape, axes = self.standard, x.data.shape, self.standard.axes
-        shared = axes if standard.weighs_groups else tuple(range(len(shape) - len(axes)))
+        shared = standard.shared_axes(len(shape))
 
         def average(terms: Value) -> Value:
             return spread(emit, mean(emit, terms, axes), shape, axes)
@@ -99,7 +97,7 @@ class _Normalize(Standardize):
         axes = tuple(range(first, len(x.shape)))
         weight, bias = (graph.cast(each, x.dtype) for each in operands[1:])
         # ONNX's own operator takes its moments in float32.
-        if self.centred and axes and x.dtype != _WIDE and forms.is_single_positive(self.eps):
+        if self.centred and axes and x.dtype != WIDE and forms.is_single_positive(self.eps):
             return graph.node("LayerNormalization", x, weight, bias, axis=first, epsilon=self.eps)
         _, x, _, inverse = forms.moments(
             graph, x, axes, self.eps, centred=self.centred, keepdims=True
@@ -153,7 +151,7 @@ class _Dispersion(Op):
         if standard.owns_inverse:  # the root's slope is score / count
             upstream = emit(MUL, upstream, Number(share, device))
         else:  # the variance's is 2 (x - mean) / count
-            standard = standard._replace(inverse=device.full(self.result.shape, 2 * share, _WIDE))
+            standard = standard._replace(inverse=device.full(self.result.shape, 2 * share, WIDE))
         return (standardize(emit, self.name, standard, saved, upstream),)
 
     def to_onnx(self, graph: Builder, operands: Sequence[Wire]) -> Wire:
@@ -214,4 +212,4 @@ def _affine(
 
 
 def filled(device: Backend, shape: Shape, value: float) -> Value:
-    return Value(device.full(shape, value, _WIDE), device)
+    return Value(device.full(shape, value, WIDE), device)

@@ -3,11 +3,11 @@
 from dfpy._errors import ShapeError
 from dfpy._shapes.axes import check_sizes
 from dfpy._shapes.sizes import Dim, Dims, differ, show
-from dfpy._shapes.windows import Window, check_images, read_numbers
+from dfpy._shapes.windows import Window, check_images, read_per_axis
 
 
 def read_output_padding(operation: str, given: object, window: Window) -> Dims:
-    extras = read_numbers(operation, "output_padding", given, 0)
+    extras = read_per_axis(operation, "output_padding", given, 0)
     for extra, *steps in zip(extras, window.stride, window.dilation):
         if not isinstance(extra, int):
             continue

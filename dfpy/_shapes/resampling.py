@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from dfpy._errors import ShapeError
 from dfpy._shapes.axes import check_sizes
 from dfpy._shapes.sizes import UNKNOWN, Dim, Dims, Symbolic, show
-from dfpy._shapes.windows import check_images, read_numbers
+from dfpy._shapes.windows import check_images, read_per_axis
 
 Interpolation: TypeAlias = Literal["nearest", "bilinear"]
 Scale: TypeAlias = float | tuple[float, float]
@@ -77,7 +77,7 @@ def read_upsampling(
         )
     if size is not None:
         return Upsampling(
-            read_numbers(operation, "size", size, 1), None, interpolation, bool(align_corners)
+            read_per_axis(operation, "size", size, 1), None, interpolation, bool(align_corners)
         )
     factors = scale_factor if isinstance(scale_factor, tuple | list) else (scale_factor,) * 2
     if len(factors) != 2 or not all(map(_is_factor, factors)):

@@ -122,10 +122,10 @@ def read_window(
 ) -> Window:
     named = {"kernel_size": kernel, "stride": stride, "dilation": dilation}
     kernels, strides, dilations = (
-        read_numbers(operation, name, given, 1, (axes,)) for name, given in named.items()
+        read_per_axis(operation, name, given, 1, (axes,)) for name, given in named.items()
     )
     if not isinstance(padding, str):
-        sides = read_numbers(operation, "padding", padding, 0, (axes, 2 * axes))
+        sides = read_per_axis(operation, "padding", padding, 0, (axes, 2 * axes))
         sides = tuple(side for side in sides for _ in range(2 * axes // len(sides)))
         return Window(kernels, strides, dilations, sides)
     if padding not in ("valid", "full", "same"):
@@ -135,7 +135,7 @@ def read_window(
     return Window(kernels, strides, dilations, (0, 0) * axes if padding == "valid" else padding)
 
 
-def read_numbers(
+def read_per_axis(
     operation: str, name: str, given: object, least: int, counts: tuple[int, ...] = (2,)
 ) -> Dims:
     items = given if isinstance(given, tuple | list) else (given,) * counts[0]

@@ -34,9 +34,8 @@ def read_numbers(operation: str, data: Any, dtype: StorageType) -> Array:
         with np.errstate(all="ignore"):
             altered = array[(array.astype(dtype) != array) | (array >= np.float64(2**63))]
         if array.dtype.kind == "f" and isinstance(data, list | tuple) and not altered.size:
-            altered = array[
-                abs(array) >= np.float64(2**53)
-            ]  # an int beside floats may have been rounded
+            # An int beside floats may have been rounded.
+            altered = array[abs(array) >= np.float64(2**53)]
         if altered.size:
             raise DTypeError(
                 f"{operation}: {altered[0]} is not a value of I64. "

@@ -6,7 +6,7 @@ from dfpy._autodiff.op import Op
 from dfpy._autodiff.value import leaf
 from dfpy._ops import pointwise
 from dfpy._tensor.core import tensor_argument, wrap
-from dfpy._tensor.gradients import Untaped, _HasRef
+from dfpy._tensor.gradients import HasRef, Untaped
 from dfpy._tensor.tensor import Tensor
 from dfpy._tensor.types import E2, H2, NoneTape, Scalar, Tape
 
@@ -73,12 +73,12 @@ def matmul(left: Tensor[Any, H2, E2], right: Tensor[Any, NoneTape, E2], /) -> An
     return left @ right
 
 
-def zeros_like(tensor: _HasRef[Untaped], /) -> Untaped:
+def zeros_like(tensor: HasRef[Untaped], /) -> Untaped:
     """Untaped zeros with the shape, element type and device of `tensor`, which is only borrowed."""
     return cast("Untaped", _filled_like("zeros_like", tensor, 0))
 
 
-def ones_like(tensor: _HasRef[Untaped], /) -> Untaped:
+def ones_like(tensor: HasRef[Untaped], /) -> Untaped:
     """Untaped ones with the shape, element type and device of `tensor`, which is only borrowed."""
     return cast("Untaped", _filled_like("ones_like", tensor, 1))
 

@@ -3,43 +3,30 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
-from typing import Any, ClassVar, Final, Protocol, TypeAlias, TypeVar, final
+from collections.abc import Callable
+from typing import ClassVar, Final, Protocol, TypeVar, final
 
 from dfpy._autodiff import nodes
-from dfpy._autodiff.nodes import Computed, Detours, Node, Taint, View
+from dfpy._autodiff.nodes import Detours, Node, Taint, View
 from dfpy._autodiff.op import Op, as_constant
-from dfpy._autodiff.sweep import sweep
-from dfpy._autodiff.tape import BOTH_MENDS, Recording
-from dfpy._autodiff.tracing import current_tracer
+from dfpy._autodiff.tape import BOTH_MENDS
 from dfpy._autodiff.value import Number, Value
-from dfpy._devices.interface import Backend, StorageType
 from dfpy._dtypes import F64
 from dfpy._errors import LostGradientError, MissingGradientError, OperandError
 from dfpy._ops import clipping
-from dfpy._ops.accumulate import accumulate
 from dfpy._ops.pointwise import ADD, DIV, MUL
-from dfpy._ops.runs import pull_back_run
 from dfpy._shapes.settings import LIMIT, read_setting
-from dfpy._tensor.core import Core, as_element, tensor_argument, wrap
-from dfpy._tensor.types import Scalar, Tape
+from dfpy._tensor.core import as_element, tensor_argument, wrap
+from dfpy._tensor.types import Scalar
 
 Untaped = TypeVar("Untaped")
 Untaped_co = TypeVar("Untaped_co", covariant=True)
-_NO_DETOURS: Final = Detours()
+NO_DETOURS: Final = Detours()
 
 
-class _HasRef(Protocol[Untaped_co]):
+class HasRef(Protocol[Untaped_co]):
     @property
     def ref(self) -> Untaped_co: ...
-
-
-class _HasParameters(Protocol):
-    def parameters(self) -> Iterable[Core[Any, Tape, Any]]: ...
-
-
-Targets: TypeAlias = "_HasParameters | Core[Any, Tape, Any] | Sequence[Targets]"
 
 
 @final
@@ -57,10 +44,10 @@ class Gradients:
         self._values: dict[Node, Value] = {}
         # Which value of each parameter or buffer reached the loss; `None` if several did.
         self._reached: dict[int, Node | None] = {}
-        self._detours = _NO_DETOURS
+        self._detours = NO_DETOURS
         self._tape = 0  # the serial of the newest tape that they came from
 
-    def __getitem__(self, tensor: _HasRef[Untaped]) -> Untaped:
+    def __getitem__(self, tensor: HasRef[Untaped]) -> Untaped:
         """The gradient with respect to `tensor`, as an untaped tensor of its type."""
         value = tensor_argument("grads[x]", tensor)._floats("grads[x]")
         gradient = self._find("grads[x]", value.node, "this tensor")
@@ -84,7 +71,7 @@ class Gradients:
         values = self._values | other._values
         for node in self._values.keys() & other._values.keys():
             values[node] = as_constant(ADD, self._values[node], other._values[node])
-        return _store(values, self._detours | other._detours, max(self._tape, other._tape))
+        return store_of(values, self._detours | other._detours, max(self._tape, other._tape))
 
     def __mul__(self, factor: Scalar) -> Gradients:
         return self._scaled(MUL, factor)
@@ -160,7 +147,7 @@ class Gradients:
 
     def _changed(self, change: Callable[[Value], Value]) -> Gradients:
         values = {node: change(value) for node, value in self._values.items()}
-        return _store(values, self._detours, self._tape)
+        return store_of(values, self._detours, self._tape)
 
     def _squared_norm(self) -> Value:
         values = self._values
@@ -172,61 +159,13 @@ class Gradients:
         return clipping.sum_of_squares(measured)
 
 
-def differentiate(loss: Value, tape: Recording, wrt: Targets | None) -> Gradients:
-    named = None if wrt is None else set(_nodes_of(wrt))
-    assert loss.node is not None
-    if loss.node.tape != tape.serial:
-        tape.admit("backward", loss.node)
-    seed = _one(loss.device, loss.data.dtype)
-    records, leaves = tape.spend()
-    kept = leaves
-    if named is not None:
-        # Earlier values of a named parameter are followed too, so that reading it can be refused.
-        cells = {node.cell for node in named} - {0}
-        kept = named | {node for node in leaves if node.cell in cells}
-    if tracer := current_tracer():
-        tracer.note_backward(leaves, kept)
-    runs = None if tracer else pull_back_run  # the compiler fuses more, and across the passes
-    values, entered = {}, []
-    for node, value in sweep(records, loss.node, seed, kept, as_constant, accumulate, runs).items():
-        if value is not None and node in kept:
-            values[node] = value
-        if type(node) is Computed:
-            entered.append(node)
-    return _store(values, Detours(entered) if entered else _NO_DETOURS, tape.serial)
-
-
-@cache
-def _one(device: Backend, dtype: StorageType) -> Value:
-    return Value(device.full((), 1, dtype), device)
-
-
-def _store(values: dict[Node, Value], detours: Detours, tape: int) -> Gradients:
+def store_of(values: dict[Node, Value], detours: Detours, tape: int) -> Gradients:
     store = object.__new__(Gradients)
     store._values, store._detours, store._tape, store._reached = values, detours, tape, {}
     for node in values:
         if node.cell:
             store._reached[node.cell] = None if node.cell in store._reached else node
     return store
-
-
-def _nodes_of(targets: object) -> Iterator[Node]:
-    if isinstance(targets, Core):
-        node = targets._floats("backward(wrt=)").node
-        assert node is not None
-        yield node
-    elif hasattr(targets, "parameters"):
-        for parameter in targets.parameters():
-            if not getattr(parameter, "_is_frozen", False):
-                yield parameter._value.node
-    elif isinstance(targets, Sequence) and not isinstance(targets, str):
-        for target in targets:
-            yield from _nodes_of(target)
-    else:
-        raise OperandError(
-            f"backward: wrt= got {type(targets).__name__}. "
-            "Pass a module, a tensor, or a list of them."
-        )
 
 
 def _why_missing(value: Value) -> str:

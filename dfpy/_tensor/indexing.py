@@ -60,11 +60,8 @@ class Indexing(Core[S, H, E]):
 
     def take_at(self, tuples: Indices, /) -> Tensor[Any, H, E]:
         """`x[i, j]` for each tuple `(i, j)` along the last axis of `tuples`, at any length."""
-        emit, x, positions = (
-            self._own("take_at"),
-            self._value,
-            self._untaped("take_at", tuples, I64),
-        )
+        emit, x = self._own("take_at"), self._value
+        positions = self._untaped("take_at", tuples, I64)
         picked = cast("Shape", rules.take_at(x.data.shape, positions.data.shape))
         lookup = Lookup("take_at", x.data.shape, picked, 0, positions.data.shape[-1])
         return self._pass_on("take_at", emit(pieces.Gather(lookup), x, _coordinates(positions)))

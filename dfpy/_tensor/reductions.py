@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, cast, overload
 
 from dfpy._autodiff.op import Emit
 from dfpy._autodiff.value import Value
-from dfpy._dtypes import F64, I64, Bool
+from dfpy._dtypes import I64, Bool
 from dfpy._ops import reductions
 from dfpy._ops.reductions import Axes
 from dfpy._ops.softmax import softmax
@@ -16,7 +16,8 @@ from dfpy._ops.standardizing import dispersion
 from dfpy._ops.views import reshape
 from dfpy._shapes import rules
 from dfpy._shapes.axes import one_axis, some_axes
-from dfpy._tensor.core import Core, as_element, wrap
+from dfpy._shapes.settings import read_setting
+from dfpy._tensor.core import Core, wrap
 from dfpy._tensor.types import E, H, NoneTape, S
 
 if TYPE_CHECKING:
@@ -195,5 +196,5 @@ def _extreme(which: Literal["max", "min"], emit: Emit, x: Value, axes: Axes) -> 
 
 
 def _variance(name: str, correction: float) -> Callable[[Emit, Value, Axes], Value]:
-    amount = as_element(name, correction, F64._numpy)
+    amount = read_setting(name, "correction", correction)
     return partial(dispersion, correction=amount, root=name == "std")

@@ -9,8 +9,9 @@ from dfpy._autodiff.tape import Recording
 from dfpy._autodiff.value import leaf
 from dfpy._errors import TapeMovedError
 from dfpy._shapes import rules
+from dfpy._tensor.backward import Targets, differentiate
 from dfpy._tensor.core import Core, spent_tape, tensor_argument, wrap
-from dfpy._tensor.gradients import Gradients, Targets, differentiate
+from dfpy._tensor.gradients import Gradients
 from dfpy._tensor.types import H2, E, H, NoneTape, OwnedTape, S
 
 if TYPE_CHECKING:

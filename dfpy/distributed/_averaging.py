@@ -14,7 +14,7 @@ from dfpy._dtypes import F64
 from dfpy._errors import ArgumentError, DistributedError, OperandError
 from dfpy._shapes.settings import read_setting
 from dfpy._tensor.core import as_element
-from dfpy._tensor.gradients import Gradients, _store
+from dfpy._tensor.gradients import Gradients, store_of
 from dfpy._tensor.state import State
 from dfpy._tensor.types import Scalar
 from dfpy.distributed._buckets import summed
@@ -82,7 +82,7 @@ def _mean_gradients(
     else:
         found = _exchanged(group, parameters, values, found, weight)
     means = {value.node: mean for value, mean in zip(values, found) if value.node and mean}
-    return _store(means, grads._detours, tick())
+    return store_of(means, grads._detours, tick())
 
 
 def _exchanged(

@@ -4,7 +4,7 @@ import faulthandler
 import os
 from typing import Final
 
-from dfpy._errors import DistributedError
+from dfpy._errors import DistributedError, how_to_install
 from dfpy.distributed._group import Group
 
 # Launchers' variables, each with what to add to it for the fewest ranks that the job can have.
@@ -19,7 +19,7 @@ _LAUNCHERS: Final = {
 }
 # A rank's children inherit the launcher's variables, and this one, which tells them apart.
 _JOINED: Final = "_DFPY_RANK_PROCESS"
-_INSTALL: Final = 'In your clone of dfpy, run: pip install ".[mpi]"'
+_INSTALL: Final = how_to_install("mpi") + "."
 _JOINING_SECONDS: Final = 600
 _STDERR: Final = 2
 
@@ -50,7 +50,7 @@ def _wait_for_every_rank_to_import_distributed(variable: str, expected: int) -> 
         raise DistributedError(
             f"{started}, but mpi4py's {MPI.get_vendor()[0]} counts {MPI.COMM_WORLD.size}, so the "
             "launcher belongs to another MPI. Use the mpiexec that is beside this Python. "
-            f"If there is none: {_INSTALL}"
+            f"If there is none, the mpi extra brings one. {_INSTALL}"
         )
     if MPI.COMM_WORLD.size == 1:
         return Group()

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import partial
 from types import FunctionType, MethodType
 
-from dfpy.nn._module import Module, _Contents
+from dfpy.nn._module import Contents, Module
 
 
 def modules_of(model: object) -> dict[str, Module]:
@@ -44,7 +44,7 @@ def state_names(modules: dict[str, Module]) -> dict[int, str]:
 @contextmanager
 def attributes_kept(modules: dict[str, Module]) -> Iterator[None]:
     """Undo the assignments to their attributes that the block makes."""
-    everything = [each for module in modules.values() for _, each in _Contents(module).modules]
+    everything = [each for module in modules.values() for _, each in Contents(module).modules]
     kept = [(vars(each), dict(vars(each))) for each in everything]
     try:
         yield

@@ -1,5 +1,6 @@
 """Tensor types, taken apart and put together."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Final
 
@@ -9,10 +10,13 @@ from mypy.plugin import CheckerPluginInterface
 from mypy.types import (
     AnyType,
     Instance,
+    LiteralType,
+    NoneType,
     TupleType,
     Type,
     TypeVarType,
     UnpackType,
+    flatten_nested_unions,
     get_proper_type,
 )
 
@@ -128,3 +132,22 @@ def short_name(given: Type) -> str:
     if isinstance(proper, TypeVarType):
         return proper.name
     return proper.type.name if isinstance(proper, Instance) else str(proper)
+
+
+def retaped(api: CheckerPluginInterface, x: StaticTensor, tape: Type) -> Type:
+    if fullname_of(x.type) == ANY_RANK:
+        return any_rank_type(api, tape, x.dtype)
+    return tensor_type(api, x.dims, tape, x.dtype, x.shape)
+
+
+def is_none(given: Type) -> bool:
+    return isinstance(get_proper_type(given), NoneType)
+
+
+def derives(given: Type, bases: Sequence[str]) -> bool:
+    proper = get_proper_type(given)
+    if isinstance(proper, TypeVarType):
+        return all(derives(bound, bases) for bound in flatten_nested_unions([proper.upper_bound]))
+    if isinstance(proper, LiteralType):
+        proper = proper.fallback
+    return isinstance(proper, Instance) and any(map(proper.type.has_base, bases))

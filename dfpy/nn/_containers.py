@@ -36,7 +36,7 @@ class _Numbered(Module, Generic[*Layers]):
     def __init__(self, *layers: *Layers) -> None:
         given: tuple[object, ...] = layers
         for position, layer in enumerate(given):
-            _check_layer(f"{type(self).__name__}: layer {position}", layer)
+            check_layer(f"{type(self).__name__}: layer {position}", layer)
         self.layers = layers
 
     def __repr__(self) -> str:
@@ -149,9 +149,9 @@ class Residual(Module, Generic[Layer, Shortcut]):
         *,
         shortcut: Shortcut = None,  # type: ignore[assignment]
     ) -> None:
-        _check_layer("Residual: the layer", layer)
+        check_layer("Residual: the layer", layer)
         if shortcut is not None:
-            _check_layer("Residual: the shortcut", shortcut)
+            check_layer("Residual: the shortcut", shortcut)
         self.layer = layer
         self.shortcut = shortcut
 
@@ -183,7 +183,7 @@ def _branch(role: str, layer: Any, x: Tensor[Any, Tape, Any]) -> Core[Any, Any, 
     return result
 
 
-def _check_layer(subject: str, layer: object) -> None:
+def check_layer(subject: str, layer: object) -> None:
     if isinstance(layer, type):
         raise OperandError(f"{subject} is a class. Make an instance: {layer.__name__}(...).")
     if not callable(layer):

@@ -63,7 +63,10 @@ class Embedding(Module, Generic[In, Out, E]):
     def __call__(self, x: Any, /) -> Any:
         ids = tensor_argument("Embedding", x)
         emit = ids._own("Embedding")
-        positions, table = self.weight._matching("Embedding", ids._value, I64), self.weight._value
+        positions = ids._matching("Embedding", ids._value, I64)
+        table = ids._untaped(
+            "Embedding", self.weight, tensor_argument("Embedding", self.weight).dtype
+        )
         return ids._pass_on("Embedding", embed(emit, table, positions, self._padding_idx))
 
     def __repr__(self) -> str:

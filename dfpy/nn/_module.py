@@ -3,11 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections import UserDict, deque
-from collections.abc import Iterable, Mapping
-from dataclasses import is_dataclass
-from functools import cache
-from types import MappingProxyType, MemberDescriptorType, SimpleNamespace
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Final, Literal, Self, TypeAlias, get_args
 
 import numpy as np
@@ -21,6 +17,7 @@ from dfpy._dtypes import Float
 from dfpy._errors import ArgumentError, OperandError
 from dfpy._tensor.core import Core
 from dfpy._tensor.state import State
+from dfpy.nn._holders import Items, attributes_of, items_of
 from dfpy.nn._initial import check_float_type
 from dfpy.nn._table import table
 
@@ -61,7 +58,7 @@ class Module(Saveable):
     def mode(self, mode: Mode) -> None:
         if mode not in get_args(Mode):
             raise ArgumentError(f'There is no mode {mode!r}. Use "auto", "train" or "eval".')
-        for _, module in _Contents(self).modules:
+        for _, module in Contents(self).modules:
             vars(module)["_mode"] = mode
 
     def parameters(self) -> list[AnyTensor]:
@@ -72,7 +69,7 @@ class Module(Saveable):
         """Every parameter, under the first name that leads to it."""
         named: dict[str, AnyTensor] = {}
         seen = set()
-        for name, state in _Contents(self).state.items():
+        for name, state in Contents(self).state.items():
             if state._is_parameter and state._serial not in seen:
                 seen.add(state._serial)
                 named[name] = state
@@ -88,7 +85,7 @@ class Module(Saveable):
 
     def to(self, device: str | Device) -> Self:
         """Move every parameter and buffer to `device`, in place: all of them, or none."""
-        destination, state = resolve("to", device), dict.fromkeys(_Contents(self).state.values())
+        destination, state = resolve("to", device), dict.fromkeys(Contents(self).state.values())
         commit(each._move(destination) for each in state if each.device is not destination)
         return self
 
@@ -98,7 +95,7 @@ class Module(Saveable):
         With the plugin, mypy knows the copy's type.
         """
         check_float_type("astype", dtype)
-        state = dict.fromkeys(_Contents(self).state.values())
+        state = dict.fromkeys(Contents(self).state.values())
         copies = {id(s): s._copy(dtype._numpy) for s in state if issubclass(s.dtype, Float)}
         return copy.deepcopy(self, copies)
 
@@ -110,7 +107,7 @@ class Module(Saveable):
 
     def __str__(self) -> str:
         """A table of the layers and their parameter counts."""
-        contents = _Contents(self)
+        contents = Contents(self)
         layers = [
             (prefix, type(module).__name__ if id(module) in contents.parents else repr(module))
             for prefix, module in contents.modules
@@ -122,37 +119,37 @@ class Module(Saveable):
         return x._is_training if self._mode == "auto" else self._mode == "train"
 
     def _set_frozen(self, is_frozen: bool) -> Self:
-        parameters = [state for state in _Contents(self).state.values() if state._is_parameter]
+        parameters = [state for state in Contents(self).state.values() if state._is_parameter]
         commit(write for parameter in parameters for write in parameter._freezing(is_frozen))
         return self
 
     def _saved(self) -> dict[str, Value]:
-        return {name: state._value for name, state in _Contents(self).state.items()}
+        return {name: state._value for name, state in Contents(self).state.items()}
 
     def _restoring(self, values: Mapping[str, Value]) -> list[Call]:
-        return [state._write(values[name].data) for name, state in _Contents(self).state.items()]
+        return [state._write(values[name].data) for name, state in Contents(self).state.items()]
 
     def _generators(self) -> dict[str, np.random.Generator]:
         return {
             f"{prefix}{name}": item
-            for prefix, module in _Contents(self).modules
-            for name, item in _attributes_of(module)
+            for prefix, module in Contents(self).modules
+            for name, item in attributes_of(module)
             if isinstance(item, np.random.Generator)
         }
 
     def _ties(self) -> dict[str, str]:
         firsts: dict[State, str] = {}
-        named = _Contents(self).state.items()
+        named = Contents(self).state.items()
         return {name: firsts[s] for name, s in named if firsts.setdefault(s, name) != name}
 
-    def _attributes(self) -> Iterable[tuple[object, object]]:
+    def _attributes(self) -> Items:
         """The name and value of whatever may hold state. A name of `None` adds no prefix."""
-        return _attributes_of(self)
+        return attributes_of(self)
 
 
 def _check_not_state(module: Module, name: str) -> None:
     """A plain tensor in its place would silently be neither trained nor saved."""
-    held = dict(_attributes_of(module)).get(name)
+    held = dict(attributes_of(module)).get(name)
     if isinstance(held, State):
         kind = "parameter" if held._is_parameter else "buffer"
         raise OperandError(
@@ -161,25 +158,14 @@ def _check_not_state(module: Module, name: str) -> None:
         )
 
 
-def _attributes_of(owner: object) -> Iterable[tuple[object, object]]:
-    kind: type = type(owner)
-    slots, others = _slot_names(kind), getattr(owner, "__dict__", {}).items()
-    if not slots:
-        return others
-    return [*[(name, getattr(owner, name)) for name in slots if hasattr(owner, name)], *others]
+def _check_not_set_of_state(name: str, item: object) -> None:
+    if isinstance(item, (set, frozenset)) and any(isinstance(x, (Module, State)) for x in item):
+        raise ArgumentError(
+            f"{name} is a set, in which layers and parameters have no names. Use a list or a dict."
+        )
 
 
-@cache
-def _slot_names(kind: type) -> list[str]:
-    return [
-        name
-        for base in reversed(kind.__mro__)
-        for name, member in vars(base).items()
-        if isinstance(member, MemberDescriptorType) and name != "__dict__"
-    ]
-
-
-class _Contents:
+class Contents:
     """Everything that can be reached from a module."""
 
     def __init__(self, module: Module) -> None:
@@ -189,8 +175,7 @@ class _Contents:
         self._ancestors = {id(module)}  # so that a link back to a parent is not followed
         self._search("", module, module._attributes())
 
-    def _search(self, prefix: str, owner: Module, items: Iterable[tuple[object, object]]) -> None:
-        inside: Iterable[tuple[object, object]]
+    def _search(self, prefix: str, owner: Module, items: Items) -> None:
         for key, item in items:
             if type(item) in _PLAIN:
                 continue
@@ -199,19 +184,10 @@ class _Contents:
                 if self.state.setdefault(name, item) is not item:
                     raise ArgumentError(f"Two tensors have the name {name!r}. Rename one's key.")
                 continue
-            if isinstance(item, Module):
-                inside = item._attributes()
-            elif isinstance(item, list | tuple | deque):
-                inside = enumerate(item)
-            elif isinstance(item, dict | MappingProxyType | UserDict):
-                inside = item.items()
-            elif isinstance(item, SimpleNamespace) or (
-                is_dataclass(item) and not isinstance(item, type)
-            ):
-                inside = _attributes_of(item)
-            else:
-                continue
-            if id(item) not in self._ancestors:
+            inside = item._attributes() if isinstance(item, Module) else items_of(item)
+            if inside is None:
+                _check_not_set_of_state(f"{prefix}{key}", item)
+            elif id(item) not in self._ancestors:
                 path = prefix if key is None else f"{prefix}{key}."
                 if isinstance(item, Module):
                     self.modules.append((path, item))

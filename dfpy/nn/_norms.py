@@ -151,7 +151,7 @@ class _BatchNorm(_Norm[In, E]):
     def _normalized(self, x: Any) -> Any:
         name = self._name
         emit, batch = tensor_argument(name, x)._own(name), x._floats(name)
-        shape = batch.data.shape
+        shape, eps = batch.data.shape, read_setting(name, "eps", self.eps)
         if batch_norm_axis(name, shape, self._width) == 0:
             batch = views.reshape(emit, batch, (1, *shape))
         state = x._optional(
@@ -163,9 +163,9 @@ class _BatchNorm(_Norm[In, E]):
         rules.batch_norm(name, batch.data.shape, {key: v.data.shape for key, v in state.items()})
         writes: list[Call] = []
         if "mean" in state:
-            result = batch_norm_by(emit, batch, state["mean"], state["var"], self.eps, *affine)
+            result = batch_norm_by(emit, batch, state["mean"], state["var"], eps, *affine)
         else:
-            normed = batch_norm(emit, batch, self.eps, *affine)
+            normed = batch_norm(emit, batch, eps, *affine)
             result = normed.result
             if is_tracking and batch.data.size:
                 writes = self._tracking(normed, batch.data.size // self._width)
@@ -176,17 +176,18 @@ class _BatchNorm(_Norm[In, E]):
     def _tracking(self, batch: BatchNormed, samples: int) -> list[Call]:
         """The writes that take a batch into the running statistics."""
         device, count = batch.mean.device, cast("State", self.num_batches_tracked)
+        momentum = read_setting(self._name, "momentum", self.momentum, SHARE)
 
         def blended(running: Any, new: Value, share: float) -> Call:
-            old, keep = running._value, Number(1 - self.momentum, device)
+            old, keep = running._value, Number(1 - momentum, device)
             wide = views.cast(as_constant, old, F64._numpy)
             blend = as_constant(_BLEND, wide, keep, new, Number(share, device))
             return cast("State", running)._write(device.replacement(old.data, blend.data))
 
         counted = as_constant(ADD, count._value, Number(1, device))
         return [
-            blended(self.running_mean, batch.mean, self.momentum),
-            blended(self.running_var, batch.variance, self.momentum * samples / (samples - 1)),
+            blended(self.running_mean, batch.mean, momentum),
+            blended(self.running_var, batch.variance, momentum * samples / (samples - 1)),
             count._write(device.replacement(count._value.data, counted.data)),
         ]
 

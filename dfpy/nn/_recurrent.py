@@ -34,7 +34,7 @@ _Batched: TypeAlias = Tensor3D[Any, A, Out, NoneTape, E]
 
 
 class _Recurrent(Module, Generic[In, Out, E, Layers, Directions]):
-    _cell: ClassVar[recurrent.Cell]
+    _cell: ClassVar[recurrent.CellKind]
 
     dropout: float
     """The probability of dropping an element between layers in training. It can be set."""

@@ -21,7 +21,7 @@ from dfpy._tensor.types import E, In, NoneTape, Seed, SizeOf
 from dfpy.nn._activations import ReLU
 from dfpy.nn._attention import KeyMask, Mask, MultiHeadAttention, T
 from dfpy.nn._cache import KeyValueCache, check_cache, drafts
-from dfpy.nn._containers import _check_layer
+from dfpy.nn._containers import check_layer
 from dfpy.nn._linear import Linear
 from dfpy.nn._module import Module
 from dfpy.nn._norms import LayerNorm
@@ -130,7 +130,7 @@ class _Layer(_Transformer[In, E]):
         check_sizes(name, (width, hidden))
         sequences.check_heads(name, width, heads)
         if activation is not None:
-            _check_layer(f"{name}: the activation", activation)
+            check_layer(f"{name}: the activation", activation)
         self._width, self._norm_first = width, norm_first
         self.dropout = read_setting(name, "dropout", dropout, SHARE)
 

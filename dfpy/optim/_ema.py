@@ -19,7 +19,7 @@ from dfpy._ops.moving import moved
 from dfpy._shapes.settings import DECAY
 from dfpy._tensor.state import State
 from dfpy.nn import Module
-from dfpy.nn._module import _Contents
+from dfpy.nn._module import Contents
 from dfpy.optim._settings import Schedule, setting_at, setting_or_schedule
 
 M = TypeVar("M", bound=Module, covariant=True)
@@ -101,8 +101,8 @@ class EMA(Saveable, Generic[M]):
         self._use_buffers = bool(use_buffers)
         self._model = copy.deepcopy(model)
         self._updates = Cell(0)
-        twins, firsts = _Contents(self._model).state, dict[int, tuple[str, State]]()
-        for name, state in _Contents(model).state.items():
+        twins, firsts = Contents(self._model).state, dict[int, tuple[str, State]]()
+        for name, state in Contents(model).state.items():
             firsts.setdefault(state._serial, (name, state))
         self._averages = {name: _Average(state, twins[name]) for name, state in firsts.values()}
 

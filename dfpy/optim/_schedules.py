@@ -70,7 +70,10 @@ def _span(operation: str, lr: float, steps: int, end: float) -> tuple[float, flo
 
 
 def _decayed(lr: float, gamma: float, period: int, at: int) -> float:
-    return lr * gamma ** (at // period)
+    try:
+        return lr * gamma ** (at // period)
+    except OverflowError:
+        return math.inf  # which the optimizer refuses, naming the step
 
 
 def _line(start: float, end: float, steps: int, at: int) -> float:

@@ -16,7 +16,7 @@ from dfpy._tensor.state import State
 from dfpy._tensor.tensor import Tensor
 from dfpy._tensor.types import NoneTape, OwnedTape, Seed
 from dfpy._transforms import grad
-from dfpy.nn._module import Module, _Contents
+from dfpy.nn._module import Contents, Module
 
 _Numbers: TypeAlias = np.ndarray[Any, Any]
 _Owner: TypeAlias = Module | Tensor[Any, NoneTape, Any]
@@ -48,10 +48,10 @@ def check_gradients(
     rtol = read_setting("check_gradients", "rtol", rtol)
     atol = read_setting("check_gradients", "atol", atol)
     arguments = [tensor_argument("check_gradients", each) for each in (x, *others)]
-    state = dict(_Contents(f).state) if isinstance(f, Module) else {}
+    state = dict(Contents(f).state) if isinstance(f, Module) else {}
     for position, each in enumerate([wrt] if isinstance(wrt, Module | Tensor) else wrt):
         if isinstance(each, Module):
-            state |= {f"wrt[{position}].{n}": s for n, s in _Contents(each).state.items()}
+            state |= {f"wrt[{position}].{n}": s for n, s in Contents(each).state.items()}
         elif isinstance(each, State):
             state[f"wrt[{position}]"] = each
         else:

@@ -21,7 +21,7 @@ _INDEX = """# API reference
 - Parameters before `/` are positional-only, and those after `*` are keyword-only.
 - `H` and `H2` stand for a tape, `E` and `E2` for an element type, `S` for a shape, and `T` for a
   whole tensor type. `A` to `D`, `In` and `Out` stand for sizes.
-- `Core`, `_Point` and `_HasRef` stand for any tensor, and `Saveable` for a class on these pages
+- `Core`, `_Point` and `HasRef` stand for any tensor, and `Saveable` for a class on these pages
   that has `state_dict`.
 - A result of `Any`, or with `Any` for its shape, gets its exact type from the mypy plugin.
 - Whatever is not on these pages is internal, and may change.

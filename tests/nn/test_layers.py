@@ -161,3 +161,17 @@ def test_a_wrong_input_is_refused_and_moves_nothing(layer, error, words):
     assert x in taped.sum().backward()
     with pytest.raises(df.OperandError, match="expected a tensor"):
         layer(x.numpy())
+
+
+@pytest.mark.parametrize("momentum", [0, 1, np.float64(0.25), np.int64(1)])
+def test_a_batch_norms_settings_may_be_set_to_any_kind_of_number(momentum, rng):
+    x, layer = rng.standard_normal((50, 100)) + 3, nn.BatchNorm1D(100)
+    layer.momentum, layer.eps = momentum, 1
+    y = layer(tensor(x).trace())
+    np.testing.assert_allclose(y, (x - x.mean(0)) / np.sqrt(x.var(0) + 1), atol=1e-5)
+    np.testing.assert_allclose(layer.running_mean, momentum * x.mean(0), rtol=1e-5)
+    unbiased = x.var(0, ddof=1)
+    np.testing.assert_allclose(layer.running_var, 1 + momentum * (unbiased - 1), rtol=1e-5)
+    layer.eps = -1
+    with pytest.raises(df.ArgumentError, match="eps is -1"):
+        layer(tensor(x))

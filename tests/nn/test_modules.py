@@ -1,5 +1,6 @@
 """Finding, copying and loading a module's state."""
 
+import collections
 import copy
 import pickle
 from dataclasses import dataclass, make_dataclass
@@ -211,6 +212,22 @@ def test_a_plain_tensor_cannot_take_the_place_of_state(name, kind):
     assert getattr(layer, name) is held
     setattr(layer, name, getattr(nn, kind)(held * 0.5))
     assert name in layer.state_dict()
+
+
+@pytest.mark.parametrize(
+    "holder", [collections.UserList, lambda x: collections.ChainMap({0: x[0]})]
+)
+def test_layers_are_found_in_other_standard_containers(holder):
+    model = nn.Module()
+    model.parts = holder([nn.Linear(2, 2)])
+    assert list(model.state_dict()) == ["parts.0.weight", "parts.0.bias"]
+
+
+def test_a_set_of_layers_is_refused():
+    model = nn.Module()
+    model.words, model.parts = {"a"}, {nn.Linear(2, 2)}
+    with pytest.raises(df.ArgumentError, match=r"parts is a set.*list"):
+        model.parameters()
 
 
 def test_parameters_can_be_looked_for_in_a_list():

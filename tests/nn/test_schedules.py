@@ -38,3 +38,7 @@ def test_rates(schedule, rates):
 def test_bad_settings(call, text):
     with pytest.raises(df.ArgumentError, match=text):
         call()
+
+
+def test_a_rate_that_overflows_is_infinite():
+    assert schedules.exponential(0.1, 1.1)(10_000) == float("inf")

@@ -13,12 +13,11 @@ from typing import Any, Final
 from dfpy._devices.array_module.storage import ArrayStorage, quiet
 from dfpy._devices.interface import Array, Index
 from dfpy._devices.interface.reductions import Moments, Standard, group_size
-from dfpy._dtypes import F64
+from dfpy._dtypes import WIDE
 from dfpy._expressions.nodes import as_expr, inputs, sqrt, where
 from dfpy._expressions.program import Program
 from dfpy._shapes import rules
 
-_WIDE: Final = F64._numpy
 _SMALLEST_NORMAL: Final = 2.0**-1022
 
 
@@ -55,16 +54,16 @@ class ArrayMoments(ArrayStorage):
         count = float(group_size(array.shape, axes))
         if centred and count:
             first: Index = tuple([0 if a in axes else slice(None) for a in range(array.ndim)])
-            pivot = self.copy(self.index(array, first), _WIDE)
+            pivot = self.copy(self.index(array, first), WIDE)
         else:
-            pivot = self.full(shape, 0, _WIDE)
+            pivot = self.full(shape, 0, WIDE)
         scale: Array | None = None
         sums = self._distance_sums(array, axes, pivot, scale)
-        if array.dtype == _WIDE:
-            pivot, scale = self.map(_refinement(centred), [pivot, *sums, count], shape, _WIDE)
+        if array.dtype == WIDE:
+            pivot, scale = self.map(_refinement(centred), [pivot, *sums, count], shape, WIDE)
             sums = self._distance_sums(array, axes, pivot, scale)
         operands = [pivot, 1.0 if scale is None else scale, *sums, count, eps]
-        return Moments(*self.map(_conclusion(centred), operands, shape, _WIDE))
+        return Moments(*self.map(_conclusion(centred), operands, shape, WIDE))
 
     @quiet
     def _distance_sums(
@@ -94,7 +93,7 @@ class ArrayMoments(ArrayStorage):
     ) -> tuple[Array, Array, Array]:
         xp, axes = self._xp, standard.axes
         count = group_size(array.shape, axes)
-        scores, wide = self._scores(standard, array), self._array(upstream, _WIDE)
+        scores, wide = self._scores(standard, array), self._array(upstream, WIDE)
         gradient = weighted = wide * self._aligned(standard, weight)
         if standard.owns_mean:
             gradient = gradient - xp.expand_dims(self._total(weighted, axes) / count, axes)
@@ -110,7 +109,7 @@ class ArrayMoments(ArrayStorage):
 
     def _half_distances(self, array: Array, axes: tuple[int, ...], centre: Array) -> Array:
         """Whole ones might overflow."""
-        halves = self.copy(array, _WIDE)
+        halves = self.copy(array, WIDE)
         halves *= 0.5
         halves -= 0.5 * self._xp.expand_dims(centre, axes)
         return halves
@@ -125,4 +124,4 @@ class ArrayMoments(ArrayStorage):
         return self._xp.expand_dims(weights, standard.axes) if standard.weighs_groups else weights
 
     def _total(self, terms: Array, axes: tuple[int, ...]) -> Array:
-        return self.reduce("sum", self._array(terms, _WIDE), axes)
+        return self.reduce("sum", self._array(terms, WIDE), axes)

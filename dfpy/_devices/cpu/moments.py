@@ -7,9 +7,10 @@ from typing import Final
 
 from dfpy._devices.cpu import abi
 from dfpy._devices.cpu.plans import ELEMENT_GRAIN, remembered
-from dfpy._devices.cpu.stages import WIDE, CpuStages, launcher, reordering, runs
+from dfpy._devices.cpu.stages import CpuStages, launcher, reordering, runs
 from dfpy._devices.interface import Array, Shape
 from dfpy._devices.interface.reductions import Standard
+from dfpy._dtypes import WIDE
 from dfpy._expressions.nodes import as_expr, inputs
 from dfpy._expressions.program import Program
 

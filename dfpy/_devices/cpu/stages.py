@@ -10,10 +10,9 @@ from dfpy._devices.cpu.plans import ELEMENT_GRAIN, Plan, Planner, remembered
 from dfpy._devices.cpu.storage import CpuStorage
 from dfpy._devices.interface import Array, Reduction, Shape, StorageType
 from dfpy._devices.interface.reductions import group_size
-from dfpy._dtypes import F64
+from dfpy._dtypes import WIDE
 from dfpy._shapes import rules
 
-WIDE: Final = F64._numpy
 # Long reductions are cut into chunks of about this many elements.
 _CHUNK: Final = 1 << 16
 _REDUCTIONS: Final = {"sum": abi.SUM, "mean": abi.SUM, "max": abi.MAX, "min": abi.MIN}

@@ -8,11 +8,9 @@ from dfpy._devices.cuda.rendering import Fold
 from dfpy._devices.cuda.rows import CudaRows
 from dfpy._devices.interface import Array, Shape
 from dfpy._devices.interface.reductions import Standard, group_size
-from dfpy._dtypes import F32, F64
+from dfpy._dtypes import F32, WIDE
 from dfpy._expressions.nodes import inputs
 from dfpy._expressions.program import Program
-
-_WIDE: Final = F64._numpy
 
 _x, _mean, _residual, _inverse, _weight, _g, _total, _along, _count = inputs(9)
 # In halves, since whole distances might overflow.
@@ -51,7 +49,7 @@ class CudaMoments(CudaRows):
         result = self.empty(array.shape, array.dtype)
         biases = self._spread(bias, array.shape, standard.shared_axes(array.ndim))
         self._evaluate(
-            _STANDARDIZED, [*self._weighed(standard, array, weight), biases], [result], _WIDE
+            _STANDARDIZED, [*self._weighed(standard, array, weight), biases], [result], WIDE
         )
         return result
 
@@ -61,7 +59,7 @@ class CudaMoments(CudaRows):
         if array.dtype != F32._numpy:
             return super().normalize(array, weight, bias, eps, centred=centred)
         first, result = array.ndim - weight.ndim, self.empty(array.shape, array.dtype)
-        mean, residual, inverse = (self.empty(array.shape[:first], _WIDE) for _ in range(3))
+        mean, residual, inverse = (self.empty(array.shape[:first], WIDE) for _ in range(3))
         kernel = self._gpu.kernel("teams normalize", "normalize", W=weight.dtype, B=bias.dtype)
         settings = self.contiguous(weight), self.contiguous(bias), float(eps), int(centred)
         self._launch_rows(kernel, array, first, *settings, result, mean, residual, inverse)
@@ -83,7 +81,7 @@ class CudaMoments(CudaRows):
         sums = [self._spread(each, shape, axes) for each in in_group]
         count, result = float(group_size(shape, axes)), self.empty(shape, array.dtype)
         program = _gradient(standard.owns_mean, standard.owns_inverse)
-        self._evaluate(program, [*operands, *sums, count], [result], _WIDE)
+        self._evaluate(program, [*operands, *sums, count], [result], WIDE)
         return result, of_weight, of_bias
 
     def _weighed(self, standard: Standard, array: Array, weight: Array) -> list[Array]:
@@ -96,4 +94,4 @@ class CudaMoments(CudaRows):
         ]
 
     def _sums(self, fold: Fold, operands: Sequence[Array | float], axes: Shape) -> Sequence[Array]:
-        return self._fold(fold, operands, axes, _WIDE, (_WIDE,) * len(fold.terms.outputs))
+        return self._fold(fold, operands, axes, WIDE, (WIDE,) * len(fold.terms.outputs))

@@ -3,19 +3,15 @@
 from collections.abc import Sequence
 
 from mypy.types import (
-    Instance,
-    LiteralType,
     Type,
-    TypeVarType,
     flatten_nested_unions,
-    get_proper_type,
 )
 
 from dfpy import _refusals
 from dfpy._shapes import rules
 from dfpy.mypy._call import Call
 from dfpy.mypy._hooks import function, method
-from dfpy.mypy._tensors import StaticTensor, as_tensor, is_any, tensor_type
+from dfpy.mypy._tensors import StaticTensor, as_tensor, derives, is_any, tensor_type
 
 FUNCTIONS = "dfpy._tensor.functions"
 _FLOATS = ("builtins.float", "numpy.floating")
@@ -42,7 +38,7 @@ def of_numbers(call: Call) -> Type:
 def clamp(call: Call) -> Type:
     result = of_numbers(call)
     for bound in flatten_nested_unions([*call.types("min"), *call.types("max")]):
-        if _derives(bound, _FLOATS):  # the signature has checked for anything else
+        if derives(bound, _FLOATS):  # the signature has checked for anything else
             check_number(call, call.receiver, bound)
     return result
 
@@ -155,17 +151,8 @@ def check_alike(call: Call, left: StaticTensor, other: Type, *, borrowed: bool =
 
 def check_number(call: Call, tensor: StaticTensor, number: Type) -> None:
     for item in flatten_nested_unions([number]):
-        if _derives(item, _FLOATS):
+        if derives(item, _FLOATS):
             if tensor.is_never_float:
                 raise _refusals.not_an_element(call.operation, "a float", tensor.dtype_name)
-        elif not _derives(item, _INTEGERS):
+        elif not derives(item, _INTEGERS):
             call.require_tensor(item, "a tensor or a number")
-
-
-def _derives(given: Type, bases: Sequence[str]) -> bool:
-    proper = get_proper_type(given)
-    if isinstance(proper, TypeVarType):
-        return all(_derives(bound, bases) for bound in flatten_nested_unions([proper.upper_bound]))
-    if isinstance(proper, LiteralType):
-        proper = proper.fallback
-    return isinstance(proper, Instance) and any(map(proper.type.has_base, bases))

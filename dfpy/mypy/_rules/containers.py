@@ -14,7 +14,6 @@ from mypy.types import (
     CallableType,
     FunctionLike,
     Instance,
-    NoneType,
     TupleType,
     Type,
     UnpackType,
@@ -41,6 +40,7 @@ from dfpy.mypy._tensors import (
     fixed_items,
     fullname_of,
     is_any,
+    is_none,
     short_name,
 )
 
@@ -124,7 +124,7 @@ def heads(call: Call) -> Type:
 @function(RESIDUAL, "__call__", operation="Residual")
 def residual(call: Call) -> Type:
     x, (layer, shortcut) = call.tensor(0), call.layer_arguments(RESIDUAL)
-    if isinstance(get_proper_type(shortcut), NoneType):
+    if is_none(shortcut):
         call.fallback = x.type
     result = call.require_tensor(through(call, layer, x.type, "the layer of Residual"))
     # A shortcut that may be `None` is chosen to suit the layer, so one choice that fits is enough.
@@ -137,7 +137,7 @@ def residual(call: Call) -> Type:
 
 def _with_shortcut(call: Call, x: StaticTensor, result: StaticTensor, shortcut: Type) -> Type:
     other = x
-    if not isinstance(get_proper_type(shortcut), NoneType):
+    if not is_none(shortcut):
         other = call.require_tensor(through(call, shortcut, x.type, "the shortcut of Residual"))
     call.check_same_dtype(result.dtype, other.dtype)
     call.check_same_shape(result, other)

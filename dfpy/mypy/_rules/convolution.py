@@ -18,12 +18,12 @@ from dfpy.mypy._rules.layers import new_layer
 from dfpy.mypy._rules.settings import (
     Setting,
     float_images,
-    is_none,
-    read_setting,
     setting_type,
     settings_of,
+    window_setting,
 )
 from dfpy.mypy._sizes import DYN, size_of_type
+from dfpy.mypy._tensors import is_none
 
 CONVOLUTION = "dfpy.nn._convolution"
 
@@ -40,7 +40,7 @@ class _Kind(NamedTuple):
         defaults = {"stride": 1, "padding": 0, "dilation": 1}
         if self.is_transposed:
             defaults["output_padding"] = 0
-        return [read_setting(call, name, default) for name, default in defaults.items()]
+        return [window_setting(call, name, default) for name, default in defaults.items()]
 
     def read(self, name: str, settings: Sequence[Setting]) -> tuple[Window, Dims | None]:
         """The window and the output padding, from the kernel's size and then the others."""
@@ -57,11 +57,8 @@ _CONVOLUTIONS = (
 
 
 def convolve(kind: _Kind, call: Call) -> Type:
-    x, weight, groups = (
-        float_images(call, call.receiver),
-        call.tensor("weight"),
-        call.size("groups", 1),
-    )
+    x = float_images(call, call.receiver)
+    weight, groups = call.tensor("weight"), call.size("groups", 1)
     biases = [t for t in flatten_nested_unions(call.types("bias")) if not is_none(t)]
     bias = call.require_tensor(biases[0]) if biases else None
     for operand in filter(None, (weight, bias)):
@@ -79,7 +76,7 @@ def convolve(kind: _Kind, call: Call) -> Type:
 def new_convolution(kind: _Kind, call: Call) -> Type:
     layer = f"{CONVOLUTION}.{kind.layer}"
     channels = call.size("in_channels"), call.size("out_channels")
-    settings = [read_setting(call, "kernel_size", UNKNOWN), *kind.settings(call)]
+    settings = [window_setting(call, "kernel_size", UNKNOWN), *kind.settings(call)]
     new_layer(call, layer, (UNKNOWN,) * 2, *[DYN] * len(settings), call.dtype())
     kind.read(kind.layer, settings)
     rules.check_groups(kind.layer, call.size("groups", 1), *channels)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from mypy.messages import format_type_bare
 from mypy.nodes import FloatExpr, UnaryExpr
 from mypy.subtypes import is_subtype
-from mypy.types import NoneType, Type, get_proper_type
+from mypy.types import Type
 
 from dfpy import _refusals
 from dfpy._shapes import pieces
@@ -16,7 +16,7 @@ from dfpy.mypy._call import Call
 from dfpy.mypy._hooks import function, method
 from dfpy.mypy._rules.arithmetic import check_number
 from dfpy.mypy._sizes import DYN
-from dfpy.mypy._tensors import StaticTensor, fullname_of, is_any, tensor_type
+from dfpy.mypy._tensors import StaticTensor, fullname_of, is_any, is_none, tensor_type
 
 _SEQUENCES = ("builtins.list", "builtins.tuple", "builtins.range", "typing.Sequence")
 
@@ -71,7 +71,7 @@ def _check_listed(call: Call, table: Dims, axis: int) -> None:
 
 
 def _is_given(call: Call, parameter: str) -> bool:
-    return any(not isinstance(get_proper_type(t), NoneType) for t in call.types(parameter))
+    return any(not is_none(t) for t in call.types(parameter))
 
 
 def _index_tensor(call: Call, x: StaticTensor, rank: int | None) -> Dims | None:

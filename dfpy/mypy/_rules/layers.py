@@ -12,7 +12,7 @@ from dfpy.mypy._call import Call
 from dfpy.mypy._hooks import function
 from dfpy.mypy._internals import class_named
 from dfpy.mypy._sizes import DYN, size_of_type, type_of_size
-from dfpy.mypy._tensors import MODULE, fullname_of
+from dfpy.mypy._tensors import MODULE, derives, fullname_of
 
 LINEAR = "dfpy.nn._linear.Linear"
 EMBEDDING = "dfpy.nn._embedding.Embedding"
@@ -40,9 +40,9 @@ def _converted(call: Call, given: Type) -> Type:
         return UnpackType(_converted(call, proper.type))
     if isinstance(proper, UnionType):
         return UnionType([_converted(call, item) for item in proper.items])
-    if isinstance(proper, TypeVarType) and _derives(proper.upper_bound, MODULE):
+    if isinstance(proper, TypeVarType) and derives(proper.upper_bound, [MODULE]):
         return _converted(call, proper.upper_bound)
-    if _derives(given, "dfpy._dtypes.Float") or fullname_of(given) == _DTYPE:
+    if derives(given, ["dfpy._dtypes.Float"]) or fullname_of(given) == _DTYPE:
         return call.dtype()
     if not isinstance(proper, Instance):
         return given
@@ -50,16 +50,9 @@ def _converted(call: Call, given: Type) -> Type:
     if not (info.has_base(MODULE) or info.fullname == "builtins.tuple"):
         return given
     is_users = not info.fullname.startswith(("dfpy.", "builtins."))
-    if is_users and not any(_derives(each.upper_bound, _DTYPE) for each in info.defn.type_vars):
+    if is_users and not any(derives(each.upper_bound, [_DTYPE]) for each in info.defn.type_vars):
         return call.instance(MODULE)  # its annotations name the float type that it had
     return proper.copy_modified(args=[_converted(call, each) for each in proper.args])
-
-
-def _derives(given: Type, base: str) -> bool:
-    proper = get_proper_type(given)
-    if isinstance(proper, TypeVarType):
-        return _derives(proper.upper_bound, base)
-    return isinstance(proper, Instance) and proper.type.has_base(base)
 
 
 @function("dfpy.nn._linear", "Linear")

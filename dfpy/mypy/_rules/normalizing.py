@@ -1,13 +1,13 @@
 """Methods that standardise."""
 
-from mypy.types import NoneType, Type, flatten_nested_unions, get_proper_type
+from mypy.types import Type, flatten_nested_unions
 
 from dfpy._shapes import rules
 from dfpy._shapes.axes import some_axes
 from dfpy._shapes.sizes import UNKNOWN, Dims
 from dfpy.mypy._call import Call
 from dfpy.mypy._hooks import method
-from dfpy.mypy._tensors import is_any
+from dfpy.mypy._tensors import is_any, is_none
 
 
 @method("normalize", "rms_normalize")
@@ -44,7 +44,7 @@ def _optional(call: Call, *names: str) -> dict[str, Dims | None]:
     found = {}
     for name in names:
         for given in flatten_nested_unions(call.types(name)):
-            if not isinstance(get_proper_type(given), NoneType):
+            if not is_none(given):
                 operand = call.require_tensor(given)
                 call.check_untaped(call.receiver, operand)
                 found[name] = operand.dims

@@ -16,7 +16,6 @@ from mypy.nodes import (
     TupleExpr,
 )
 from mypy.types import (
-    NoneType,
     TupleType,
     Type,
     UnpackType,
@@ -32,7 +31,7 @@ from dfpy.mypy._hooks import function, method
 from dfpy.mypy._internals import type_of
 from dfpy.mypy._operands import alternatives, item_type
 from dfpy.mypy._sizes import DYN, size_of_expression, size_of_type
-from dfpy.mypy._tensors import StaticTensor, as_tensor, fixed_items, fullname_of
+from dfpy.mypy._tensors import StaticTensor, as_tensor, fixed_items, fullname_of, is_none
 
 JOINING = "dfpy._tensor.joining"
 MELDING = "dfpy._tensor.melding"
@@ -110,7 +109,7 @@ def stack(call: Call) -> Type:
     if not items:
         raise pieces.nothing_to_stack()
     tensors = [call.require_tensor(each) for item in items for each in alternatives(item)]
-    on = [t for t in call.types("on") if not isinstance(get_proper_type(t), NoneType)]
+    on = [t for t in call.types("on") if not is_none(t)]
     like = replace(tensors[0], tape=call.require_tensor(on[0]).tape if on else call.no_tape)
     shapes = [tensor.dims for tensor in tensors if tensor.dims is not None]
     call.expect_rank(like, len(shapes[0]) + 1 if shapes else None)

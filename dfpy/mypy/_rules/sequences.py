@@ -10,9 +10,8 @@ from dfpy.mypy._call import Call
 from dfpy.mypy._hooks import function
 from dfpy.mypy._operands import alternatives
 from dfpy.mypy._rules.layers import new_layer
-from dfpy.mypy._rules.settings import is_none
 from dfpy.mypy._sizes import DYN, size_of_type, type_of_size
-from dfpy.mypy._tensors import StaticTensor, fixed_items, fullname_of, tensor_type
+from dfpy.mypy._tensors import StaticTensor, fixed_items, fullname_of, is_none, tensor_type
 
 _ATTENTION = "dfpy.nn._attention"
 _TRANSFORMER = "dfpy.nn._transformer"

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from mypy.types import (
     LiteralType,
-    NoneType,
     TupleType,
     Type,
     get_proper_type,
@@ -13,16 +12,12 @@ from mypy.types import (
 from dfpy._shapes.sizes import Dim, Dims
 from dfpy.mypy._call import Call
 from dfpy.mypy._sizes import DYN, literal_of, size_of_type, type_of_size
-from dfpy.mypy._tensors import StaticTensor
+from dfpy.mypy._tensors import StaticTensor, is_none
 
 Setting = Dim | Dims | str  # a kernel size, stride, padding or dilation
 
 
-def is_none(given: Type) -> bool:
-    return isinstance(get_proper_type(given), NoneType)
-
-
-def read_setting(call: Call, parameter: str, default: Setting) -> Setting:
+def window_setting(call: Call, parameter: str, default: Setting) -> Setting:
     given = call.types(parameter)
     if not given or is_none(given[0]):
         return default

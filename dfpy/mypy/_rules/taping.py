@@ -9,16 +9,13 @@ from dfpy.mypy._call import Call
 from dfpy.mypy._hooks import function, method
 from dfpy.mypy._sizes import DYN
 from dfpy.mypy._tensors import (
-    ANY_RANK,
     GRADIENTS,
     OWNED_TAPE,
     TAPE,
-    StaticTensor,
-    any_rank_type,
     fullname_of,
     is_any,
+    retaped,
     short_name,
-    tensor_type,
 )
 
 _ITEM_TYPES = {"dfpy._dtypes.I64": "builtins.int", "dfpy._dtypes.Bool": "builtins.bool"}
@@ -40,15 +37,9 @@ def put_tape(call: Call) -> Type:
     return _with_tape(call, given[0] if given else DYN)
 
 
-def _retaped(call: Call, x: StaticTensor, tape: Type) -> Type:
-    if fullname_of(x.type) == ANY_RANK:
-        return any_rank_type(call.api, tape, x.dtype)
-    return tensor_type(call.api, x.dims, tape, x.dtype, x.shape)
-
-
 def _with_tape(call: Call, tape: Type) -> Type:
     x = call.receiver
-    call.fallback = _retaped(call, x, tape)
+    call.fallback = retaped(call.api, x, tape)
     if x.may_be_taped:
         raise _refusals.already_taped(call.operation)
     return call.fallback
@@ -98,7 +89,7 @@ def state(call: Call) -> Type:
 
 @function("dfpy._tensor.functions", "zeros_like", "ones_like")
 def untaped_twin(call: Call) -> Type:
-    call.fallback = _retaped(call, call.tensor(0), call.no_tape)
+    call.fallback = retaped(call.api, call.tensor(0), call.no_tape)
     return call.fallback
 
 

@@ -16,14 +16,13 @@ from dfpy.mypy._operands import alternatives
 from dfpy.mypy._rules.containers import through
 from dfpy.mypy._sizes import DYN
 from dfpy.mypy._tensors import (
-    ANY_RANK,
     NONE_TAPE,
     OWNED_TAPE,
     StaticTensor,
     any_rank_type,
     as_tensor,
     fullname_of,
-    tensor_type,
+    retaped,
 )
 
 _F, _X, _V = range(3)  # the positions of a transform's arguments
@@ -61,7 +60,7 @@ def _vjp(call: Call) -> Type:
 def _jvp(call: Call) -> Type:
     x = call.tensor(_X)
     y = _output(call, x)
-    call.fallback = _retaped(call.api, y, x.tape)
+    call.fallback = retaped(call.api, y, x.tape)
     _check_vector(call, x, x)
     return call.fallback
 
@@ -106,13 +105,7 @@ def _check_vector(call: Call, x: StaticTensor, like: StaticTensor) -> None:
 
 
 def _owned(api: CheckerPluginInterface, x: StaticTensor) -> Type:
-    return _retaped(api, x, Instance(class_named(api, OWNED_TAPE), []))
-
-
-def _retaped(api: CheckerPluginInterface, x: StaticTensor, tape: Type) -> Type:
-    if fullname_of(x.type) == ANY_RANK:
-        return any_rank_type(api, tape, x.dtype)
-    return tensor_type(api, x.dims, tape, x.dtype, x.shape)
+    return retaped(api, x, Instance(class_named(api, OWNED_TAPE), []))
 
 
 for _check in (_grad, _vjp, _jvp, _jacobian, _hessian):

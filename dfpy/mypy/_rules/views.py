@@ -18,7 +18,7 @@ from dfpy.mypy._hooks import method
 from dfpy.mypy._internals import type_of
 from dfpy.mypy._operands import alternatives, item_type
 from dfpy.mypy._sizes import DYN, size_of_expression, type_of_size
-from dfpy.mypy._tensors import StaticTensor, as_tensor, fullname_of, is_any, tensor_type
+from dfpy.mypy._tensors import StaticTensor, as_tensor, fullname_of, is_any, is_none, tensor_type
 
 
 @method("reshape", takes_anything=True)
@@ -165,7 +165,7 @@ def _is_index_item(call: Call, given: Type) -> bool:
     if (tensor := as_tensor(given)) and tensor.dims:
         return False
     return (
-        isinstance(get_proper_type(given), NoneType)
+        is_none(given)
         or fullname_of(given) in ("builtins.slice", "builtins.ellipsis", "types.EllipsisType")
         or call.is_whole_number(given)
     )
@@ -193,7 +193,7 @@ def _index_item(call: Call, part: Expression) -> views.IndexItem:
 
 
 def _bound(call: Call, written: Expression | None) -> Dim | None:
-    if written is None or isinstance(get_proper_type(type_of(call.api, written)), NoneType):
+    if written is None or is_none(type_of(call.api, written)):
         return None
     return size_of_expression(call.api, written)
 

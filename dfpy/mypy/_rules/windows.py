@@ -16,13 +16,12 @@ from dfpy.mypy._rules.layers import new_layer
 from dfpy.mypy._rules.settings import (
     Setting,
     float_images,
-    is_none,
-    read_setting,
     setting_type,
     settings_of,
+    window_setting,
 )
 from dfpy.mypy._sizes import DYN
-from dfpy.mypy._tensors import StaticTensor
+from dfpy.mypy._tensors import StaticTensor, is_none
 
 IMAGES = "dfpy.nn._images"
 UPSAMPLE = f"{IMAGES}.Upsample"
@@ -30,8 +29,8 @@ POOLS = ("AvgPool2D", "MaxPool2D", "MinPool2D")
 
 
 def _pooling_settings(call: Call) -> list[Setting]:
-    kernel = read_setting(call, "kernel_size", UNKNOWN)
-    return [kernel, read_setting(call, "stride", kernel), read_setting(call, "padding", 0)]
+    kernel = window_setting(call, "kernel_size", UNKNOWN)
+    return [kernel, window_setting(call, "stride", kernel), window_setting(call, "padding", 0)]
 
 
 def _name_after_layer(call: Call) -> None:
@@ -101,7 +100,7 @@ def _globally_pooled(call: Call, x: StaticTensor) -> Type:
 def _upsampling(call: Call) -> tuple[list[Setting | None], Upsampling]:
     """The size and the scale factor as a type can hold them, and all the settings, checked."""
     size, factor = (
-        None if all(map(is_none, call.types(name))) else read_setting(call, name, UNKNOWN)
+        None if all(map(is_none, call.types(name))) else window_setting(call, name, UNKNOWN)
         for name in ("size", "scale_factor")
     )
     written = call.expression("scale_factor")
