@@ -45,7 +45,8 @@ def test_a_program_runs_and_prints_what_is_quoted(name, capsys, monkeypatch, tmp
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_no_program_or_message_escapes_these_checks(page):
     blocks, fences = blocks_in(page.read_text()), fences_in(page)
-    assert page.read_text().count("```py") == len(blocks)
+    signatures = page.read_text().count("```pyi") if page.parent.name == "reference" else 0
+    assert page.read_text().count("```py") == len(blocks) + signatures
     quotes = [block.quote for block in blocks]
     assert [text for _, text in fences if text.startswith("error: ") and text not in quotes] == []
 

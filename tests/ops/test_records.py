@@ -225,27 +225,9 @@ def test_every_public_operation_has_a_record():
     not_operations = {
         *("shape", "dtype", "device", "numpy", "item", "tolist", "assign", "seed"),
         *("trace", "ref", "detach", "fork", "split_tape", "put_tape", "backward"),
-        *(
-            "grad",
-            "vjp",
-            "jvp",
-            "jacobian",
-            "hessian",
-            "jit",
-            "explain",
-        ),  # every record is run through these
-        *(
-            "parameter",
-            "buffer",
-            "nn",
-            "optim",
-            "scalar",
-            "data",
-            "save",
-            "load",
-            "testing",
-            "detect_anomaly",
-        ),
+        *("grad", "vjp", "jvp", "jacobian", "hessian", "jit", "explain"),  # these run every record
+        *("parameter", "buffer", "save", "load", "detect_anomaly"),
+        *("data", "distributed", "export", "nn", "optim", "scalar", "testing"),
     }
     functions = {name for module in (df, nn) for name in module.__all__ if name[0].islower()}
     public = functions | {name for name in dir(df.Tensor) if not name.startswith("_")}

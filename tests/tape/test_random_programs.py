@@ -6,7 +6,7 @@ import pytest
 
 from dfpy._autodiff import sweep
 from dfpy._ops import runs
-from dfpy._tensor import gradients
+from dfpy._tensor import backward
 from tests.tape import operations, rules
 from tests.tape.programs import Program
 
@@ -72,7 +72,7 @@ def test_gradients_are_right_when_runs_of_pointwise_operations_are_fused(monkeyp
         return runs.pull_back_run(records, *others)
 
     monkeypatch.setattr(sweep, "RUNS_FROM", 0)
-    monkeypatch.setattr(gradients, "pull_back_run", spy)
+    monkeypatch.setattr(backward, "pull_back_run", spy)
     for seed in range(150):
         run(seed, 60)
     assert len(lengths) > 20
