@@ -4,6 +4,7 @@ import platform
 
 import pytest
 
+from dfpy._devices.cpu.host import host
 from tests.helpers import output_of
 
 pytestmark = [
@@ -12,18 +13,22 @@ pytestmark = [
 ]
 
 
-@pytest.mark.parametrize("vector_bytes", [16, 64])
+@pytest.mark.parametrize("vector_bytes", [16, 32, 64])
 def test_the_suite_passes_with_other_registers(vector_bytes, tmp_path):
-    """SSE2 as it is; and AVX-512's tile sizes, which LLVM splits to fit the real registers."""
+    """SSE2 and AVX2 as they are; and AVX-512's tiles, which LLVM splits to fit the registers."""
+    if vector_bytes == host().vector_bytes or (vector_bytes == 32 and not host().has("avx2")):
+        pytest.skip("the other tests cover this processor, or it cannot run the code")
+    features = {16: "", 32: "+avx,+avx2,+f16c,+fma"}.get(vector_bytes)
+    tests = ["tests/ops", "tests/nn", "tests/cpu/test_matmul.py", "tests/cpu/test_windows.py"]
     script = f"""
         import sys, pytest
         from dfpy._devices.cpu import host
 
-        if {vector_bytes} == 16:
-            baseline = host.host()._replace(name="x86-64", features="")
-            host.host = lambda: baseline
-        else:
+        if {vector_bytes} == 64:
             host.Host.vector_bytes, host.Host.vector_registers = 64, 32
-        sys.exit(pytest.main(["-q", "-x", "tests/ops", "tests/nn", "tests/cpu/test_matmul.py"]))
+        else:
+            older = host.host()._replace(name="x86-64", features={features!r})
+            host.host = lambda: older
+        sys.exit(pytest.main(["-q", "-x", *{tests}]))
     """
     assert " passed" in output_of(script, DFPY_CACHE_DIR=tmp_path, timeout=1200)

@@ -41,6 +41,29 @@ def vector_at(builder: Any, pointer: Any, count: int, offset: Any) -> Any:
     return builder.bitcast(builder.gep(pointer, [offset]), vector.as_pointer())
 
 
+def load(builder: Any, address: Any, mask: Any) -> Any:
+    """With a mask, the other lanes are zero, and their memory need not exist."""
+    if mask is None:
+        return builder.load(address, align=1)
+    vector = address.type.pointee
+    name = f"llvm.masked.load.{suffix(vector)}.p0"
+    return call(builder, name, vector, [address, I32(1), mask, vector(None)])
+
+
+def store(builder: Any, value: Any, address: Any, mask: Any) -> None:
+    if mask is None:
+        builder.store(value, address, align=1)
+    else:
+        name = f"llvm.masked.store.{suffix(value.type)}.p0"
+        call(builder, name, ir.VoidType(), [value, address, I32(1), mask])
+
+
+def first_lanes(builder: Any, count: Any, lanes: int) -> Any:
+    """A mask that is true in the first `count` lanes."""
+    numbers = ir.VectorType(I32, lanes)(list(range(lanes)))
+    return builder.icmp_signed("<", numbers, splat(builder, builder.trunc(count, I32), lanes))
+
+
 class Lanes:
     """Floats, or the truth values that comparing them gives."""
 

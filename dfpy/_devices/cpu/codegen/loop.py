@@ -14,9 +14,10 @@ from dfpy._devices.cpu.codegen.lanes import (
     I32,
     I64,
     Lanes,
-    call,
+    first_lanes,
+    load,
     splat,
-    suffix,
+    store,
     vector_at,
 )
 from dfpy._devices.cpu.codegen.primitives import VectorRenderer
@@ -57,8 +58,7 @@ def render(
     builder.position_at_end(tail_test)
     builder.cbranch(builder.icmp_signed("<", position, count), tail, done)
     builder.position_at_end(tail)
-    left = splat(builder, builder.trunc(builder.sub(count, position), I32), step.width)
-    step.emit(position, builder.icmp_signed("<", left.type(list(range(step.width))), left))
+    step.emit(position, first_lanes(builder, builder.sub(count, position), step.width))
     builder.branch(done)
 
     builder.position_at_end(done)
@@ -134,11 +134,7 @@ class _Step:
             return operand
         address = vector_at(self.builder, operand, self.width, position)
         stored = address.type.pointee
-        if mask is None:
-            value = self.builder.load(address, align=1)
-        else:
-            name = f"llvm.masked.load.{suffix(stored)}.p0"
-            value = call(self.builder, name, stored, [address, I32(1), mask, stored(None)])
+        value = load(self.builder, address, mask)
         if stored.element == I8:
             return self.builder.icmp_unsigned("!=", value, stored(None))
         return self._convert(value, self.vector)
@@ -149,13 +145,10 @@ class _Step:
         is_mask = stored.element == I8
         value = self.builder.zext(value, stored) if is_mask else self._convert(value, stored)
         if mask is None and self.streams and stored == self.vector:
-            store = self.builder.store(value, address, align=host().vector_bytes)
-            store.set_metadata("nontemporal", self.builder.module.add_metadata([I32(1)]))
-        elif mask is None:
-            self.builder.store(value, address, align=1)
+            streamed = self.builder.store(value, address, align=host().vector_bytes)
+            streamed.set_metadata("nontemporal", self.builder.module.add_metadata([I32(1)]))
         else:
-            name = f"llvm.masked.store.{suffix(stored)}.p0"
-            call(self.builder, name, ir.VoidType(), [value, address, I32(1), mask])
+            store(self.builder, value, address, mask)
 
     def _convert(self, value: Any, to: Any) -> Any:
         order = list(FLOAT_TYPES.values())

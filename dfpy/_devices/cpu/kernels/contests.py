@@ -11,7 +11,7 @@ from numba.core import cgutils
 
 from dfpy._devices.cpu.codegen.lanes import I32, I64, Lanes, shuffle, splat
 from dfpy._devices.cpu.kernels.intrinsics import instruction
-from dfpy._devices.cpu.kernels.tiles import load_vector, store_vector
+from dfpy._devices.cpu.kernels.vectors import load_vector, store_vector
 
 WINDOWS: Final = 8
 _UNROLLED_WIDTHS: Final = (2, 3)  # a loop so short would cost as much as its work

@@ -15,12 +15,8 @@ from dfpy._devices.cpu.kernels.intrinsics import item_size, shift, words
 from dfpy._devices.cpu.kernels.offsets import at, count_of, list_offsets, step
 from dfpy._devices.cpu.kernels.panels import pack, unpack
 from dfpy._devices.cpu.kernels.sharing import ceil_div, share
-from dfpy._devices.cpu.kernels.tiles import (
-    TILE_ROWS,
-    multiply_tile,
-    panel_width,
-    prefetch,
-)
+from dfpy._devices.cpu.kernels.tiles import TILE_ROWS, multiply_tile, panel_width
+from dfpy._devices.cpu.kernels.vectors import lane_count, prefetch
 
 _STRIP_ROWS: Final = 8 * TILE_ROWS  # they meet a panel while it is in the first-level cache
 _BLOCK_ROWS: Final = 20 * _STRIP_ROWS
@@ -84,7 +80,7 @@ def _multiply_block(
     """`scratch` starts with a row of biases."""
     (top, bottom), (begin, end) = row_range, depth_range
     rows, width, pitch = bottom - top, panel_width(scratch), _BLOCK_ROW_BYTES // item_size(scratch)
-    sums = shift(scratch, pitch)
+    lanes, sums = lane_count(scratch), shift(scratch, pitch)
     panels = shift(sums, _BLOCK_ROWS * pitch)
     left_rows = words(shift(panels, _BLOCK_DEPTH * pitch))
     out_rows = shift(left_rows, _BLOCK_ROWS)
@@ -122,8 +118,8 @@ def _multiply_block(
                             prefetch(shift(target, column * column_step))
                     tile = shift(totals, i * pitch + j)
                     multiply_tile(
-                        2 * (columns - j) <= width,
                         min(TILE_ROWS, height - i),
+                        min(width, ceil_div(columns - j, lanes) * lanes),
                         depth,
                         left.data,
                         shift(left_rows, strip + i),

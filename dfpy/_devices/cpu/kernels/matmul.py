@@ -16,10 +16,14 @@ from dfpy._devices.cpu.kernels.tiles import (
     TILE_ROWS,
     copy_panel_row,
     copy_tile_column,
-    lane_count,
     multiply_tile,
     panel_width,
+)
+from dfpy._devices.cpu.kernels.vectors import (
+    copy_some,
+    lane_count,
     prefetch,
+    transpose_corner,
     transpose_square,
 )
 
@@ -28,6 +32,7 @@ _BLOCK_ROWS: Final = 8 * TILE_ROWS
 _SLIVER: Final = _BLOCK_DEPTH + 8  # room for a packed row; the excess spreads the cache sets
 _ROWS_AHEAD: Final = 8  # how far packing prefetches
 _BLOCK_ROW_BYTES: Final = 512  # of the right operand's block
+_NEARBY_BYTES: Final = 1 << 14  # stay in the first-level cache however they are read
 
 
 class _Matrix(NamedTuple):
@@ -50,15 +55,15 @@ def multiply(
     """No size is 0. `out` and `bias` are contiguous; a `bias` of rank 0 stands for none."""
     rows, columns = out.shape[out.rank - 2], out.shape[out.rank - 1]
     depth = left.shape[left.rank - 1 - left_is_transposed]
-    width = panel_width(scratch)
+    width, lanes = panel_width(scratch), lane_count(scratch)
     batches = 1
     for axis in range(out.rank - 2):
         batches *= out.shape[axis]
 
     # Computing the transpose instead can spare packing the larger operand.
     a, b = _matrix(left, 0, left_is_transposed), _matrix(right, 0, right_is_transposed)
-    direct = _cost(rows, columns, depth, b.column_step == 1, True, width)
-    is_flipped = _cost(columns, rows, depth, a.row_step == 1, False, width) < direct
+    direct = _cost(rows, columns, depth, b.column_step == 1, True, lanes)
+    is_flipped = _cost(columns, rows, depth, a.row_step == 1, False, lanes) < direct
     if is_flipped:
         rows, columns = columns, rows
 
@@ -93,10 +98,10 @@ def multiply(
 
 @helper
 def _cost(
-    rows: int, columns: int, depth: int, packs_directly: bool, stores_directly: bool, width: int
+    rows: int, columns: int, depth: int, packs_directly: bool, stores_directly: bool, lanes: int
 ) -> float:
     """A rough count of cycles: arithmetic on whole registers, packing, and storing by element."""
-    arithmetic = rows * ceil_div(2 * columns, width) * depth / 2
+    arithmetic = rows * ceil_div(columns, lanes) * depth / 2
     packing = columns * depth * (0.3 if packs_directly else 0.8)
     storing = 0 if stores_directly else 2 * rows * columns * ceil_div(depth, _BLOCK_DEPTH)
     return arithmetic + packing + storing
@@ -147,6 +152,8 @@ def _multiply_piece(
         scratch[j] = 0
     has_offsets = offsets.row_step != 0 or offsets.column_step != 0
     block_depth = ceil_div(depth, ceil_div(depth, _BLOCK_DEPTH))
+    span = block_depth * abs(a.column_step) * item_size(scratch)
+    packs_left = a.column_step != 1 and span > _NEARBY_BYTES
 
     for column in range(0, columns, block_columns):
         column_count = min(block_columns, columns - column)
@@ -155,7 +162,7 @@ def _multiply_piece(
             _pack_panels(_at(b, k, column), count, column_count, panels)
             for row in range(0, rows, TILE_ROWS):
                 sliver = _at(a, row, k)
-                if a.column_step != 1:
+                if packs_left:
                     if row % _BLOCK_ROWS == 0:
                         _pack_slivers(sliver, rows - row, count, packed_left)
                     sliver = _Matrix(shift(packed_left, row % _BLOCK_ROWS * _SLIVER), 1, TILE_ROWS)
@@ -167,11 +174,11 @@ def _multiply_piece(
                     target = addend = _at(c, row, column + j)
                     if k == 0:
                         addend = _at(offsets, row, column + j) if has_offsets else zeros
-                    is_whole = tile_columns == width and c.column_step == addend.column_step == 1
-                    first, second = (target, addend) if is_whole else (spare_tile, zeros)
+                    is_direct = c.column_step == addend.column_step == 1
+                    first, second = (target, addend) if is_direct else (spare_tile, zeros)
                     multiply_tile(
-                        2 * tile_columns <= width,
                         tile_rows,
+                        tile_columns,
                         count,
                         sliver.data,
                         sliver.row_step,
@@ -182,7 +189,7 @@ def _multiply_piece(
                         second.data,
                         second.row_step,
                     )
-                    if not is_whole:
+                    if not is_direct:
                         _add_tile(spare_tile, addend, target, tile_rows, tile_columns)
 
 
@@ -205,34 +212,46 @@ def _pack_slivers(a: _Matrix, rows: int, depth: int, packed: Floats) -> None:
             _prefetch_run(shift(source, _ROWS_AHEAD * a.column_step), _BLOCK_ROWS + 1)
             for i in range(0, _BLOCK_ROWS, TILE_ROWS):
                 copy_tile_column(shift(source, i), shift(target, i * _SLIVER))
-        else:
-            for i in range(rows):
-                target[(i - i % TILE_ROWS) * _SLIVER + i % TILE_ROWS] = source[i * a.row_step]
+            continue
+        for i in range(0, rows, TILE_ROWS):
+            if a.row_step == 1 and i + TILE_ROWS <= rows:
+                copy_tile_column(shift(source, i), shift(target, i * _SLIVER))
+            else:
+                for r in range(min(TILE_ROWS, rows - i)):
+                    target[i * _SLIVER + r] = source[(i + r) * a.row_step]
 
 
 @helper
 def _pack_panels(b: _Matrix, depth: int, columns: int, panels: Floats) -> None:
-    """Lay out `b` as panels of `depth` contiguous rows each, the last one padded with zeros."""
+    """Lay out `b` as panels of `depth` contiguous rows each, padded to whole vectors."""
     width, lanes = panel_width(panels), lane_count(panels)
-    done_rows, done_columns = depth, 0
     if b.column_step == 1:
-        done_columns = columns // width * width
+        whole = columns // width * width
         for k in range(depth):
-            for j in range(0, done_columns, width):
+            for j in range(0, whole, width):
                 prefetch(_at(b, k + _ROWS_AHEAD, j).data)
                 copy_panel_row(_at(b, k, j).data, shift(panels, j * depth + k * width))
-    elif b.row_step == 1:
-        done_rows, done_columns = depth // lanes * lanes, columns // lanes * lanes
-        for j in range(0, done_columns, lanes):
-            panel = shift(panels, j // width * width * depth + j % width)
-            for k in range(0, done_rows, lanes):
-                for i in range(k // lanes % 2, lanes, 2):
-                    prefetch(_at(b, k, j + lanes + i).data)
-                transpose_square(_at(b, k, j).data, b.column_step, shift(panel, k * width), width)
-    for j in range(0 if done_rows < depth else done_columns, ceil_div(columns, width) * width):
+            for j in range(whole, columns, lanes):
+                target = shift(panels, whole * depth + k * width + j - whole)
+                copy_some(_at(b, k, j).data, target, columns - j)
+        return
+    for j in range(0, columns, lanes):
         panel = shift(panels, j // width * width * depth + j % width)
-        for k in range(done_rows if j < done_columns else 0, depth):
-            panel[k * width] = _at(b, k, j).data[0] if j < columns else 0
+        breadth = min(lanes, columns - j)
+        if b.row_step != 1:
+            for k in range(depth):
+                for i in range(lanes):
+                    panel[k * width + i] = _at(b, k, j + i).data[0] if i < breadth else 0
+            continue
+        for k in range(0, depth, lanes):
+            for i in range(k // lanes % 2, lanes, 2):
+                prefetch(_at(b, k, j + lanes + i).data)
+            source, target = _at(b, k, j).data, shift(panel, k * width)
+            if breadth == lanes and k + lanes <= depth:
+                transpose_square(source, b.column_step, target, width)
+            else:
+                run = min(lanes, depth - k)
+                transpose_corner(source, b.column_step, target, width, breadth, run)
 
 
 @helper

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dfpy._devices.cpu.kernels.compiler import FloatArray, Floats, Strided, Words, helper
 from dfpy._devices.cpu.kernels.intrinsics import item_size, shift
-from dfpy._devices.cpu.kernels.tiles import copy_vector, lane_count
+from dfpy._devices.cpu.kernels.vectors import copy_vector, lane_count
 
 
 @helper

@@ -7,8 +7,7 @@ from __future__ import annotations
 
 from dfpy._devices.cpu.kernels.compiler import Floats, Words, helper
 from dfpy._devices.cpu.kernels.intrinsics import shift
-from dfpy._devices.cpu.kernels.sharing import ceil_div
-from dfpy._devices.cpu.kernels.tiles import lane_count, transpose_square
+from dfpy._devices.cpu.kernels.vectors import lane_count, transpose_corner, transpose_square
 
 
 @helper
@@ -21,20 +20,23 @@ def pack(
     panels: Floats,
     width: int,
 ) -> None:
-    """Lay out panels of `depth` contiguous rows each, the last one padded with zeros."""
+    """Lay out panels of `depth` contiguous rows each, padded to whole vectors."""
     lanes = lane_count(panels)
-    for j in range(0, ceil_div(columns, width) * width, lanes):
+    for j in range(0, columns, lanes):
         panel = shift(panels, j // width * width * depth + j % width)
-        band, k = shift(source, j * column_step), 0
+        band, breadth, k = shift(source, j * column_step), min(lanes, columns - j), 0
         while k < depth:
             row, target = shift(band, offsets[k]), shift(panel, k * width)
-            if j + lanes <= columns and _is_run(offsets, k, lanes, depth):
+            run = _run(offsets, k, min(lanes, depth - k))
+            if run == breadth == lanes:
                 transpose_square(row, column_step, target, width)
-                k += lanes
+            elif 4 * run > lanes:
+                transpose_corner(row, column_step, target, width, breadth, run)
             else:
-                for i in range(lanes):
-                    target[i] = row[i * column_step] if j + i < columns else 0
-                k += 1
+                for n in range(run):
+                    for i in range(lanes):
+                        target[n * width + i] = row[i * column_step + n] if i < breadth else 0
+            k += run
 
 
 @helper
@@ -50,18 +52,27 @@ def unpack(
     """Put rows that are `pitch` apart where the offsets say."""
     lanes = lane_count(out)
     for j in range(0, columns, lanes):
-        band, k = shift(out, j * column_step), 0
+        band, breadth, k = shift(out, j * column_step), min(lanes, columns - j), 0
         while k < rows:
             row, target = shift(totals, k * pitch + j), shift(band, offsets[k])
-            if j + lanes <= columns and _is_run(offsets, k, lanes, rows):
+            run = _run(offsets, k, min(lanes, rows - k))
+            if run == breadth == lanes:
                 transpose_square(row, pitch, target, column_step)
-                k += lanes
+            elif run == lanes:
+                transpose_corner(row, pitch, target, column_step, run, breadth)
             else:
-                for i in range(min(lanes, columns - j)):
-                    target[i * column_step] = row[i]
-                k += 1
+                for n in range(run):
+                    for i in range(breadth):
+                        target[i * column_step + n] = row[n * pitch + i]
+            k += run
 
 
 @helper
-def _is_run(rising: Words, first: int, count: int, end: int) -> bool:
-    return first + count <= end and rising[first + count - 1] - rising[first] == count - 1
+def _run(rising: Words, first: int, most: int) -> int:
+    """How many offsets from the `first` on are neighbours."""
+    if rising[first + most - 1] - rising[first] == most - 1:
+        return most
+    count = 1
+    while rising[first + count] - rising[first] == count:
+        count += 1
+    return count

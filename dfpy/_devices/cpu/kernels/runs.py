@@ -8,7 +8,7 @@ from numba.core import cgutils
 
 from dfpy._devices.cpu.codegen.lanes import I32, I64, Lanes, shuffle, splat
 from dfpy._devices.cpu.kernels.intrinsics import instruction
-from dfpy._devices.cpu.kernels.tiles import lanes_of, load_vector, store_vector
+from dfpy._devices.cpu.kernels.vectors import lanes_of, load_vector, store_vector
 
 RUN_VECTORS: Final = 4  # independent sums, to hide the latency of each
 

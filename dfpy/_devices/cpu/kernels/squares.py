@@ -8,8 +8,9 @@ from dfpy._devices.cpu.kernels.compiler import FloatArray, Floats, Words, helper
 from dfpy._devices.cpu.kernels.intrinsics import shift, words
 from dfpy._devices.cpu.kernels.offsets import step
 from dfpy._devices.cpu.kernels.sharing import ceil_div, share
-from dfpy._devices.cpu.kernels.tiles import lane_count, panel_width, prefetch
+from dfpy._devices.cpu.kernels.tiles import panel_width
 from dfpy._devices.cpu.kernels.transforms import from_pixels
+from dfpy._devices.cpu.kernels.vectors import lane_count, prefetch
 from dfpy._devices.cpu.winograd_layout import BAND, POINTS
 
 CENTRE: Final = 5  # the pixel, and the point, that all four outputs of a square draw on
@@ -85,7 +86,7 @@ def spread_pixels(
         for square in range(count):
             table = shift(pixels, square * POINTS)
             points = shift(target, square * steps[1] + channel - begin)
-            for j in range(0, BAND, lane_count(target)):
+            for j in range(0, min(BAND, end - channel), lane_count(target)):
                 from_pixels(shift(rows, j), table, shift(points, j), steps[0])
 
 
@@ -109,9 +110,11 @@ def prefetch_pixels(
 
 
 @helper
-def prefetch_outputs(outputs: FloatArray, offsets: Words, rows: int, point: int) -> None:
+def prefetch_outputs(
+    outputs: FloatArray, offsets: Words, rows: int, columns: int, point: int
+) -> None:
     """One point's share of a panel's columns."""
-    for column in range(point, panel_width(outputs.data), POINTS):
+    for column in range(point, columns, POINTS):
         plane = shift(outputs.data, column * step(outputs, 3))
         for row in range(0, rows, 12):  # less than a cache line, since the rows have gaps
             prefetch(shift(plane, offsets[row]))

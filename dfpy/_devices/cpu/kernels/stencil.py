@@ -14,7 +14,7 @@ from dfpy._devices.cpu.kernels.intrinsics import shift, words
 from dfpy._devices.cpu.kernels.offsets import at, clear, copy_lines, count_of, list_offsets, step
 from dfpy._devices.cpu.kernels.runs import RUN_VECTORS, add_weighted_runs, masked_dot
 from dfpy._devices.cpu.kernels.sharing import ceil_div, share
-from dfpy._devices.cpu.kernels.tiles import lane_count
+from dfpy._devices.cpu.kernels.vectors import lane_count
 
 _RUN: Final = 2048  # a multiple of RUN_VECTORS vectors
 _TAPS: Final = 256

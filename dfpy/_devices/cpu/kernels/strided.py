@@ -7,7 +7,7 @@ from typing import Final
 from dfpy._devices.cpu.kernels.compiler import FloatArray, Floats, Words, helper
 from dfpy._devices.cpu.kernels.intrinsics import item_size, shift
 from dfpy._devices.cpu.kernels.sharing import share
-from dfpy._devices.cpu.kernels.tiles import square_transposer
+from dfpy._devices.cpu.kernels.vectors import square_transposer
 from dfpy._devices.cpu.kernels.walks import (
     RECORD,
     add_axis,

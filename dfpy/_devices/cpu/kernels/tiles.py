@@ -1,55 +1,40 @@
 """The innermost steps of a matrix product, written in vector instructions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Final
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from dfpy._devices.cpu.codegen.lanes import I32, I64, Lanes, call, shuffle, splat, vector_at
+from dfpy._devices.cpu.codegen.lanes import I64, Lanes, first_lanes, splat
 from dfpy._devices.cpu.host import host
 from dfpy._devices.cpu.kernels.intrinsics import WORD, instruction
+from dfpy._devices.cpu.kernels.vectors import (
+    clamped,
+    emit_prefetch,
+    lanes_of,
+    load_vector,
+    offset_of,
+    store_vector,
+)
 
 # A tile of the result stays in registers, with room left for one row of the right operand.
 TILE_ROWS: Final = 6
 _TILE_VECTORS: Final = host().vector_registers // 8
 
 
-def lanes_of(pointer: Any) -> int:
-    return host().vector_bytes // (4 if pointer.type.pointee == ir.FloatType() else 8)
-
-
-def load_vector(builder: Any, pointer: Any, offset: Any, count: int) -> Any:
-    return builder.load(vector_at(builder, pointer, count, offset), align=1)
-
-
-def store_vector(builder: Any, value: Any, pointer: Any, offset: Any) -> None:
-    builder.store(value, vector_at(builder, pointer, value.type.count, offset), align=1)
-
-
-def _prefetch(builder: Any, pointer: Any) -> None:
-    """Start loading a cache line. Any address will do: this never faults."""
-    place = builder.bitcast(pointer, cgutils.voidptr_t)
-    call(builder, "llvm.prefetch.p0", ir.VoidType(), [place, I32(0), I32(3), I32(1)])
-
-
-def offset_of(builder: Any, number: Any, step: Any) -> Any:
-    if step.type == I64:
-        return builder.mul(number, step)
-    return builder.load(builder.gep(step, [number]))
-
-
 def _tile_product(rows: int, vectors: int) -> Callable[..., None]:
     """out = left @ panel + addend, for a tile of `rows` by `vectors` registers.
 
     Rows from `valid_rows` on repeat the last valid one. Steps are in elements, and a table of
-    offsets may stand in place of either of `left`'s.
+    offsets may stand in place of either of `left`'s. Without `valid_columns`, all are valid.
     """
 
     def emit(
         builder: Any,
         valid_rows: Any,
+        valid_columns: Any,
         depth: Any,
         left: Any,
         left_row_step: Any,
@@ -62,11 +47,7 @@ def _tile_product(rows: int, vectors: int) -> Callable[..., None]:
     ) -> None:
         lanes = lanes_of(left)
         zero = ir.VectorType(left.type.pointee, lanes)(None)
-        last = builder.sub(valid_rows, I64(1))
-        numbers = [
-            builder.select(builder.icmp_signed("<", last, I64(r)), last, I64(r))
-            for r in range(rows)
-        ]
+        numbers = clamped(builder, rows, valid_rows)
 
         def row_pointers(pointer: Any, step: Any) -> list[Any]:
             return [builder.gep(pointer, [offset_of(builder, number, step)]) for number in numbers]
@@ -81,7 +62,7 @@ def _tile_product(rows: int, vectors: int) -> Callable[..., None]:
                 *columns[:: max(1, 64 // host().vector_bytes)],
                 I64(vectors * lanes - 1),
             ):
-                _prefetch(builder, builder.gep(out_row, [column]))
+                emit_prefetch(builder, builder.gep(out_row, [column]))
 
         def accumulate(k: Any) -> None:
             panel_row = builder.gep(panel, [builder.mul(k, I64(_TILE_VECTORS * lanes))])
@@ -98,40 +79,64 @@ def _tile_product(rows: int, vectors: int) -> Callable[..., None]:
         with cgutils.for_range(builder, depth) as loop:
             accumulate(loop.index)
 
-        # Every load comes before any store: the addend may be `out`, and rows may repeat.
-        results = [
-            [
-                builder.fadd(builder.load(total), load_vector(builder, row, column, lanes))
-                for column, total in zip(columns, row_sums, strict=True)
-            ]
-            for row, row_sums in zip(row_pointers(addend, addend_step), sums, strict=True)
-        ]
-        for out_row, row_results in zip(out_rows, results, strict=True):
-            for column, result in zip(columns, row_results, strict=True):
-                store_vector(builder, result, out_row, column)
+        addend_rows = row_pointers(addend, addend_step)
+        if valid_columns is None:
+            _finish(builder, sums, addend_rows, out_rows, None)
+            return
+        rest = builder.sub(valid_columns, columns[-1])
+        with builder.if_else(builder.icmp_signed("==", rest, I64(lanes))) as (whole, partial):
+            with whole:
+                _finish(builder, sums, addend_rows, out_rows, None)
+            with partial:
+                _finish(builder, sums, addend_rows, out_rows, first_lanes(builder, rest, lanes))
 
     return emit
 
 
-def _multiply_tile(builder: Any, is_narrow: Any, valid_rows: Any, *arguments: Any) -> None:
-    """Choose the smallest tile that covers the valid rows, at full or half width."""
-    pairs = builder.lshr(builder.add(valid_rows, I64(1)), I64(1))
-    choice = builder.select(is_narrow, builder.neg(pairs), pairs)
+def _finish(
+    builder: Any, sums: list[list[Any]], addend: list[Any], out: list[Any], mask: Any
+) -> None:
+    """out = sums + addend, by rows. The mask is for the last vector of each."""
+    lanes, masks = lanes_of(out[0]), [*[None] * (len(sums[0]) - 1), mask]
+    stores = []
+    for row_sums, terms, target in zip(sums, addend, out, strict=True):
+        for v, (total, some) in enumerate(zip(row_sums, masks, strict=True)):
+            term = load_vector(builder, terms, I64(v * lanes), lanes, some)
+            stores.append((builder.fadd(builder.load(total), term), target, I64(v * lanes), some))
+    # Every load comes before any store: the addend may be `out`, and rows may repeat.
+    for arguments in stores:
+        store_vector(builder, *arguments)
+
+
+def _choose_tile(
+    builder: Any, heights: Sequence[int], rows: Any, columns: Any, arguments: Sequence[Any]
+) -> None:
+    """The smallest tile that covers so many rows and columns."""
+    lanes = lanes_of(arguments[3])
+    pairs = builder.lshr(builder.add(rows, I64(1)), I64(1))
+    vectors = builder.udiv(builder.add(columns, I64(lanes - 1)), I64(lanes))
     done = builder.append_basic_block()
-    switch = builder.switch(choice, done)
-    for rows in range(2, TILE_ROWS + 1, 2):
-        for sign, vectors in ((1, _TILE_VECTORS), (-1, _TILE_VECTORS // 2)):
+    switch = builder.switch(builder.add(builder.mul(pairs, I64(_TILE_VECTORS)), vectors), done)
+    for height in heights:
+        for count in range(1, _TILE_VECTORS + 1):
             block = builder.append_basic_block()
-            switch.add_case(I64(sign * rows // 2), block)
+            switch.add_case(I64(height // 2 * _TILE_VECTORS + count), block)
             builder.position_at_end(block)
-            _tile_product(rows, vectors)(builder, valid_rows, *arguments)
+            _tile_product(height, count)(builder, *arguments)
             builder.branch(done)
     builder.position_at_end(done)
 
 
-def _multiply_whole_tile(builder: Any, *arguments: Any) -> None:
-    """Without the choice, which would take a good part of a short product's time."""
-    _tile_product(TILE_ROWS, _TILE_VECTORS)(builder, I64(TILE_ROWS), *arguments)
+def _multiply_tile(builder: Any, rows: Any, columns: Any, *arguments: Any) -> None:
+    """It touches no other element of `out` or the addend."""
+    heights = range(2, TILE_ROWS + 1, 2)
+    _choose_tile(builder, heights, rows, columns, (rows, columns, *arguments))
+
+
+def _multiply_whole_tile(builder: Any, columns: Any, *arguments: Any) -> None:
+    """All its rows, and whole vectors: edges would take a good part of a short product's time."""
+    rows = I64(TILE_ROWS)
+    _choose_tile(builder, [TILE_ROWS], rows, columns, (rows, None, *arguments))
 
 
 def _copy_panel_row(builder: Any, source: Any, target: Any) -> None:
@@ -139,39 +144,10 @@ def _copy_panel_row(builder: Any, source: Any, target: Any) -> None:
     store_vector(builder, load_vector(builder, source, I64(0), width), target, I64(0))
 
 
-def _copy_vector(builder: Any, source: Any, target: Any) -> None:
-    store_vector(builder, load_vector(builder, source, I64(0), lanes_of(source)), target, I64(0))
-
-
-def square_transposer(side: Callable[[Any], int]) -> Any:
-    """An instruction that transposes a square, whose `side` follows from the source's pointer."""
-
-    def emit(builder: Any, source: Any, source_step: Any, target: Any, target_step: Any) -> None:
-        n = side(source)
-        rows = [load_vector(builder, source, builder.mul(I64(r), source_step), n) for r in range(n)]
-        block = n // 2
-        while block:  # swap ever smaller blocks
-            low = [n + i - block if i & block else i for i in range(n)]
-            high = [n + i if i & block else i + block for i in range(n)]
-            for r in range(n):
-                if not r & block:
-                    pair = rows[r], rows[r + block]
-                    rows[r], rows[r + block] = (shuffle(builder, *pair, o) for o in (low, high))
-            block //= 2
-        for r, row in enumerate(rows):
-            store_vector(builder, row, target, builder.mul(I64(r), target_step))
-
-    return instruction(types.void, emit)
-
-
-lane_count = instruction(WORD, lambda builder, pointer: I64(lanes_of(pointer)))
 panel_width = instruction(WORD, lambda builder, pointer: I64(_TILE_VECTORS * lanes_of(pointer)))
 multiply_tile = instruction(types.void, _multiply_tile)
 multiply_whole_tile = instruction(types.void, _multiply_whole_tile)
 copy_panel_row = instruction(types.void, _copy_panel_row)
-copy_vector = instruction(types.void, _copy_vector)
-transpose_square = square_transposer(lanes_of)
-prefetch = instruction(types.void, _prefetch)
 copy_tile_column = instruction(
     types.void,
     lambda builder, source, target: store_vector(

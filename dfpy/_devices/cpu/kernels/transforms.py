@@ -12,7 +12,7 @@ from numba import types
 
 from dfpy._devices.cpu.codegen.lanes import I64, Lanes
 from dfpy._devices.cpu.kernels.intrinsics import instruction
-from dfpy._devices.cpu.kernels.tiles import lanes_of, load_vector, offset_of, store_vector
+from dfpy._devices.cpu.kernels.vectors import lanes_of, load_vector, offset_of, store_vector
 
 _Matrix: TypeAlias = Sequence[Sequence[float]]
 

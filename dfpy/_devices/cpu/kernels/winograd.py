@@ -28,14 +28,9 @@ from dfpy._devices.cpu.kernels.squares import (
     square_count,
     tables_at,
 )
-from dfpy._devices.cpu.kernels.tiles import (
-    TILE_ROWS,
-    lane_count,
-    multiply_whole_tile,
-    panel_width,
-    prefetch,
-)
+from dfpy._devices.cpu.kernels.tiles import TILE_ROWS, multiply_whole_tile, panel_width
 from dfpy._devices.cpu.kernels.transforms import from_outputs, to_outputs, to_taps
+from dfpy._devices.cpu.kernels.vectors import lane_count, prefetch
 from dfpy._devices.cpu.winograd_layout import BAND, CHANNELS, POINTS
 
 _HUGE: Final = np.float32(2**24)  # from here on, a rounding can be as large as 1
@@ -93,27 +88,30 @@ def convolve(
                 weights = shift(filters.data, POINTS * (column * channels + channel * CHANNELS))
                 for turn in range(POINTS * panels):
                     point, j = turn // panels, turn % panels * width
+                    valid = min(width, breadth - j)
                     if not following:
-                        prefetch_outputs(at(outputs, 3, column + j), offsets, rows, point)
+                        prefetch_outputs(at(outputs, 3, column + j), offsets, rows, valid, point)
                     prefetch_pixels(images, ahead, pixels, after, count, turn, POINTS * panels)
                     products = shift(sums, point * sum_step + j * MOST_SQUARES)
                     initial = shift(biases, j) if point == CENTRE else zeros
                     _multiply(
                         shift(points, point * point_step),
-                        (count, depth, pitch),
+                        (count, depth, valid, pitch),
                         shift(weights, (point * CHANNELS + j) * depth),
                         (products, width) if channel else (initial, 0),
                         products,
                         channels > CHANNELS,
                     )
             for j in range(0, breadth, width):
+                valid = min(width, breadth - j)
+                clear(totals, rows * width * (valid < width))  # all of it is checked
                 for square in range(count):
                     products = shift(sums, j * MOST_SQUARES + square * width)
                     table = shift(places, 4 * square)
-                    for k in range(0, width, lane_count(scratch)):
+                    for k in range(0, valid, lane_count(scratch)):
                         to_outputs(shift(products, k), sum_step, shift(totals, k), table)
                 _check(totals, rows * width, failed)
-                target, valid = at(outputs, 3, column + j).data, min(width, breadth - j)
+                target = at(outputs, 3, column + j).data
                 unpack(totals, width, offsets, rows, step(outputs, 3), valid, target)
 
 
@@ -158,11 +156,11 @@ def correlate(
                 pack(source.data, offsets, listed, step(outputs, 3), valid, rows, width)
                 for square in range(count):
                     table, target = shift(places, 4 * square), shift(factors, square * width)
-                    for k in range(0, width, lane_count(scratch)):
+                    for k in range(0, valid, lane_count(scratch)):
                         from_outputs(shift(rows, k), table, shift(target, k), factor_step)
                 for point in range(POINTS):
-                    if j + width < breadth:
-                        prefetch_outputs(at(source, 3, width), offsets, listed, point)
+                    following = min(width, breadth - j - width)
+                    prefetch_outputs(at(source, 3, width), offsets, listed, following, point)
                     prefetch_pixels(
                         images, span, pixels, count - 1, count, j // width * POINTS + point, turns
                     )
@@ -171,18 +169,20 @@ def correlate(
                         some = shift(points, point * point_step + i)
                         tile = shift(sums, point * sum_step + j * _TILED_CHANNELS + i * width)
                         multiply_whole_tile(
-                            count, some, 1, CHANNELS, panel, tile, width, tile, width
+                            valid, count, some, 1, CHANNELS, panel, tile, width, tile, width
                         )
 
         for i in range(9 * height):
             pixels[i] = 9 * channel + i
         for j in range(0, breadth, width):
+            valid = min(width, breadth - j)
+            clear(rows, 9 * height * width * (valid < width))  # all of it is checked
             for i in range(height):
-                for k in range(0, width, lane_count(scratch)):
+                for k in range(0, valid, lane_count(scratch)):
                     totals = shift(sums, j * _TILED_CHANNELS + i * width + k)
                     to_taps(totals, sum_step, shift(rows, 9 * i * width + k), width)
             _check(rows, 9 * height * width, failed)
-            target, valid = at(at(out, 0, part), 1, column + j).data, min(width, breadth - j)
+            target = at(at(out, 0, part), 1, column + j).data
             unpack(rows, width, pixels, 9 * height, 9 * channels, valid, target)
 
 
@@ -197,14 +197,14 @@ def if_failed(
 @helper
 def _multiply(
     left: Floats,
-    sizes: tuple[int, int, int],
+    sizes: tuple[int, int, int, int],
     panel: Floats,
     addend: tuple[Floats, int],
     out: Floats,
     fetches_next: bool,
 ) -> None:
     """out = left @ panel + addend, in whole tiles. `addend` comes with the step between rows."""
-    (rows, depth, pitch), (terms, term_step), width = sizes, addend, panel_width(out)
+    (rows, depth, columns, pitch), (terms, term_step), width = sizes, addend, panel_width(out)
     tiles = ceil_div(rows, TILE_ROWS)
     for number in range(tiles):
         k = number if fetches_next else depth
@@ -214,7 +214,7 @@ def _multiply(
         i = number * TILE_ROWS
         some, tile = shift(left, i * pitch), shift(out, i * width)
         added = shift(terms, i * term_step)
-        multiply_whole_tile(depth, some, pitch, 1, panel, tile, width, added, term_step)
+        multiply_whole_tile(columns, depth, some, pitch, 1, panel, tile, width, added, term_step)
 
 
 @helper

@@ -9,8 +9,9 @@ from dfpy._devices.cpu.kernels.intrinsics import shift, words
 from dfpy._devices.cpu.kernels.offsets import at, clear, count_of, list_offsets, step
 from dfpy._devices.cpu.kernels.panels import pack
 from dfpy._devices.cpu.kernels.sharing import ceil_div, share
-from dfpy._devices.cpu.kernels.tiles import lane_count, panel_width
+from dfpy._devices.cpu.kernels.tiles import panel_width
 from dfpy._devices.cpu.kernels.transforms import from_taps
+from dfpy._devices.cpu.kernels.vectors import lane_count
 from dfpy._devices.cpu.winograd_layout import BAND, CHANNELS, POINTS
 
 _PIXELS: Final = 1024  # that are listed at a time
@@ -51,6 +52,6 @@ def spread_taps(
         block, beside = divmod(column, CHANNELS)
         panel = shift(out.data, (block * channels + channel) * POINTS * CHANNELS + beside * count)
         for k in range(count):
-            for j in range(0, width, lane_count(scratch)):
+            for j in range(0, valid, lane_count(scratch)):
                 square = shift(scratch, 9 * k * width + corner + j)
                 from_taps(square, tap_step, shift(panel, k * width + j), CHANNELS * count)
