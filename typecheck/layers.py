@@ -82,6 +82,34 @@ def bug_batch_norm_rank() -> None:
     print(nn.BatchNorm1D(3)(images()))  # error: shape ShapeError
 
 
+def ok_group_norm_channels() -> None:
+    model = nn.Sequential(nn.Conv2D(3, 8, 3), nn.GroupNorm(4, 8), nn.Conv2D(8, 2, 1))
+    print(model(images()))
+
+
+def bug_group_norm_channels() -> None:
+    model = nn.Sequential(nn.Conv2D(3, 8, 3), nn.GroupNorm(4, 4), nn.Conv2D(8, 2, 1))
+    print(model(images()))  # error: shape ShapeError
+
+
+def ok_group_norm_groups() -> None:
+    print(nn.GroupNorm(num_channels=8, num_groups=4)(rows()))
+
+
+def bug_group_norm_groups() -> None:
+    print(nn.GroupNorm(num_channels=8, num_groups=3)(rows()))  # error: shape ShapeError
+
+
+def ok_group_norm_element_type() -> None:
+    model = nn.Sequential(nn.GroupNorm(2, 8, affine=False))
+    print(model(rows().astype(df.F64)))
+
+
+def bug_group_norm_element_type() -> None:
+    model = nn.Sequential(nn.GroupNorm(2, 8))
+    print(model(rows().astype(df.F64)))  # error: dtype DTypeError
+
+
 def ok_sizes_pass_through_simple_layers() -> None:
     model = nn.Sequential(nn.BatchNorm1D(8), nn.ELU(), nn.Dropout(), nn.Linear(8, 2))
     print(model(rows()))

@@ -12,9 +12,9 @@ from dfpy._devices.interface.reductions import Moments, Standard, group_size
 from dfpy._dtypes import WIDE
 from dfpy._ops import forms
 from dfpy._ops.elementwise import nary
-from dfpy._ops.pointwise import MUL, SUB
+from dfpy._ops.pointwise import ADD, MUL, SUB
 from dfpy._ops.reductions import Axes, mean, total
-from dfpy._ops.views import Permute, cast, spread, widened
+from dfpy._ops.views import Permute, cast, reshape, spread, widened
 
 _LESS_PRODUCT = nary("gradient of normalize", lambda g, score, along: g - score * along)
 _INVERSE_SLOPE = nary("gradient of normalize", lambda g, r, count: -(g * r) * r / count)
@@ -190,6 +190,21 @@ def normalize(
     result = emit(_Normalize(eps, centred=centred), wide, *_affine(x.device, shape, weight, bias))
     if order != everything:
         result = emit(Permute(tuple(map(order.index, everything))), result)
+    return cast(emit, result, x.data.dtype)
+
+
+def group_norm(
+    emit: Emit, x: Value, groups: int, eps: float, weight: Value | None, bias: Value | None
+) -> Value:
+    """Layer norm of each group of a sample's channels, and then each channel's weight and bias."""
+    shape = x.data.shape
+    rows = (shape[0], groups, math.prod(shape[1:]) // groups)
+    grouped = reshape(emit, widened(emit, x), rows, "GroupNorm")
+    result = reshape(emit, normalize(emit, grouped, (2,), eps, None, None, centred=True), shape)
+    shared = (0, *range(2, len(shape)))
+    for op, vector in ((MUL, weight), (ADD, bias)):
+        if vector is not None:
+            result = emit(op, result, spread(emit, widened(emit, vector), shape, shared))
     return cast(emit, result, x.data.dtype)
 
 

@@ -38,6 +38,14 @@ def batch_norm_axis(layer: str, shape: Sequence[Dim], channels: Dim) -> int:
     return axis
 
 
+def check_group_norm(shape: Sequence[Dim], channels: Dim) -> None:
+    if len(shape) < 2 or differ(shape[1], channels):
+        raise ShapeError(
+            f"GroupNorm takes (N, C, ...) with C = {channels}, got {show(shape)}. "
+            "Make num_channels the size of axis 1. A single sample needs unsqueeze(0) first."
+        )
+
+
 def prelu_axes(shape: Sequence[Dim], slopes: Dim) -> tuple[int, ...]:
     """The axes along which one slope serves every element."""
     if slopes == 1:

@@ -53,7 +53,7 @@ from dfpy.nn._losses import (
     smooth_l1,
 )
 from dfpy.nn._module import Module
-from dfpy.nn._norms import BatchNorm1D, BatchNorm2D, LayerNorm, RMSNorm
+from dfpy.nn._norms import BatchNorm1D, BatchNorm2D, GroupNorm, LayerNorm, RMSNorm
 from dfpy.nn._recurrent import GRU, LSTM
 from dfpy.nn._transformer import (
     TransformerDecoder,
@@ -82,6 +82,7 @@ __all__ = [
     "GlobalAvgPool2D",
     "GlobalMaxPool2D",
     "GlobalMinPool2D",
+    "GroupNorm",
     "HardTanh",
     "Heads",
     "Identity",

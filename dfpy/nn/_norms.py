@@ -13,8 +13,11 @@ from dfpy._ops import views
 from dfpy._ops.batch_norm import BatchNormed, batch_norm, batch_norm_by
 from dfpy._ops.elementwise import nary
 from dfpy._ops.pointwise import ADD
+from dfpy._ops.standardizing import group_norm
 from dfpy._shapes import rules
-from dfpy._shapes.layers import batch_norm_axis, check_last_axis
+from dfpy._shapes.axes import whole_number
+from dfpy._shapes.convolution import check_groups
+from dfpy._shapes.layers import batch_norm_axis, check_group_norm, check_last_axis
 from dfpy._shapes.settings import SHARE, read_setting
 from dfpy._tensor.core import tensor_argument
 from dfpy._tensor.ranks import Tensor0D, Tensor1D, Tensor2D, Tensor3D, Tensor4D
@@ -109,6 +112,54 @@ class RMSNorm(_LastAxisNorm[In, E]):
 
     def _normalized(self, x: Any) -> Any:
         return x.rms_normalize(eps=self.eps, weight=self.weight)
+
+
+class GroupNorm(_Norm[In, E]):
+    """Standardises each group of channels in each sample, and then scales and shifts each channel.
+
+    It takes (N, C), (N, C, L) or (N, C, H, W), and acts the same in training and evaluation.
+    """
+
+    bias: Tensor1D[In, NoneTape, E]
+    """Starts as zeros. `None` with `bias=False` or `affine=False`."""
+    eps: float
+    """Added to the variance. It can be set."""
+
+    def __init__(
+        self,
+        num_groups: int,
+        num_channels: SizeOf[In],
+        eps: float = 1e-5,
+        affine: bool = True,
+        *,
+        bias: bool = True,
+        dtype: type[E] = F32,  # type: ignore[assignment]
+        device: str | Device = "cpu",
+    ) -> None:
+        self._start(num_channels, affine, dtype, device)
+        self._groups = whole_number("GroupNorm", "num_groups", num_groups)
+        check_groups("GroupNorm", self._groups, self._width)
+        self.bias = self._vector(affine and bias, 0, dtype, device)
+        self.eps = read_setting("GroupNorm", "eps", eps)
+
+    @overload
+    def __call__(self, x: Tensor2D[A, In, H2, E], /) -> Tensor2D[A, In, H2, E]: ...
+    @overload
+    def __call__(self, x: Tensor3D[A, In, B, H2, E], /) -> Tensor3D[A, In, B, H2, E]: ...
+    @overload
+    def __call__(self, x: Tensor4D[A, In, B, C, H2, E], /) -> Tensor4D[A, In, B, C, H2, E]: ...
+    def __call__(self, x: Any, /) -> Any:
+        name = "GroupNorm"
+        emit, batch = tensor_argument(name, x)._own(name), x._floats(name)
+        shape, eps = batch.data.shape, read_setting(name, "eps", self.eps)
+        check_group_norm(shape, self._width)
+        state = x._optional(name, weight=self.weight, bias=self.bias)
+        rules.along_axes(name, shape, (1,), {key: v.data.shape for key, v in state.items()})
+        result = group_norm(emit, batch, self._groups, eps, state.get("weight"), state.get("bias"))
+        return x._pass_on(name, result)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self._groups}, {self._width})"
 
 
 class _BatchNorm(_Norm[In, E]):

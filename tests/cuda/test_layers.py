@@ -24,6 +24,7 @@ LAYERS = [
     ("nn.Flatten()", IMAGES),
     *[(f"nn.{name}(4)", (3, 4)) for name in ("LayerNorm", "RMSNorm", "BatchNorm1D", "PReLU")],
     ("nn.BatchNorm2D(4)", IMAGES),
+    ("nn.GroupNorm(2, 4)", IMAGES),
     *[(f"nn.{name}()", (3, 5)) for name in ("Dropout", "GELU", "SiLU", "ELU", "Mish", "Softmax")],
     ("nn.MultiHeadAttention(4, 2, 0.1)", (2, 3, 4)),
     ("nn.TransformerEncoder(4, 2, 8, num_layers=2)", (2, 3, 4)),

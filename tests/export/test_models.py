@@ -30,6 +30,7 @@ LAYERS = {
     **{f"Global{name}Pool2D()": IMAGES for name in ("Avg", "Max", "Min")},
     **dict.fromkeys(["Conv2D(3, 4, 3)", "ConvTranspose2D(3, 2, 3, 2)", "BatchNorm2D(3)"], IMAGES),
     **dict.fromkeys(["Flatten()", "PReLU(3)", "Upsample(size=(5, 11))"], IMAGES),
+    "GroupNorm(2, 6)": (6, 3, 5),
     "Upsample(scale_factor=(2, 3), interpolation='bilinear')": IMAGES,
 }
 both_ways = pytest.mark.parametrize("is_dynamic", [False, True], ids=["fixed", "dynamic"])

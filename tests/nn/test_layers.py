@@ -1,6 +1,7 @@
 """What `tests/peers/test_layers.py` cannot compare: modes, state, randomness and refusals."""
 
 import copy
+from functools import partial
 
 import numpy as np
 import pytest
@@ -77,7 +78,9 @@ def test_statistics_that_a_tape_has_read_do_not_change():
     assert earlier.sum().backward()[norm.weight].tolist() == [8]
 
 
-@pytest.mark.parametrize("make", [nn.LayerNorm, nn.RMSNorm, nn.BatchNorm1D, nn.PReLU])
+@pytest.mark.parametrize(
+    "make", [nn.LayerNorm, nn.RMSNorm, partial(nn.GroupNorm, 1), nn.BatchNorm1D, nn.PReLU]
+)
 def test_f16_layers_keep_their_type(make, device):
     narrow, wide = make(4, dtype=df.F16, device=device), make(4, device=device)
     x = (Tensor2D.randn(5, 4, rng=0, device=device) * 100).astype(df.F16)
@@ -85,6 +88,19 @@ def test_f16_layers_keep_their_type(make, device):
     assert y.dtype is df.F16
     assert {value.dtype for value in narrow.state_dict().values()} <= {df.F16, df.I64}
     np.testing.assert_allclose(y.numpy(), wide(x.astype(df.F32).trace()).numpy(), rtol=2e-3)
+
+
+def test_group_norm_trains_the_same_jitted(rng):
+    def trained(compile):
+        norm = nn.GroupNorm(2, 6)
+        opt = df.optim.SGD(norm, lr=0.1)
+        step = compile(lambda x: opt.update(norm(x.trace()).sin().mean().backward(wrt=norm)))
+        for x in batches:
+            step(x)
+        return [norm.weight.numpy(), norm.bias.numpy()]
+
+    batches = [tensor(rng.standard_normal((3, 6, 4, 5))) for _ in range(3)]
+    np.testing.assert_allclose(trained(df.jit), trained(lambda f: f), rtol=1e-5)
 
 
 def test_dropout_draws_anew_from_its_own_generator_or_the_default(device):
@@ -123,6 +139,10 @@ def test_rms_norm_has_one_default_eps(dtype, eps):
         (lambda: nn.LayerNorm((2, 3)), df.ShapeError, "LayerNorm: .* one int"),
         (lambda: nn.LayerNorm(2, eps=-1), df.ArgumentError, "LayerNorm: eps is -1"),
         (lambda: nn.RMSNorm(2, dtype=df.I64), df.DTypeError, "RMSNorm: weights"),
+        (lambda: nn.GroupNorm(4, 6), df.ShapeError, "GroupNorm: .* 6 channels among 4 .* divide"),
+        (lambda: nn.GroupNorm(0, 6), df.ShapeError, "among 0 groups"),
+        (lambda: nn.GroupNorm(2.0, 6), df.ShapeError, "num_groups must be an int"),
+        (lambda: nn.GroupNorm(2, 6, eps=-1), df.ArgumentError, "GroupNorm: eps is -1"),
         (lambda: nn.BatchNorm2D(2, momentum=None), df.ArgumentError, "momentum is None"),
         (lambda: nn.Dropout(1.5), df.ArgumentError, "Dropout: p is 1.5"),
         (lambda: nn.Dropout(rng=-1), df.ArgumentError, "no seed"),
@@ -144,6 +164,9 @@ def test_a_bad_setting_is_refused_at_once(make, error, words):
     [
         (nn.LayerNorm(2, elementwise_affine=False), df.ShapeError, r"takes \(\.\.\., 2\)"),
         (nn.RMSNorm(3, dtype=df.F64), df.DTypeError, "cannot mix"),
+        (nn.GroupNorm(1, 2), df.ShapeError, "C = 2.*num_channels"),
+        (nn.GroupNorm(1, 3, dtype=df.F64), df.DTypeError, "GroupNorm: cannot mix"),
+        (nn.GroupNorm(1, 3, device=PLAIN), df.DeviceError, "Move one"),
         (nn.BatchNorm1D(2), df.ShapeError, "C = 2"),
         (nn.BatchNorm1D(3, affine=False, dtype=df.F64), df.DTypeError, "cannot mix"),
         (nn.BatchNorm1D(3, device=PLAIN), df.DeviceError, "Move one"),

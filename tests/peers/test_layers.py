@@ -65,6 +65,9 @@ LAYERS = [
     same("LayerNorm", ROWS, 4, eps=0.1, bias=False),
     same("LayerNorm", ROWS, 4, elementwise_affine=False),
     same("RMSNorm", ROWS, 4, eps=0.1, elementwise_affine=False),
+    *[same("GroupNorm", shape, groups, 4) for shape in (SIGNALS, IMAGES) for groups in (1, 2, 4)],
+    same("GroupNorm", (5, 6), 2, 6),
+    same("GroupNorm", IMAGES, num_groups=2, num_channels=4, eps=0.1, affine=False),
     *[same("BatchNorm1D", shape, 4) for shape in (ROWS, SIGNALS)],
     same("BatchNorm1D", ROWS, 4, track_running_stats=False),
     same("BatchNorm2D", IMAGES, 4),
@@ -120,9 +123,18 @@ def test_heads(rng):
     )
 
 
-@pytest.mark.parametrize("name", ["LayerNorm", "RMSNorm", "BatchNorm1D", "BatchNorm2D", "PReLU"])
+def test_group_norm_without_a_bias(rng):
+    theirs = tn.GroupNorm(2, 4)
+    theirs.bias = None  # older versions have no bias=
+    assert_matches(nn.GroupNorm(2, 4, bias=False), theirs, rng.standard_normal(IMAGES))
+
+
+@pytest.mark.parametrize(
+    "name", ["LayerNorm", "RMSNorm", "GroupNorm", "BatchNorm1D", "BatchNorm2D", "PReLU"]
+)
 def test_the_first_state_is_the_same(name):
-    ours, theirs = (layer.state_dict() for layer in same(name, None, 4)[:2])
+    sizes = (2, 4) if name == "GroupNorm" else (4,)
+    ours, theirs = (layer.state_dict() for layer in same(name, None, *sizes)[:2])
     assert list(ours) == list(theirs)
     for key, value in theirs.items():
         np.testing.assert_array_equal(ours[key].numpy(), value.numpy(), strict=True)

@@ -3,7 +3,8 @@
 from mypy.plugin import MethodContext
 from mypy.types import Type
 
-from dfpy._shapes.layers import batch_norm_axis, check_last_axis
+from dfpy._shapes.convolution import check_groups
+from dfpy._shapes.layers import batch_norm_axis, check_group_norm, check_last_axis
 from dfpy._shapes.sizes import Dim, Dims
 from dfpy.mypy._call import Call
 from dfpy.mypy._hooks import function
@@ -25,6 +26,15 @@ def new_norm(call: Call) -> Type:
     return new_layer(call, f"{_MODULE}.{call.operation}", (call.size(0),), dtype)
 
 
+@function(_MODULE, "GroupNorm")
+def new_group_norm(call: Call) -> Type:
+    channels = call.size("num_channels")
+    dtype = call.dtype() if call.literal("affine", True) else DYN
+    layer = new_layer(call, f"{_MODULE}.GroupNorm", (channels,), dtype)
+    check_groups(call.operation, call.size("num_groups"), channels)
+    return layer
+
+
 @function(f"{_MODULE}._LastAxisNorm", "__call__", operation="normalize")
 def last_axis_norm(call: Call) -> Type:
     assert isinstance(call.context, MethodContext)
@@ -40,6 +50,14 @@ def batch_norm(call: Call) -> Type:
     shape, channels = _checked(call)
     if shape is not None:
         batch_norm_axis(call.operation, shape, channels)
+    return call.fallback
+
+
+@function(f"{_MODULE}.GroupNorm", "__call__", operation="GroupNorm")
+def group_norm(call: Call) -> Type:
+    shape, channels = _checked(call)
+    if shape is not None:
+        check_group_norm(shape, channels)
     return call.fallback
 
 

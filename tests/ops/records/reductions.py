@@ -108,6 +108,19 @@ NORMS = [
         wrong_shape="y[1:]",
         refusals=[Refusal("x.rms_normalize(0, weight=y)", df.ShapeError, "weight has shape")],
     ),
+    Record(
+        "GroupNorm",
+        "nn.GroupNorm(2, 6, affine=False)(x)",
+        lambda x: standardized(
+            x.reshape(len(x), 2, 3, *x.shape[2:]), (2, *range(3, x.ndim + 1))
+        ).reshape(x.shape),
+        alone([(5, 6), (0, 6, 3), (2, 6, 5), (3, 6, 41, 53), (2, 6, 3, 4)]),
+        refusals=[
+            Refusal("nn.GroupNorm(2, 4)(x)", df.ShapeError, "C = 4"),
+            Refusal("nn.GroupNorm(4, 6)(x)", df.ShapeError, "must divide"),
+            Refusal("nn.GroupNorm(2, 6)(x.ref[0, :, 0, 0])", df.ShapeError, r"takes \(N, C"),
+        ],
+    ),
     Record("batch_norm", "x.batch_norm()", batch_norm, alone(BATCHES[-3:])),
     Record(
         "batch_norm",
