@@ -110,3 +110,34 @@ def ok_upsampling_to_no_size() -> None:
 
 def bug_upsampling_to_no_size() -> None:
     print(nn.Upsample(interpolation="bilinear"))  # error: shape ShapeError
+
+
+def ok_padding_keeps_the_other_sizes() -> None:
+    wide = digits().pad(1, 3, axis=-1)
+    assert_type(wide, Tensor4D[Batch, Literal[1], Literal[28], Literal[32]])
+    assert_type(sounds().pad(0, 0, axis=1), Tensor3D[Batch, Time, Literal[4]])
+    assert_type(sounds().pad(2, 0, axis=1), Tensor3D[Batch, df.Dyn, Literal[4]])
+    twice = sounds().pad(0, Time(9), axis=1)
+    assert_type(twice, Tensor3D[Batch, df.Mul[Time, Literal[2]], Literal[4]])
+
+
+def ok_padding_to_meet_a_skip() -> None:
+    small = digits()[:, :, 1:]
+    print(df.concat(small.trace().pad(0, 1, axis=2), digits(), axis=1))
+
+
+def bug_padding_to_meet_a_skip() -> None:
+    small = digits()[:, :, 1:]
+    print(df.concat(small.trace().pad(1, 1, axis=2), digits(), axis=1))  # error: shape ShapeError
+
+
+def ok_padding_moves_the_tape() -> None:
+    x = digits().trace()
+    print(x.fork().pad(1, 1, axis=2))
+    print(x.sum())
+
+
+def bug_padding_moves_the_tape() -> None:
+    x = digits().trace()
+    print(x.pad(1, 1, axis=2))
+    print(x.sum())  # error: use-after-move TapeMovedError

@@ -109,6 +109,14 @@ def concat(emit: Emit, values: Sequence[Value], axis: int, name: str = "concat")
     return emit(_Concat(name, [value.data.shape[axis] for value in values], axis), *values)
 
 
+def pad(emit: Emit, x: Value, before: int, after: int, axis: int, value: float) -> Value:
+    def margin(count: int) -> list[Value]:
+        shape = cast("Shape", rules.with_size(x.data.shape, axis, count))
+        return [Value(x.device.full(shape, value, x.data.dtype), x.device)] if count else []
+
+    return concat(emit, [*margin(before), x, *margin(after)], axis, "pad")
+
+
 def stack(emit: Emit, values: Sequence[Value], axis: int) -> Value:
     shape = values[0].data.shape
     slab = (*shape[:axis], 1, *shape[axis:])

@@ -37,6 +37,21 @@ def concat(shapes: Sequence[Dims], axis: int) -> Dims:
     return with_size(known, axis, sum(shape[axis] for shape in shapes))
 
 
+def pad(shape: Dims, before: Dim, after: Dim, axis: int) -> Dims:
+    check_padding(before, after)
+    result = with_size(shape, axis, before + shape[axis] + after)
+    check_sizes("pad", result)
+    return result
+
+
+def check_padding(before: Dim, after: Dim) -> None:
+    for side, count in (("before", before), ("after", after)):
+        if isinstance(count, int) and count < 0:
+            raise ShapeError(
+                f"pad: {side} is {count}. Pass 0 or more, and crop with a slice such as x[1:-1]."
+            )
+
+
 def stack(shapes: Sequence[Dims], count: Dim, axis: int) -> Dims:
     known = shapes[0]
     for shape in shapes[1:]:

@@ -1,18 +1,22 @@
-"""Methods that cut a tensor, move or drop its parts, or make a matrix of two vectors."""
+"""Methods that cut or pad a tensor, move or drop its parts, or make a matrix of two vectors."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from numbers import Real
 from typing import TYPE_CHECKING, Any, Self, cast
 
+import numpy as np
+
 from dfpy._autodiff.op import Emit
+from dfpy._errors import OperandError
 from dfpy._ops import pieces
 from dfpy._ops.matmul import matmul
 from dfpy._ops.views import Roll, Triangle, reshape
 from dfpy._shapes import pieces as rules
 from dfpy._shapes.axes import one_axis, read_sizes, whole_number
-from dfpy._tensor.core import Core
-from dfpy._tensor.types import E, H, NoneTape, S
+from dfpy._tensor.core import Core, as_element
+from dfpy._tensor.types import E, H, NoneTape, S, Scalar
 
 if TYPE_CHECKING:
     from dfpy._tensor.ranks import Tensor2D
@@ -41,6 +45,20 @@ class Pieces(Core[S, H, E]):
         emit, shape = self._own("chunk"), self._value.data.shape
         axis, count = one_axis("chunk", shape, axis), whole_number("chunk", "the count", count)
         return self._cut("chunk", emit, [rules.chunk_size(shape, count, axis)] * count, axis)
+
+    def pad(self, before: int, after: int, *, axis: int, value: Scalar = 0) -> Tensor[Any, H, E]:
+        """Lengthen `axis` by `before` elements at its start and `after` at its end, all `value`."""
+        emit, x = self._own("pad"), self._value
+        axis = one_axis("pad", x.data.shape, axis)
+        before, after = whole_number("pad", "before", before), whole_number("pad", "after", after)
+        rules.pad(x.data.shape, before, after, axis)
+        if not isinstance(value, Real | np.bool_):
+            raise OperandError(
+                f"pad: expected a number as the value, got {type(value).__name__}. "
+                "Pass an int or a float, or join tensors with df.concat."
+            )
+        number = as_element("pad", value, x.data.dtype)
+        return self._pass_on("pad", pieces.pad(emit, x, before, after, axis, number))
 
     def roll(self, shift: int, axis: int) -> Self:
         """Move each element `shift` places along `axis`. Those that pass the end start again."""

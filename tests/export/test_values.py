@@ -55,6 +55,7 @@ def test_infinities_and_nan(code, export):
         "df.zeros_like(x).normalize(eps=0) + x.normalize(eps=0)",
         "x.astype(df.F16).astype(df.F32), df.Tensor0D.new(2.5).astype(df.I64).astype(df.F32)",
         "x.normalize(eps=1), x.batch_norm(x[0], x[1].abs(), eps=1), x.leaky_relu(2)",
+        "x.gt(0).pad(1, 2, axis=0, value=True), x.gt(0).pad(0, 1, axis=1)",
         "x, x, df.ones_like(x), df.Tensor1D.new([1, 2]).lgamma()",
         "x[-9::-1], x[:, 10**30 :: -(10**30)], x[1, None, -1], x.roll(10**30, 1)",
     ],
@@ -82,6 +83,7 @@ def test_the_same_tensor_given_twice_and_held_is_three_things(export, rng):
         "df.concat(x, x.exp()).chunk(2)[1], df.stack([x, x]), x.argmax(), x.gt(1).any(0)",
         "x.scatter_add(x[:, 0, 0].gt(0).astype(df.I64), n + 1), x.take(df.arange(n).flip())",
         "nn.attention(x, x, x, key_mask=x[..., 0].gt(0), causal=True)",
+        "x.pad(1, 2, axis=0), x.pad(2, 0, axis=-1, value=1.5), x.pad(0, n, axis=1)",
         "x.max_pool2d(2), x.avg_pool2d(2), x.upsample(scale_factor=2)",
     ],
 )

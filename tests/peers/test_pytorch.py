@@ -89,6 +89,20 @@ def test_a_convolutional_network(rng):
         assert ours == pytest.approx(theirs, rel=1e-9)
 
 
+@pytest.mark.parametrize("value", [0, 2.5, -np.inf])
+@pytest.mark.parametrize("axis", [-1, -2, -4])
+def test_pad(axis, value, device, rng):
+    array = rng.standard_normal((2, 3, 4, 5))
+    x, theirs = tensor(array, df.F64, device), torch.tensor(array, requires_grad=True)
+    expected = torch.nn.functional.pad(theirs, (0, 0) * (-1 - axis) + (1, 3), value=value)
+    y = x.trace().pad(1, 3, axis=axis, value=value)
+    np.testing.assert_array_equal(y.numpy(), expected.detach().numpy(), strict=True)
+    upstream = rng.standard_normal(y.shape)
+    expected.backward(torch.tensor(upstream))
+    grads = (y * tensor(upstream, df.F64, device)).sum().backward()
+    np.testing.assert_array_equal(grads[x].numpy(), theirs.grad.numpy())
+
+
 def test_tensors_pass_both_ways():
     x = df.Tensor2D.new(torch.arange(6).reshape(2, 3).T)
     exported = torch.from_dlpack(x[::-1])

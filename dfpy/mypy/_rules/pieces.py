@@ -30,6 +30,7 @@ from dfpy.mypy._call import Call, Refused
 from dfpy.mypy._hooks import function, method
 from dfpy.mypy._internals import type_of
 from dfpy.mypy._operands import alternatives, item_type
+from dfpy.mypy._rules.arithmetic import check_number
 from dfpy.mypy._sizes import DYN, size_of_expression, size_of_type
 from dfpy.mypy._tensors import StaticTensor, as_tensor, fixed_items, fullname_of, is_none
 
@@ -222,6 +223,19 @@ def _with_short_end(call: Call, piece: Type, last: Type) -> Type:
 def _tuple_of(call: Call, shapes: Sequence[Dims | None], x: StaticTensor) -> Type:
     fallback = call.api.named_generic_type("builtins.tuple", [DYN])
     return TupleType([call.result(x, dims) for dims in shapes], fallback)
+
+
+@method("pad")
+def pad(call: Call) -> Type:
+    x, axis = call.receiver, call.size("axis")
+    before, after = call.size("before"), call.size("after")
+    call.expect_rank(x, x.rank)
+    for value in call.types("value"):
+        check_number(call, x, value)
+    if x.dims is None or not isinstance(axis, int):
+        pieces.check_padding(before, after)
+        return call.fallback
+    return call.result(x, pieces.pad(x.dims, before, after, one_axis("pad", x.dims, axis)))
 
 
 @method("roll")

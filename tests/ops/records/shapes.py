@@ -36,6 +36,14 @@ def misfits(*uses):
     return [Refusal(code, df.ShapeError, words) for code, words in uses]
 
 
+def padded(before, after, axis, value=0):
+    def reference(x):
+        widths = [(before, after) if n == axis % x.ndim else (0, 0) for n in range(x.ndim)]
+        return np.pad(x, widths, constant_values=value)
+
+    return reference
+
+
 MATRICES = [shape for shape in SHAPES if len(shape) > 1]
 
 RECORDS = [
@@ -197,6 +205,25 @@ RECORDS = [
     ),
     view("flip", "x.flip()", np.flip, *SHAPES, refusals=misfits(("x.flip(2)", "out of range"))),
     view("flip", "x.flip((0, -1))", lambda x: x[::-1, ..., ::-1], *MATRICES),
+    moving("pad", "x.pad(0, 0, axis=0)", lambda x: x, *SHAPES[1:5]),
+    moving("pad", "x.pad(3, 0, axis=0)", padded(3, 0, 0), *SHAPES[1:]),
+    moving(
+        "pad",
+        "x.pad(1, 2, axis=-1, value=-3)",
+        padded(1, 2, -1, -3),
+        *SHAPES[1:],
+        refusals=[
+            *misfits(
+                ("x.pad(1, 1, axis=2)", "out of range"),
+                ("x.pad(-1, 1, axis=0)", "before is -1.*slice"),
+                ("x.pad(1, -2, axis=int('0'))", "after is -2"),
+            ),
+            Refusal("x.pad(1.0, 1, axis=0)", df.ShapeError, "must be an int", is_static=False),
+            Refusal("x.pad(1, 1, axis=0, value=x.ref)", df.OperandError, "concat", is_static=False),
+            Refusal("x.pad(2**62, 0, axis=0)", MemoryError, "smaller"),
+            Refusal("x.detach().astype(df.I64).pad(1, 1, axis=0, value=0.5)", df.DTypeError, "I64"),
+        ],
+    ),
     moving("roll", "x.roll(9, -1)", lambda x: np.roll(x, 9, -1), *SHAPES[1:]),
     moving(
         "roll",
