@@ -230,11 +230,31 @@ def bug_double_projection() -> None:
 
 
 def ok_random_integers() -> None:
-    print((Tensor1D.rand(5) * 10).astype(df.I64))
+    print(Tensor1D.randint(5, high=10))
 
 
 def bug_random_integers() -> None:
     print(Tensor1D.rand(5, dtype=df.I64) * 10)  # error: dtype DTypeError
+
+
+def ok_random_steps() -> None:
+    x, _ = batch()
+    steps = Tensor1D.randint(x.shape[0], low=1, high=1000)
+    print(x + nn.Embedding(1000, 8)(steps))
+
+
+def bug_random_steps() -> None:
+    x, _ = batch()
+    steps = Tensor1D.randint(x.shape[0], low=1, high=1000)
+    print(x.sum(axis=1) * steps)  # error: dtype DTypeError
+
+
+def ok_random_range() -> None:
+    print(Tensor2D.randint(2, 3, low=1, high=2))
+
+
+def bug_random_range() -> None:
+    print(Tensor2D.randint(2, 3, low=1, high=1))  # error: shape ArgumentError
 
 
 def ok_integer_parameter() -> None:

@@ -28,6 +28,8 @@ LIMIT: Final = Range(0, math.inf, "a number, 0 or more")
 
 # The reflection formula's coefficients overflow near order 135, and each derivative adds one.
 _MAX_POLYGAMMA_ORDER: Final = 100
+# Random integers share out 2^53 draws, so up to this many are equally likely to one part in 2^20.
+_MAX_RANDOM_INTEGERS: Final = 2**32
 
 
 def bad_setting(operation: str, name: str, given: object, wanted: str) -> ArgumentError:
@@ -55,3 +57,20 @@ def read_count(
 
 def polygamma_order(order: object) -> int:
     return read_count("polygamma", "order", order, 0, _MAX_POLYGAMMA_ORDER)
+
+
+def random_range(operation: str, low: object, high: object) -> tuple[int, int]:
+    """The least of the integers from `low` up to `high`, and how many there are."""
+    start = read_count(operation, "low", low, -(2**63), 2**63 - 1)
+    stop = read_count(operation, "high", high, -(2**63), 2**63)
+    if stop <= start:
+        raise ArgumentError(
+            f"{operation}: there are no integers from low={start} up to high={stop}, which is "
+            "left out. Make high greater than low."
+        )
+    if stop - start > _MAX_RANDOM_INTEGERS:
+        raise ArgumentError(
+            f"{operation}: high - low is {stop - start}, and at most 2**32 integers can be drawn "
+            "evenly. Narrow the range, or combine two draws as a * 2**32 + b."
+        )
+    return start, stop - start

@@ -4,14 +4,18 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, Generic
 
 from dfpy import _refusals
-from dfpy._autodiff.value import Value, leaf
+from dfpy._autodiff.op import as_constant
+from dfpy._autodiff.value import Number, Value, leaf
 from dfpy._devices import resolve
 from dfpy._devices.interface import Device, Shape
 from dfpy._devices.interface.random import Distribution
-from dfpy._dtypes import F32, DType, to_numpy
+from dfpy._dtypes import F32, F64, I64, DType, to_numpy
 from dfpy._errors import ShapeError
+from dfpy._ops.pointwise import ADD, MUL
+from dfpy._ops.views import cast
 from dfpy._shapes import rules
 from dfpy._shapes.axes import check_sizes, read_sizes
+from dfpy._shapes.settings import random_range
 from dfpy._tensor.conversion import read_from_gpu, read_numbers
 from dfpy._tensor.core import CLASS_OF_RANK, as_element, wrap
 from dfpy._tensor.random import draw_key
@@ -87,6 +91,27 @@ class _Ranked(Tensor[S, H, E]):
     ) -> Any:
         """Random numbers, uniform on [0, 1). `rng` is a seed or a NumPy `Generator`."""
         return cls._drawn("rand", "uniform", sizes, rng, dtype, device)
+
+    @classmethod
+    def randint(
+        cls,
+        *sizes: int,
+        low: int = 0,
+        high: int,
+        rng: Seed | None = None,
+        device: str | Device = "cpu",
+    ) -> Any:
+        """Random `I64` integers, uniform from `low` up to but not including `high`.
+
+        `high - low` is at most 2**32. `rng` is a seed or a NumPy `Generator`.
+        """
+        start, count = random_range(f"{cls.__name__}.randint", low, high)
+        uniform = cls._drawn("randint", "uniform", sizes, rng, F64, device)._value
+        backend = uniform.device
+        # Even the largest draw, 1 - 2^-53, gives a product that rounds to less than `count`.
+        scaled = as_constant(MUL, uniform, Number(float(count), backend))
+        drawn = as_constant(ADD, cast(as_constant, scaled, I64._numpy), Number(start, backend))
+        return wrap(leaf(drawn.data, backend))
 
     def __reduce__(self) -> tuple[object, ...]:
         return _restore, (self._copyable(),)

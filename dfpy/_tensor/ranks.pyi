@@ -315,6 +315,10 @@ class Tensor0D(
     def rand(
         cls, *, rng: Seed | None = None, dtype: type[_E] = ..., device: _Where = "cpu"
     ) -> Tensor0D[NoneTape, _E]: ...
+    @classmethod
+    def randint(
+        cls, *, low: int = 0, high: int, rng: Seed | None = None, device: _Where = "cpu"
+    ) -> Tensor0D[NoneTape, I64]: ...
     @overload
     def trace(self) -> Tensor0D[OwnedTape, E]: ...
     @overload
@@ -383,6 +387,17 @@ class Tensor1D(
         dtype: type[_E] = ...,
         device: _Where = "cpu",
     ) -> Tensor1D[_A, NoneTape, _E]: ...
+    @classmethod
+    def randint(
+        cls,
+        a: SizeOf[_A],
+        /,
+        *,
+        low: int = 0,
+        high: int,
+        rng: Seed | None = None,
+        device: _Where = "cpu",
+    ) -> Tensor1D[_A, NoneTape, I64]: ...
     @overload
     def trace(self) -> Tensor1D[A, OwnedTape, E]: ...
     @overload
@@ -467,6 +482,18 @@ class Tensor2D(
         dtype: type[_E] = ...,
         device: _Where = "cpu",
     ) -> Tensor2D[_A, _B, NoneTape, _E]: ...
+    @classmethod
+    def randint(
+        cls,
+        a: SizeOf[_A],
+        b: SizeOf[_B],
+        /,
+        *,
+        low: int = 0,
+        high: int,
+        rng: Seed | None = None,
+        device: _Where = "cpu",
+    ) -> Tensor2D[_A, _B, NoneTape, I64]: ...
     @overload
     def trace(self) -> Tensor2D[A, B, OwnedTape, E]: ...
     @overload
@@ -569,6 +596,19 @@ class Tensor3D(
         dtype: type[_E] = ...,
         device: _Where = "cpu",
     ) -> Tensor3D[_A, _B, _C, NoneTape, _E]: ...
+    @classmethod
+    def randint(
+        cls,
+        a: SizeOf[_A],
+        b: SizeOf[_B],
+        c: SizeOf[_C],
+        /,
+        *,
+        low: int = 0,
+        high: int,
+        rng: Seed | None = None,
+        device: _Where = "cpu",
+    ) -> Tensor3D[_A, _B, _C, NoneTape, I64]: ...
     @overload
     def trace(self) -> Tensor3D[A, B, C, OwnedTape, E]: ...
     @overload
@@ -678,6 +718,20 @@ class Tensor4D(
         dtype: type[_E] = ...,
         device: _Where = "cpu",
     ) -> Tensor4D[_A, _B, _C, _D, NoneTape, _E]: ...
+    @classmethod
+    def randint(
+        cls,
+        a: SizeOf[_A],
+        b: SizeOf[_B],
+        c: SizeOf[_C],
+        d: SizeOf[_D],
+        /,
+        *,
+        low: int = 0,
+        high: int,
+        rng: Seed | None = None,
+        device: _Where = "cpu",
+    ) -> Tensor4D[_A, _B, _C, _D, NoneTape, I64]: ...
     @overload
     def trace(self) -> Tensor4D[A, B, C, D, OwnedTape, E]: ...
     @overload

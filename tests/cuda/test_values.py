@@ -150,6 +150,16 @@ def test_random_numbers_are_the_cpus(dtype, gpu):
     np.testing.assert_allclose(normal, expected[1], rtol=4 * np.finfo(FLOATS[dtype]).eps)
 
 
+def test_random_integers_are_the_cpus_eagerly_and_jitted(gpu):
+    def drawn(on, compile=lambda f: f):
+        low = 2**62 + 1
+        draw = compile(lambda: df.Tensor1D.randint(1001, low=low, high=low + 2**32, device=on))
+        df.seed(5)
+        return [draw().tolist() for _ in range(3)]
+
+    assert drawn(gpu) == drawn(gpu, df.jit) == drawn(PLAIN)
+
+
 def test_gamma_samples_are_the_cpus(gpu):
     def drawn(on):
         a = np.append(np.geomspace(1e-3, 1e6, 500), [0, -1, np.inf, np.nan])

@@ -11,6 +11,7 @@ from tests.ops.records import RECORDS
 from tests.ops.records.record import OPERANDS
 
 REFUSED = {
+    "df.Tensor2D.randint(9, 131, low=-3, high=9, rng=1, device=x.device)": "draws random numbers",
     "x.dropout(0.25, rng=1, training=True)": "draws random numbers",
     "x * x.fork().where(nowhere, 2).sample_gamma(y, rng=1).ref": "draws random numbers",
 }

@@ -55,6 +55,46 @@ def test_normal_numbers_have_the_right_body_and_tails(dtype):
         assert abs((abs(x) > edge).sum() - expected) < 4 * expected**0.5
 
 
+@pytest.mark.parametrize("count", [2, 7, 1000, 3 * 2**30, 2**32])
+def test_random_integers_are_even_in_their_high_and_low_digits(count):
+    x = df.Tensor1D.randint(1_000_000, low=-5, high=count - 5, rng=0).numpy() + 5
+    assert 0 <= x.min() <= x.max() < count
+    bins = min(count, 1024)
+    for digits in (x * bins // count, x % bins):
+        assert stats.chisquare(np.bincount(digits, minlength=bins)).pvalue > 1e-3
+
+
+@pytest.mark.parametrize("count", [1, 3, 1000, 2**31 + 1, 2**32 - 1, 2**32])
+def test_the_extreme_draws_give_the_ends_of_the_range(count, monkeypatch):
+    monkeypatch.setattr(type(CPU), "random", lambda *_: np.tile([0, 1 - 2**-53], 5000))
+    assert set(df.Tensor1D.randint(10_000, low=4, high=4 + count).tolist()) == {4, 3 + count}
+
+
+@pytest.mark.parametrize("size", [60, 70_001])
+@pytest.mark.parametrize("low", [-(2**63), 2**53 + 1, 2**63 - 3])
+def test_random_integers_keep_every_bit(low, size, device):
+    def draw():
+        return df.Tensor1D.randint(size, low=low, high=low + 3, rng=0, device=device)
+
+    jitted = df.jit(draw)
+    for x in (draw(), jitted(), jitted()):
+        assert x.dtype is df.I64
+        assert set(x.tolist()) == {low, low + 1, low + 2}
+
+
+def test_random_integers_follow_the_seed_and_are_new_at_each_jitted_call(device):
+    def draw():
+        return df.Tensor2D.randint(4, 50, high=1000, device=device)
+
+    def three(f):
+        df.seed(3)
+        return [f().tolist() for _ in range(3)]
+
+    first, second, third = three(draw)
+    assert first != second != third
+    assert three(df.jit(draw)) == [first, second, third]
+
+
 def test_dropout_drops_only_in_training():
     x = df.Tensor1D.ones(100_000)
     assert x.dropout().min().item() == x.trace().dropout(training=False).min().item() == 1

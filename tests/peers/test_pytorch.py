@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import dfpy as df
 from dfpy import nn, optim
@@ -101,6 +102,15 @@ def test_pad(axis, value, device, rng):
     expected.backward(torch.tensor(upstream))
     grads = (y * tensor(upstream, df.F64, device)).sum().backward()
     np.testing.assert_array_equal(grads[x].numpy(), theirs.grad.numpy())
+
+
+def test_randint_has_the_same_range_and_distribution():
+    torch.manual_seed(0)
+    ours = df.Tensor1D.randint(200_000, low=-3, high=9, rng=0).numpy()
+    theirs = torch.randint(-3, 9, (200_000,)).numpy()
+    values, counts = zip(*(np.unique(x, return_counts=True) for x in (ours, theirs)))
+    np.testing.assert_array_equal(*values, strict=True)
+    assert stats.chi2_contingency(counts).pvalue > 1e-3
 
 
 def test_tensors_pass_both_ways():

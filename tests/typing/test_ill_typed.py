@@ -81,7 +81,7 @@ FUNCTIONS = [
     *(
         f"{kind}.{name}"
         for kind in ("Tensor2D", "Mine", "kind")
-        for name in ("new", "full", "rand")
+        for name in ("new", "full", "rand", "randint")
     ),
     *("Tensor2D.sum", "Tensor.reshape", "nn.Linear.__call__", "nn.Linear[N, N]", "Wide", "sized"),
     *("net", "conv", "pool", "odd", "nn.Linear(3, n)", "nn.Flatten()", "nn.Embedding(n, 2)"),

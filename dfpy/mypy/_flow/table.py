@@ -12,7 +12,7 @@ CONSTANT: Final = frozenset(
         *("__bool__", "__float__", "__format__", "__int__", "__len__", "__repr__", "__str__"),
         *("eq", "ne", "lt", "le", "gt", "ge", "argmax", "argmin", "any", "all"),
         *("detach", "zeros_like", "ones_like", "assign", "parameter", "buffer"),
-        *("new", "zeros", "ones", "full", "rand", "randn", "arange", "one_hot"),
+        *("new", "zeros", "ones", "full", "rand", "randn", "randint", "arange", "one_hot"),
         *("__and__", "__or__", "__xor__", "__invert__", "__eq__", "__ne__", "max_pool2d_indices"),
     }
 )

@@ -20,6 +20,7 @@ from mypy.types import FunctionLike, Type, TypeType, get_proper_type
 from dfpy._errors import DTypeError
 from dfpy._shapes import rules
 from dfpy._shapes.axes import check_sizes
+from dfpy._shapes.settings import random_range
 from dfpy._shapes.sizes import UNKNOWN, Dim, Dims
 from dfpy.mypy._call import Call
 from dfpy.mypy._hooks import method
@@ -28,8 +29,8 @@ from dfpy.mypy._rules.arithmetic import check_number
 from dfpy.mypy._tensors import StaticTensor, as_tensor, tensor_type
 
 
-def _blank(call: Call) -> tuple[StaticTensor, Dims]:
-    """The result, and its sizes, as far as the class and `dtype=` tell them."""
+def _blank(call: Call, dtype: Type) -> tuple[StaticTensor, Dims]:
+    """The result, and its sizes, as far as the class tells them."""
     assert isinstance(call.context, MethodContext)
     owner = get_proper_type(call.context.type)
     if isinstance(owner, FunctionLike):
@@ -37,18 +38,31 @@ def _blank(call: Call) -> tuple[StaticTensor, Dims]:
     dims = call.require_tensor(owner.item if isinstance(owner, TypeType) else owner).dims or ()
     call.operation = f"Tensor{len(dims)}D.{call.operation}"
     unknown = (UNKNOWN,) * len(dims)
-    call.fallback = tensor_type(call.api, unknown, call.no_tape, call.dtype())
+    call.fallback = tensor_type(call.api, unknown, call.no_tape, dtype)
     return call.require_tensor(call.fallback), unknown
 
 
 @method("zeros", "ones", "full", "randn", "rand")
 def from_sizes(call: Call) -> Type:
     is_random = call.operation.startswith("rand")
-    blank, unknown = _blank(call)
+    blank, unknown = _blank(call, call.dtype())
     if is_random:
         call.check_floats(blank)
     for value in call.types("value"):
         check_number(call, blank, value)
+    return _sized(call, blank, unknown)
+
+
+@method("randint")
+def randint(call: Call) -> Type:
+    blank, unknown = _blank(call, call.instance("dfpy._dtypes.I64"))
+    low, high = call.size("low", 0), call.size("high")
+    if isinstance(low, int) and isinstance(high, int):
+        random_range(call.operation, low, high)
+    return _sized(call, blank, unknown)
+
+
+def _sized(call: Call, blank: StaticTensor, unknown: Dims) -> Type:
     sizes = call.positional_sizes()
     if sizes is None or len(sizes) != len(unknown):  # mypy has reported a wrong count
         return blank.type
@@ -58,7 +72,7 @@ def from_sizes(call: Call) -> Type:
 
 @method("new")
 def new(call: Call) -> Type:
-    blank, dims = _blank(call)
+    blank, dims = _blank(call, call.dtype())
     data = call.expression(0)
     if data is not None and not call.is_unpacked(0):
         dims = _shape_of_data(call, data, len(dims))

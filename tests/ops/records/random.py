@@ -16,7 +16,35 @@ def scaled_samples(x, y, nowhere):
     return x * y * tensor(np.full(np.shape(x), 2), df.F64, PLAIN).sample_gamma(rng=1).numpy()
 
 
+def integers(x):
+    """An element has the words that make the same element of `rand` in F64."""
+    uniform = df.Tensor2D.rand(9, 131, rng=1, dtype=df.F64, device=PLAIN).numpy()
+    return np.floor(uniform * 12) - 3
+
+
 RECORDS = [
+    Record(
+        "randint",
+        "df.Tensor2D.randint(9, 131, low=-3, high=9, rng=1, device=x.device)",
+        integers,
+        alone([(1,)]),
+        takes_integers=True,
+        is_constant=True,
+        refusals=[
+            Refusal("df.Tensor1D.randint(-1, high=2)", df.ShapeError, "negative"),
+            *(
+                Refusal(f"df.Tensor1D.randint(2, {bounds})", df.ArgumentError, words, is_static)
+                for bounds, words, is_static in [
+                    ("high=0", "randint: there are no integers.*greater than low", True),
+                    ("low=5, high=-5", "no integers", True),
+                    ("low=-1, high=2**32", "Narrow the range", True),
+                    ("high=2.0", "high is 2.0. Pass a whole number", False),
+                    ("low=2**63 - 1, high=2**63 + 1", "high is 9223372036854775809", False),
+                    ("low=-(2**63) - 1, high=-(2**63)", "low is -9223372036854775809", False),
+                ]
+            ),
+        ],
+    ),
     Record(
         "dropout",
         "x.dropout(0.25, rng=1, training=True)",
