@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import dfpy as df
 from dfpy import nn, optim
@@ -87,6 +88,29 @@ def test_a_convolutional_network(rng):
         x, y = rng.standard_normal((9, 2, 14, 11)), rng.integers(5, size=9)
         ours, theirs = step_both(models, optimizers, x, y)
         assert ours == pytest.approx(theirs, rel=1e-9)
+
+
+@pytest.mark.parametrize("value", [0, 2.5, -np.inf])
+@pytest.mark.parametrize("axis", [-1, -2, -4])
+def test_pad(axis, value, device, rng):
+    array = rng.standard_normal((2, 3, 4, 5))
+    x, theirs = tensor(array, df.F64, device), torch.tensor(array, requires_grad=True)
+    expected = torch.nn.functional.pad(theirs, (0, 0) * (-1 - axis) + (1, 3), value=value)
+    y = x.trace().pad(1, 3, axis=axis, value=value)
+    np.testing.assert_array_equal(y.numpy(), expected.detach().numpy(), strict=True)
+    upstream = rng.standard_normal(y.shape)
+    expected.backward(torch.tensor(upstream))
+    grads = (y * tensor(upstream, df.F64, device)).sum().backward()
+    np.testing.assert_array_equal(grads[x].numpy(), theirs.grad.numpy())
+
+
+def test_randint_has_the_same_range_and_distribution():
+    torch.manual_seed(0)
+    ours = df.Tensor1D.randint(200_000, low=-3, high=9, rng=0).numpy()
+    theirs = torch.randint(-3, 9, (200_000,)).numpy()
+    values, counts = zip(*(np.unique(x, return_counts=True) for x in (ours, theirs)))
+    np.testing.assert_array_equal(*values, strict=True)
+    assert stats.chi2_contingency(counts).pvalue > 1e-3
 
 
 def test_tensors_pass_both_ways():
