@@ -42,6 +42,7 @@ MAKING = [
     (lambda: np.ones(1) == labels(1), df.OperandError, r"x.eq\(y\)"),
     (lambda: nn.Linear(1, 1).bias != 0, df.OperandError, r"x.ne\(y\)"),
     (lambda: Tensor1D.ones(3).var(correction=-3), df.ArgumentError, "correction is -3"),
+    (lambda: labels(1) == (1,), df.OperandError, r"x.eq\(y\)"),
     (lambda: labels(1) > 0, df.OperandError, r"x.gt\(y\)"),
     (lambda: Tensor2D.zeros(2, -3), df.ShapeError, "negative"),
     (lambda: Tensor2D.zeros(2), df.ShapeError, "needs rank 2"),

@@ -88,6 +88,9 @@ class Trace:
                 f"jitted function, and would not follow updates. Take it inside.\n{users_site()}"
             )
 
+    def note_assignment(self, module: Module) -> None:
+        self.modules.note(module)
+
     def get(self, cell: Cell[Any]) -> Any:
         value = _SLOT.__get__(cell)
         if type(value) is not Value and not self._is_in_source and cell not in self._replaced:
@@ -119,9 +122,7 @@ def tracing() -> Iterator[Trace]:
     with ExitStack() as hooks:
         trace = Trace(hooks)
         hooks.enter_context(replaced(Cell, {"value": property(_get, _set)}))
-        hooks.enter_context(
-            replaced(Module, {"__getattribute__": _get_attribute, "__setattr__": _set_attribute})
-        )
+        hooks.enter_context(replaced(Module, {"__getattribute__": _get_attribute}))
         hooks.enter_context(traced_by(trace))
         try:
             yield trace
@@ -153,8 +154,3 @@ def _get_attribute(module: Module, name: str) -> Any:
     if isinstance(trace, Trace) and name != "__class__":  # which isinstance asks for
         trace.modules.note(module)
     return object.__getattribute__(module, name)
-
-
-def _set_attribute(module: Module, name: str, value: object) -> None:
-    _get_attribute(module, "__dict__")
-    object.__setattr__(module, name, value)

@@ -49,10 +49,14 @@ def triangle(graph: Builder, x: Wire, diagonal: int, *, lower: bool) -> Wire:
     return graph.cast(graph.node("Trilu", numbers, offset, upper=not lower), x.dtype)
 
 
+def spelled_out(items: Index, rank: int) -> list[int | slice | None]:
+    """With whole slices in place of `...`."""
+    wholes = [slice(None)] * (rank - sum(item is not None and item is not ... for item in items))
+    return [each for item in items for each in (wholes if item is ... else [item])]
+
+
 def index(graph: Builder, x: Wire, items: Index) -> Wire:
-    shape, whole = x.shape, slice(None)
-    spanned = len(shape) - sum(item is not None and item is not ... for item in items)
-    spelled = [each for item in items for each in ([whole] * spanned if item is ... else [item])]
+    shape, whole, spelled = x.shape, slice(None), spelled_out(items, len(x.shape))
     on_axes = list(enumerate(item for item in spelled if item is not None))
     cuts = [
         (*_bounds(item, shape[axis]), axis, _clamped(item.step or 1))

@@ -3,8 +3,6 @@
 import numbers
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from dfpy import _refusals
 from dfpy._tensor.core import Core
 from dfpy._tensor.types import E, H, S
@@ -39,6 +37,6 @@ class Comparing(Core[S, H, E]):
 
 def _refuse(method: str, other: object) -> bool:
     """False for whatever holds no numbers, such as `None`."""
-    if isinstance(other, Core | numbers.Number | np.ndarray | np.generic | list):
+    if isinstance(other, numbers.Number | list | tuple | range) or hasattr(other, "__array__"):
         raise _refusals.comparison_operator(method)
     return False

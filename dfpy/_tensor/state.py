@@ -35,6 +35,9 @@ class State(Tensor[Any, NoneTape, Any]):
         """By identity among state, so that `p in model.parameters()` works."""
         return other is self if isinstance(other, State) else super().__eq__(other)
 
+    def __ne__(self, other: object) -> bool:
+        return other is not self if isinstance(other, State) else super().__ne__(other)
+
     def assign(self, value: Tensor[Any, NoneTape, Any], /) -> None:
         data = self._matching("assign", _untaped("assign", value)._value).data
         rules.same("assign", self._value.data.shape, data.shape)

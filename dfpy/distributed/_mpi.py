@@ -67,7 +67,10 @@ class MpiGroup(Group):
         # MPI may still write to these after an interrupt, so they live as long as the process.
         self._headers = np.zeros((self.size, _DIGEST_BYTES + _NOTE_BYTES), np.uint8)
         self._links: dict[Backend, Nccl] = {}
+        self._has_left = False
         atexit.register(self._leave)
+        # A program may end MPI itself, which first deletes this attribute.
+        MPI.COMM_SELF.Set_attr(MPI.Comm.Create_keyval(delete_fn=lambda *_: self._leave()), True)
 
     @contextlib.contextmanager
     def collective(self, operation: str) -> Iterator[Self]:
@@ -170,8 +173,9 @@ class MpiGroup(Group):
 
     def _leave(self) -> None:
         """Answer every call that the others still make with the news that this rank has gone."""
-        if not self._is_joined():
+        if self._has_left or not self._is_joined():
             return
+        self._has_left = True
         try:
             _flush()
             while self._phase is _Phase.IDLE and self._exchange(EXIT)[1]:

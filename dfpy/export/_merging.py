@@ -17,7 +17,7 @@ from dfpy._devices.interface import Array, Shape
 from dfpy._errors import ExportError
 from dfpy._ops.forms import INDEX
 from dfpy.export._graph import CONSTANT, Graph, Node, Wire, needed_for
-from dfpy.export._trace import Run
+from dfpy.export._trace import Cut, Run
 
 # Three sizes fix a polynomial, and the others test it.
 BATCH_SIZES: Final = (1, 2, 3, 5, 8)
@@ -42,11 +42,14 @@ class Port(NamedTuple):
 def merged(runs: dict[int, Run]) -> tuple[list[Port], list[Port]]:
     """The inputs and outputs, from a run for each batch size."""
     graph = _Merged(list(runs))
-    inputs, outputs = ([*zip_longest(*wires)] for wires in zip(*runs.values()))
+    inputs = [*zip_longest(*[run.inputs for run in runs.values()])]
+    outputs = [*zip_longest(*[run.outputs for run in runs.values()])]
     for nodes in zip_longest(*[needed_for([*run.inputs, *run.outputs]) for run in runs.values()]):
         graph.add(nodes)
         if nodes[0] is inputs[-1][0].node:
             graph.inputs = [graph.port(wires) for wires in inputs]
+    for cuts in zip(*[run.cuts for run in runs.values()]):
+        graph.check_reach(cuts)
     return graph.inputs, [graph.port(wires) for wires in outputs]
 
 
@@ -78,6 +81,18 @@ class _Merged(Graph):
     def port(self, wires: Sequence[Wire]) -> Port:
         wire, sizes = self._wire(wires), zip(*[each.shape for each in wires])
         return Port(wire, [self._described(each) for each in sizes])
+
+    def check_reach(self, cuts: Sequence[Cut]) -> None:
+        """In batches that end before its bounds, a slice's length would pass for a polynomial."""
+        self.site, sizes = cuts[0].site, {cut.size for cut in cuts}
+        starts, stops = {cut.rows.start for cut in cuts}, {cut.rows.stop for cut in cuts}
+        bounds = [abs(each.pop() or 0) for each in (starts, stops) if len(each) == 1]
+        reach = max(bounds, default=0) + abs(cuts[0].rows.step or 1)
+        if len(sizes) > 1 and max(sizes) < reach:
+            self._refuse(
+                f"a slice acts differently once its axis has {reach} elements, and the largest "
+                f"batch gave it {max(sizes)}. Give an example with more rows"
+            )
 
     def _described(self, sizes: Shape) -> int | str | None:
         return sizes[0] if len(set(sizes)) == 1 else BATCH if [*sizes] == self._batches else None

@@ -1,11 +1,11 @@
 """Finds the modules behind a callable, to name their state and to leave them as they were."""
 
+import gc
 import inspect
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from types import FunctionType, MethodType
 
+from dfpy.nn._holders import attributes_of
 from dfpy.nn._module import Contents, Module
 
 
@@ -41,15 +41,32 @@ def state_names(modules: dict[str, Module]) -> dict[int, str]:
     return names
 
 
-@contextmanager
-def attributes_kept(modules: dict[str, Module]) -> Iterator[None]:
-    """Undo the assignments to their attributes that the block makes."""
-    everything = [each for module in modules.values() for _, each in Contents(module).modules]
-    kept = [(vars(each), dict(vars(each))) for each in everything]
-    try:
-        yield
-    finally:
-        for now, before in kept:
-            now.update(before)
+class KeptAttributes:
+    """Undoes the assignments to modules' attributes that are made in a `with` block."""
+
+    def __init__(self, modules: dict[str, Module]) -> None:
+        self._named = list(modules.values())
+        # One that the model itself makes must not be emptied again.
+        found = [each for each in gc.get_objects() if issubclass(type(each), Module)]
+        self._older = {id(each): each for each in (*found, *self._named)}
+        self._kept: dict[int, tuple[Module, dict[object, object]]] = {}
+
+    def keep(self, module: Module) -> None:
+        """Call this before an assignment to a module that may not be among the named ones."""
+        if id(module) in self._older and id(module) not in self._kept:
+            for _, each in Contents(module).modules:
+                self._kept.setdefault(id(each), (each, dict(attributes_of(each))))
+
+    def __enter__(self) -> None:
+        for module in self._named:
+            self.keep(module)
+
+    def __exit__(self, *_: object) -> None:
+        for module, before in self._kept.values():
+            now = dict(attributes_of(module))
             for name in now.keys() - before.keys():
-                del now[name]
+                object.__delattr__(module, str(name))
+            for name, value in before.items():
+                if name not in now or now[name] is not value:
+                    object.__setattr__(module, str(name), value)
+        self._kept.clear()

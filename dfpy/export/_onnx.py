@@ -18,7 +18,7 @@ from dfpy._tensor.core import tensor_argument
 from dfpy._tensor.tensor import Tensor
 from dfpy._tensor.types import NoneTape
 from dfpy.export._merging import BATCH_SIZES, Port, merged
-from dfpy.export._modules import attributes_kept, modules_of, state_names
+from dfpy.export._modules import KeptAttributes, modules_of, state_names
 from dfpy.export._trace import Run, run
 
 
@@ -45,10 +45,11 @@ def to_onnx(
     target, values = _read_path(path), _read_example(example)
     batched = _read_batched(dynamic_batch, values)
     modules = modules_of(model)
+    attributes = KeptAttributes(modules)
 
     def run_on(arguments: Sequence[Value]) -> Run:
-        with attributes_kept(modules):
-            return run(model, arguments, is_fixed=not any(batched))
+        with attributes:
+            return run(model, arguments, attributes.keep, is_fixed=not any(batched))
 
     # With a dynamic batch, this run raises the model's own errors, and fills any caches.
     runs = {0: run_on(values)}

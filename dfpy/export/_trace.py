@@ -7,15 +7,17 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack
 from typing import Any, Final, NamedTuple, Never
 
-from dfpy._autodiff.anomaly import users_site
+from dfpy._autodiff.anomaly import Site, users_site
 from dfpy._autodiff.builder import NoFormError
 from dfpy._autodiff.op import Op
 from dfpy._autodiff.tracing import Source, traced_by
 from dfpy._autodiff.value import Value, leaf
 from dfpy._devices import CPU
-from dfpy._devices.interface import Array, Backend
+from dfpy._devices.interface import Array, Backend, Index, Shape
 from dfpy._errors import ExportError, JitError
 from dfpy._jit.graph import is_array, leaves, substitute
+from dfpy._ops.forms import spelled_out
+from dfpy._ops.views import Slice
 from dfpy._tensor.core import Core, wrap
 from dfpy.export import _hooks
 from dfpy.export._graph import INPUT, Graph, Node, Wire
@@ -27,9 +29,18 @@ _READS: Final = frozenset({"to_host", "to_dlpack"})
 _WRITES: Final = frozenset({"replacement", "plan_update"})
 
 
+class Cut(NamedTuple):
+    """A slice of an axis of `size`."""
+
+    size: int
+    rows: slice
+    site: Site | None
+
+
 class Run(NamedTuple):
     inputs: list[Wire]
     outputs: list[Wire]
+    cuts: list[Cut]  # even those of which only the shape is used
 
 
 class _Known(NamedTuple):
@@ -38,9 +49,15 @@ class _Known(NamedTuple):
     reference: object  # a weak one, which forgets the array before its id can be used again
 
 
-def run(model: Callable[..., object], example: Sequence[Value], *, is_fixed: bool) -> Run:
+def run(
+    model: Callable[..., object],
+    example: Sequence[Value],
+    before_assignment: Callable[[Any], None],
+    *,
+    is_fixed: bool,
+) -> Run:
     """`is_fixed` says that the graph need serve only these shapes."""
-    trace = _Trace(is_fixed)
+    trace = _Trace(is_fixed, before_assignment)
     arguments = [trace.add_input(position, value) for position, value in enumerate(example)]
     inputs = [trace.wire(each.data) for each in arguments]
     try:
@@ -57,7 +74,7 @@ def run(model: Callable[..., object], example: Sequence[Value], *, is_fixed: boo
             f"to_onnx: the model returned {returned!r:.80}. Return a tensor or a flat tuple of "
             "them, if need be from a function that calls the model."
         )
-    return Run(inputs, [trace.wire_of(each._value) for each in results])
+    return Run(inputs, [trace.wire_of(each._value) for each in results], trace.cuts)
 
 
 def _refuse(reason: str) -> Never:
@@ -69,11 +86,12 @@ class _Trace(Graph):
 
     hooks: ExitStack
 
-    def __init__(self, is_fixed: bool) -> None:
-        self._is_fixed = is_fixed
+    def __init__(self, is_fixed: bool, before_assignment: Callable[[Any], None]) -> None:
+        self._is_fixed, self._before_assignment = is_fixed, before_assignment
         self._known: dict[int, _Known] = {}
         self._device: Backend = CPU  # of the call in progress
         self._is_in_call = False
+        self.cuts: list[Cut] = []
 
     def add_input(self, position: int, value: Value) -> Value:
         """A new view, which tells it from the same tensor given twice or reached by a closure."""
@@ -122,6 +140,9 @@ class _Trace(Graph):
     def note_backward(self, leaves: Collection[object], kept: Collection[object]) -> Never:
         _refuse(_DERIVATIVE)
 
+    def note_assignment(self, module: Any) -> None:
+        self._before_assignment(module)
+
     def _record(self, name: str, returned: Any, keywords: Any, owner: Any, *given: Any) -> Any:
         self._device, self.site = given[0] if isinstance(owner, Op) else owner, users_site()
         arrays, results = list(leaves(is_array, given)), list(leaves(is_array, returned))
@@ -137,6 +158,8 @@ class _Trace(Graph):
                 f"{owner.name if isinstance(owner, Op) else name} has no ONNX form. "
                 "Apply it outside the model, or write it with other operations."
             )
+        if isinstance(owner, Slice) or name == "index":
+            self._note_cuts(arrays[0].shape, owner.index if isinstance(owner, Slice) else given[1])
         if destination := getattr(owner, "destination", None):
             self._device = destination
             _hooks.install(self.hooks)  # its class may only now have been imported
@@ -155,6 +178,12 @@ class _Trace(Graph):
         if name not in FORMS:
             raise NoFormError
         return FORMS[name](self, *substitute(is_array, given, self.wire), **keywords)
+
+    def _note_cuts(self, shape: Shape, index: Index) -> None:
+        items = [each for each in spelled_out(index, len(shape)) if each is not None]
+        self.cuts += [
+            Cut(n, each, self.site) for n, each in zip(shape, items) if type(each) is slice
+        ]
 
     def _note(self, array: Array, wire: Wire, follows_input: bool) -> None:
         wire, key, known = wire.known_as(array.shape), id(array), self._known

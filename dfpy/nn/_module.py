@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Final, Literal, Self, TypeAlias, get_args
 import numpy as np
 
 from dfpy._autodiff.cell import commit
+from dfpy._autodiff.tracing import current_tracer
 from dfpy._autodiff.value import Value
 from dfpy._checkpoints.saveable import AnyTensor, Saveable
 from dfpy._devices import resolve
@@ -42,8 +43,11 @@ class Module(Saveable):
     else:  # mypy would take this as leave to set any attribute
 
         def __setattr__(self, name, value):
-            if isinstance(value, Core) and not isinstance(value, State):
-                _check_not_state(self, name)
+            if tracer := current_tracer():
+                tracer.note_assignment(self)
+            if type(value) not in _PLAIN:
+                held = dict(attributes_of(self)).get(name)
+                _check_state_stays(f"{type(self).__name__}.{name}", held, value, frozenset())
             object.__setattr__(self, name, value)
 
     @property
@@ -130,12 +134,7 @@ class Module(Saveable):
         return [state._write(values[name].data) for name, state in Contents(self).state.items()]
 
     def _generators(self) -> dict[str, np.random.Generator]:
-        return {
-            f"{prefix}{name}": item
-            for prefix, module in Contents(self).modules
-            for name, item in attributes_of(module)
-            if isinstance(item, np.random.Generator)
-        }
+        return Contents(self).generators
 
     def _ties(self) -> dict[str, str]:
         firsts: dict[State, str] = {}
@@ -147,15 +146,19 @@ class Module(Saveable):
         return attributes_of(self)
 
 
-def _check_not_state(module: Module, name: str) -> None:
+def _check_state_stays(path: str, held: object, new: object, ancestors: frozenset[int]) -> None:
     """A plain tensor in its place would silently be neither trained nor saved."""
-    held = dict(attributes_of(module)).get(name)
-    if isinstance(held, State):
+    if held is new or isinstance(new, State | Module) or id(held) in ancestors:
+        return
+    if isinstance(held, State) and isinstance(new, Core | np.ndarray):
         kind = "parameter" if held._is_parameter else "buffer"
         raise OperandError(
-            f"{type(module).__name__}.{name} is a {kind}, and a plain tensor cannot replace it. "
-            f"Give it a new value with .{name}.assign(t), or replace it with nn.{kind}(t)."
+            f"{path} is a {kind}, and a plain tensor or array cannot replace it. "
+            f"Give it a new value with its .assign(t), or replace it with nn.{kind}(t)."
         )
+    if before := dict(items_of(held) or ()):
+        for key, item in items_of(new) or ():
+            _check_state_stays(f"{path}.{key}", before.get(key), item, ancestors | {id(held)})
 
 
 def _check_not_set_of_state(name: str, item: object) -> None:
@@ -170,6 +173,7 @@ class Contents:
 
     def __init__(self, module: Module) -> None:
         self.state: dict[str, State] = {}
+        self.generators: dict[str, np.random.Generator] = {}
         self.modules = [("", module)]  # each with the prefix of its state's names
         self.parents: set[int] = set()  # the modules that hold others
         self._ancestors = {id(module)}  # so that a link back to a parent is not followed
@@ -187,6 +191,8 @@ class Contents:
             inside = item._attributes() if isinstance(item, Module) else items_of(item)
             if inside is None:
                 _check_not_set_of_state(f"{prefix}{key}", item)
+                if isinstance(item, np.random.Generator):
+                    self.generators[f"{prefix}{key}"] = item
             elif id(item) not in self._ancestors:
                 path = prefix if key is None else f"{prefix}{key}."
                 if isinstance(item, Module):

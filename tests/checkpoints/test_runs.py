@@ -110,3 +110,11 @@ def test_a_layers_own_generator_resumes(suffix, tmp_path):
     assert df.load(path, model=second) == {"epoch": 3}
     assert second(x.trace()).tolist() == first(x.trace()).tolist()
     assert df.load(path, model=nn.Sequential(nn.Dropout())) == {"epoch": 3}
+
+
+def test_generators_in_a_modules_containers_resume(tmp_path):
+    first, second = holding(w=[1]), holding(w=[1])
+    first.noise, second.noise = ({"a": [np.random.default_rng(seed)]} for seed in (1, 2))
+    df.save(tmp_path / "run.npz", model=first)
+    df.load(tmp_path / "run.npz", model=second)
+    assert second.noise["a"][0].random() == first.noise["a"][0].random()

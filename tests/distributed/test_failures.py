@@ -29,6 +29,7 @@ ASLEEP, WAITING = "time.sleep(600)", "dist.barrier()"
         ("raise ValueError('no luck')", ASLEEP, ["ValueError: no luck", "rank 1 failed"]),
         ("sys.exit('no data')", WAITING, ["no data", "barrier: rank 1 has exited"]),
         ("pass", WAITING, ["barrier: rank 1 has exited"]),
+        ("from mpi4py import MPI; MPI.Finalize()", WAITING, ["barrier: rank 1 has exited"]),
         ("sys.exit(3)", "pass", []),
         ("interrupt_soon(); dist.barrier()", ASLEEP, ["rank 1 failed with KeyboardInterrupt"]),
         (
@@ -37,12 +38,26 @@ ASLEEP, WAITING = "time.sleep(600)", "dist.barrier()"
             ["rank 1 was interrupted"],
         ),
     ],
-    ids=["exception", "exit", "clean exit", "last exit", "interrupt", "caught interrupt"],
+    ids=[
+        "exception",
+        "exit",
+        "clean exit",
+        "finalize",
+        "last exit",
+        "interrupt",
+        "caught interrupt",
+    ],
 )
 def test_the_job_ends_with_the_error(failing, other, words):
     done = launch(2, "-c", SCRIPT.format(failing, other), seconds=60)
     assert done.returncode
     assert [each for each in words if each not in done.stderr] == [], done.stderr
+
+
+def test_ranks_may_end_mpi_themselves():
+    script = SCRIPT.format("from mpi4py import MPI; MPI.Finalize()", "pass")
+    done = launch(2, "-c", script, seconds=60)
+    assert (done.returncode, done.stderr) == (0, "")
 
 
 def test_ranks_without_mpi4py_do_not_run_as_copies():

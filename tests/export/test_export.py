@@ -132,6 +132,38 @@ def test_attributes_are_put_back_and_caches_stay_good(export, rng):
     exported.check(normal(rng, 4, 3))
 
 
+def test_attributes_are_put_back_however_a_module_is_reached(export, rng):
+    made_inside = functools.cache(lambda: nn.LeakyReLU(0.5))
+
+    class Centring(nn.Module):
+        mean = None
+
+        def __call__(self, x):
+            if self.mean is None:
+                self.mean = x.mean()
+            return made_inside()(x - self.mean.broadcast_like(x))
+
+    models = [Centring()]
+    exported = export(lambda x: models[0](x), normal(rng, 2, 3) + 100, dynamic_batch=True)
+    assert models[0].mean is None
+    exported.check(normal(rng, 4, 3))
+
+
+LONG_SLICES = [slice(16), slice(-20, None), slice(8, None), slice(0, None, 9)]
+
+
+@pytest.mark.parametrize("rows", [*LONG_SLICES, slice(-20, None, -1)])
+def test_a_slice_of_the_batch_must_be_seen_to_its_end(rows, export, rng):
+    with pytest.raises(df.ExportError, match="example with more rows"):
+        export(lambda x: df.ones_like(x[rows]), normal(rng, 8, 3), dynamic_batch=True)
+
+
+@pytest.mark.parametrize("rows", LONG_SLICES)
+def test_a_longer_example_lets_a_slice_of_the_batch_be_exported(rows, export, rng):
+    exported = export(lambda x: x[rows] * 2, normal(rng, 21, 3), dynamic_batch=True)
+    exported.check(normal(rng, 64, 3))
+
+
 def test_no_hook_outlasts_an_export(path, rng):
     def methods():
         return [dict(vars(kind)) for kind in (Elementwise, *type(CPU).__mro__)]

@@ -207,11 +207,30 @@ def test_astype_gives_an_independent_converted_copy():
 def test_a_plain_tensor_cannot_take_the_place_of_state(name, kind):
     layer = nn.BatchNorm1D(3)
     held = getattr(layer, name)
-    with pytest.raises(df.OperandError, match=rf"{name}.assign\(t\).*nn.{kind}\(t\)"):
+    with pytest.raises(df.OperandError, match=rf"{name} .*assign\(t\).*nn.{kind}\(t\)"):
         setattr(layer, name, held * 0.5)
+    with pytest.raises(df.OperandError, match="assign"):
+        setattr(layer, name, np.ones(3))
+    with pytest.raises(df.OperandError, match="assign"):
+        df.jit(lambda: setattr(layer, name, held * 0.5))()
     assert getattr(layer, name) is held
     setattr(layer, name, getattr(nn, kind)(held * 0.5))
     assert name in layer.state_dict()
+
+
+def test_plain_tensors_cannot_take_the_place_of_parameters_in_a_container():
+    model = nn.Module()
+    model.weights = {"a": [nn.parameter(tensor([1]))]}
+    with pytest.raises(df.OperandError, match=r"weights\.a\.0 is a parameter"):
+        model.weights = {"a": [model.weights["a"][0] * 0.5]}
+    model.weights = {"a": model.weights["a"], "b": tensor([2])}
+    assert list(model.state_dict()) == ["weights.a.0"]
+
+
+def test_parameters_compare_by_identity():
+    layer = nn.Linear(1, 1)
+    assert [p == layer.bias for p in layer.parameters()] == [False, True]
+    assert [p != layer.bias for p in layer.parameters()] == [True, False]
 
 
 @pytest.mark.parametrize(
