@@ -108,12 +108,16 @@ def machine():
     import os
     from concurrent.futures import ThreadPoolExecutor
 
+    def at_best(action):
+        """A floor taken in a noisy moment would be above the times that it bounds."""
+        return min(median_seconds(action, 0.2) for _ in range(15))
+
     cores = len(os.sched_getaffinity(0))
     source, target = np.ones((2, cores, (4 << 20) // cores), np.float32)
     with ThreadPoolExecutor(cores) as threads:
-        copy = median_seconds(lambda: list(threads.map(np.copyto, target, source)), 0.5)
+        copy = at_best(lambda: list(threads.map(np.copyto, target, source)))
     a, b, out = np.ones((3, 1536, 1536), np.float32)
-    product = median_seconds(lambda: np.matmul(a, b, out=out), 1)
+    product = at_best(lambda: np.matmul(a, b, out=out))
     return {"flops": 2 * len(a) ** 3 / product, "bandwidth": 2 * source.nbytes / copy}
 
 
