@@ -41,7 +41,7 @@ def train(rounds: int = 200, seed: int = 0) -> Policy:
     for _ in trange(rounds, unit=" rounds"):
         memory += islice(game, STEPS)
         target.load_state_dict(q.state_dict())
-        for picks in rng.integers(len(memory), size=(UPDATES, 64)):
+        for picks in rng.integers(len(memory), size=(UPDATES, 64)).tolist():
             steps = Steps([memory[pick] for pick in picks])
             future = chosen(target(steps.next_states), q(steps.next_states).argmax(axis=1))
             wanted = steps.rewards + DISCOUNT * steps.goes_on * future
