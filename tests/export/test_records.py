@@ -18,8 +18,8 @@ REFUSED = {
 EXPORTED = [record for record in RECORDS if record.code not in REFUSED]
 # Their F64 files are valid, and ONNX Runtime may have no kernel to run them with.
 NO_DOUBLE_KERNEL = {
-    *("atan", "tan", "erf", "gelu", "softplus", "prelu", "binary_cross_entropy_with_logits"),
-    *("conv1d", "conv2d", "conv_transpose2d", "avg_pool2d"),
+    *("atan", "tan", "erf", "gelu", "softplus", "mish", "prelu"),
+    *("binary_cross_entropy_with_logits", "conv1d", "conv2d", "conv_transpose2d", "avg_pool2d"),
 }
 
 

@@ -120,10 +120,7 @@ def mish_slope(form: Format, x: Expr) -> Expr:
     # Below 0 it is small (1 + x + (3/2 + x) small + small² + small³/4) / base².
     inner = multiply_add(small, multiply_add(small, 0.25, 1), 1.5 - size)
     base = Pair.sum(multiply_add(0.5 * small, small, small), 1)
-    top, bottom = multiply_add(small, inner, 1 - size), base * base
-    rough = top / bottom.high
-    lost = multiply_add(-rough, bottom.low, multiply_add(-rough, bottom.high, top))
-    lead = rough + lost / bottom.high
+    lead = ((Pair.product(small, inner) + Pair.sum(-size, 1)) / (base * base)).rounded()
     divisor = _mish_divisor(small)
     excess = (multiply_add(size, small, size) / divisor - 1) / divisor
     return where(x < 0, times_decay(form, lead, -size), multiply_add(small * small, excess, 1))
