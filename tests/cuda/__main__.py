@@ -1,15 +1,12 @@
 """The benchmark and the CUDA tests, for a machine with a GPU: `python -m tests.cuda`."""
 
 import argparse
-import importlib.util
 import itertools
-import os
-import subprocess
 import sys
 
 from tests.benchmarks.workloads import SIZES, Chain, Perceptron
 from tests.cuda import benchmark, gpus
-from tests.helpers import ROOT
+from tests.cuda.running import run_tests
 
 # Those whose tests take a device. None imports mypy.
 PATHS = [
@@ -22,25 +19,6 @@ PATHS = [
 ]
 PATHS += ["tests/test_tensors.py", "tests/test_data.py", "--ignore=tests/ops/test_record_types.py"]
 TEST_SECONDS = 390
-
-
-def run_tests(selection):
-    """Most of the time goes to NVRTC, so the tests run on several cores."""
-    command = [sys.executable, "-m", "pytest", "-q", "--tb=line", "--maxfail=20", *selection]
-    if importlib.util.find_spec("xdist") and os.cpu_count() > 2:
-        command += ["--dist", "load", "-n", str(min(os.cpu_count(), 12))]
-    try:
-        done = subprocess.run(
-            command, cwd=ROOT, capture_output=True, text=True, timeout=TEST_SECONDS
-        )
-    except subprocess.TimeoutExpired:
-        print(
-            f"The tests did not end in {TEST_SECONDS} s. Their kernels are now cached: run again."
-        )
-        return 1
-    print(*[line for line in done.stdout.splitlines() if not line.endswith("%]")], sep="\n")
-    print(done.stderr, end="")
-    return done.returncode
 
 
 def main():
@@ -66,7 +44,7 @@ def main():
         for line in itertools.chain(*tables):
             print(line, flush=True)
         gpu.empty_cache()
-    return run_tests(selection)
+    return run_tests(selection, TEST_SECONDS)
 
 
 sys.exit(main())
