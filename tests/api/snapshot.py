@@ -4,6 +4,7 @@ import ast
 import re
 
 from tests.api import surface
+from tests.api.compatibility import keeps
 from tests.api.sources import text
 from tests.api.surface import Member
 from tests.helpers import ROOT
@@ -56,24 +57,38 @@ def _decorators(statement):
     return "".join(f"  {each}" for each in surface.decorators(statement))
 
 
+def breaks(old, new):
+    """The old lines whose promise no new line keeps."""
+    successors = {}
+    for line in new:
+        successors.setdefault(_subject(line), []).append(line)
+    return [
+        line
+        for line in sorted(set(old) - set(new))
+        if not any(keeps(line, each) for each in successors.get(_subject(line), ()))
+    ]
+
+
 def difference(old, new):
     """What has changed, for a reviewer; or nothing."""
-    gone, added = sorted(set(old) - set(new)), sorted(set(new) - set(old))
-    changed = set(map(_subject, gone)) & set(map(_subject, added))
+    gone, added = set(old) - set(new), set(new) - set(old)
+    broken = set(map(_subject, breaks(old, new)))
+    widened = set(map(_subject, gone)) - broken
     marked = sorted(
-        [(_subject(line), "-", line) for line in gone] + [(_subject(n), "+", n) for n in added],
+        [(_subject(line), f"- {line}") for line in sorted(gone)]
+        + [(_subject(line), f"+ {line}") for line in sorted(added)],
         key=lambda entry: entry[0],
     )
     sections = {
-        "REMOVED, which breaks users' programs:": [
-            f"- {n}" for n in gone if _subject(n) not in changed
-        ],
-        "CHANGED, which breaks them unless every old use still works:": [
-            f"{sign} {line}" for subject, sign, line in marked if subject in changed
-        ],
-        "ADDED, and so promised for ever:": [f"+ {n}" for n in added if _subject(n) not in changed],
+        "BROKEN, for users' programs:": broken,
+        "WIDENED, so that every old use still works:": widened,
+        "ADDED, and so promised for ever:": set(map(_subject, added)) - broken - widened,
     }
-    return "\n\n".join("\n".join([title, *body]) for title, body in sections.items() if body)
+    return "\n\n".join(
+        "\n".join([title, *[line for subject, line in marked if subject in subjects]])
+        for title, subjects in sections.items()
+        if subjects
+    )
 
 
 def _subject(line):

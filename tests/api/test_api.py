@@ -9,6 +9,7 @@ import pytest
 import dfpy as df
 from dfpy import nn, optim
 from tests.api import reference, snapshot, surface
+from tests.release.commits import FIXTURES, RELEASES
 
 MEND = "If that is meant, run `python -m tests.api --update`, and commit what it writes."
 
@@ -23,16 +24,63 @@ def test_the_api_matches_its_snapshot():
         pytest.fail(f"The public API has changed.\n\n{difference}\n\n{MEND}", pytrace=False)
 
 
-def test_a_difference_tells_additions_from_breaks():
-    old = ["dfpy.f(x)", "dfpy.g(x)", "dfpy.same: module"]
-    new = ["dfpy.g(x, y)", "dfpy.h(x)", "dfpy.same: module"]
+@pytest.mark.parametrize("release", RELEASES)
+def test_the_api_keeps_every_promise_of_a_release(release):
+    promised = (FIXTURES / release / "api.txt").read_text(encoding="utf-8").splitlines()
+    assert snapshot.breaks(promised, snapshot.lines()) == []
+
+
+def test_a_difference_tells_additions_and_widenings_from_breaks():
+    old = ["dfpy.f(x)", "dfpy.g(x)", "dfpy.k(x)", "dfpy.same: module"]
+    new = ["dfpy.g(x, y)", "dfpy.h(x)", "dfpy.k(x, y=1)", "dfpy.same: module"]
     sections = [part.splitlines() for part in snapshot.difference(old, new).split("\n\n")]
     assert [(title.partition(",")[0], body) for title, *body in sections] == [
-        ("REMOVED", ["- dfpy.f(x)"]),
-        ("CHANGED", ["- dfpy.g(x)", "+ dfpy.g(x, y)"]),
+        ("BROKEN", ["- dfpy.f(x)", "- dfpy.g(x)", "+ dfpy.g(x, y)"]),
+        ("WIDENED", ["- dfpy.k(x)", "+ dfpy.k(x, y=1)"]),
         ("ADDED", ["+ dfpy.h(x)"]),
     ]
     assert not snapshot.difference(old, old)
+
+
+@pytest.mark.parametrize(
+    ("narrow", "wide"),
+    [
+        ("(x)", "(x, y=1)"),
+        ("(x)", "(x, *, y=1)"),
+        ("(x)", "(x, *more, **others)"),
+        ("(x, y)", "(x, y=1)"),
+        ("(x, /)", "(y)"),
+        ("(x, *, y=1)", "(x, y=1)"),
+        ("(x: int)", "(x: float | int)"),
+        ("(x: int)", "(x: object)"),
+        ("(x: Literal['a'])", "(x: Literal['a', 'b'])"),
+        ("() -> int | None", "() -> int"),
+        (": class(A)", ": class(A, B[C, D])"),
+        (": class  @final", ": class"),
+        (": TypeAlias = int", ": TypeAlias = Union[int, str]"),
+    ],
+)
+def test_a_widening_is_no_break_and_its_reverse_is(narrow, wide):
+    assert not snapshot.breaks([f"dfpy.f{narrow}"], [f"dfpy.f{wide}"])
+    assert snapshot.breaks([f"dfpy.f{wide}"], [f"dfpy.f{narrow}"])
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("(x, y)", "(y, x)"),
+        ("(x)", "(y)"),
+        ("(x=1)", "(x=2)"),
+        ("(x, y=1)", "(x, z=0, y=1)"),
+        ("(*sizes)", "(x=1, *sizes)"),
+        ("(x: int)", "(x: str)"),
+        ("(self) -> int", "(self) -> int  @property"),
+        (": class[A]", ": class[B, A]"),
+        (": int", ": float"),
+    ],
+)
+def test_a_break(old, new):
+    assert snapshot.breaks([f"dfpy.f{old}"], [f"dfpy.f{new}"])
 
 
 def test_the_reference_is_current():
