@@ -1,4 +1,4 @@
-"""Every error that dfpy raises. A message names the operation, what it got, and the mend."""
+"""Every error and warning. A message names the operation, what it got, and the mend."""
 
 
 class DfpyError(Exception):
@@ -64,10 +64,6 @@ class JitError(DfpyError, RuntimeError):
     """A jitted function does something that a compiled step cannot repeat."""
 
 
-class RetraceWarning(UserWarning):
-    """A jitted function keeps being traced again."""
-
-
 class DistributedError(DfpyError, RuntimeError):
     """The ranks of a job disagree, one of them has failed, or MPI cannot join them."""
 
@@ -78,6 +74,22 @@ class CheckpointError(DfpyError, ValueError):
 
 class ExportError(DfpyError, RuntimeError):
     """A model cannot be written as an ONNX file that computes the same."""
+
+
+class DfpyWarning(UserWarning):
+    """The base of all dfpy's warnings: the program goes on, but probably not as it was meant to."""
+
+
+class RetraceWarning(DfpyWarning):
+    """A jitted function keeps being traced again."""
+
+
+class JitWarning(DfpyWarning):
+    """A jitted function keeps running eagerly, since a trace would not give its results."""
+
+
+class LostGradientWarning(DfpyWarning):
+    """A parameter's gradient leaves out a use of it that was made before the tape began."""
 
 
 def how_to_install(extra: str) -> str:

@@ -1,34 +1,18 @@
 """Finds the operation, and the user's line, at which a NaN first appears."""
 
-import linecache
 import math
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
-from types import FrameType
 from typing import Final
 
 from dfpy._autodiff.tracing import check_not_traced
 from dfpy._autodiff.value import Value
 from dfpy._errors import AnomalyError
+from dfpy._sites import Site, users_site
 
 _watching: Final = ContextVar("watching", default=False)
 is_watching: Final = _watching.get
-
-
-@dataclass
-class Site:
-    """Where the user's program asked for an operation."""
-
-    file: str
-    line: int
-    operation: str = ""  # its public name, known once it has finished
-
-    def __str__(self) -> str:
-        source = linecache.getline(self.file, self.line).strip()
-        return f'  File "{self.file}", line {self.line}' + f"\n    {source}" * bool(source)
 
 
 @contextmanager
@@ -46,13 +30,6 @@ def detect_anomaly(enabled: bool = True) -> Iterator[None]:
         yield
     finally:
         _watching.reset(token)
-
-
-def users_site() -> Site:
-    frame: FrameType = sys._getframe(1)
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "dfpy":
-        frame = frame.f_back
-    return Site(frame.f_code.co_filename, frame.f_lineno)
 
 
 def check_result(operation: str, operand: Value, result: Value) -> None:

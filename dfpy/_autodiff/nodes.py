@@ -11,8 +11,8 @@ from enum import IntEnum
 from typing import TYPE_CHECKING, Final, final
 
 if TYPE_CHECKING:
-    from dfpy._autodiff.anomaly import Site
     from dfpy._autodiff.op import Op
+    from dfpy._sites import Site
 
 # Serial numbers, which also tell which of two events came first.
 tick: Final = itertools.count(1).__next__

@@ -2,11 +2,12 @@
 
 from typing import Any, Final, TypeAlias, final
 
-from dfpy._autodiff.anomaly import is_watching, users_site
+from dfpy._autodiff.anomaly import is_watching
 from dfpy._autodiff.nodes import Node, Recorded, Taint, View, tick
 from dfpy._autodiff.op import Op
 from dfpy._autodiff.value import Operand, Value
 from dfpy._errors import LostGradientError
+from dfpy._sites import users_site
 
 # An operation, its result, its operands, and what it saved.
 Record: TypeAlias = tuple[Op, Node, list[Node | None], Any]

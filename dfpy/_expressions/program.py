@@ -1,12 +1,13 @@
 """A pointwise kernel, before any device has rendered it."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import ClassVar, Generic, Protocol, TypeVar, final
 
 from dfpy._expressions.lowering import lower
 from dfpy._expressions.machine import DOUBLE, SINGLE, Format
 from dfpy._expressions.nodes import EXACT, PREDICATES, Expr, in_order
+from dfpy._lazy import cached_property
 
 T = TypeVar("T")
 

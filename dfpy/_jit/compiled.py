@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import operator
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import Any, Final, NamedTuple
 
@@ -16,16 +15,18 @@ from dfpy._autodiff.nodes import Node, StateValue, Taint
 from dfpy._autodiff.tracing import Source
 from dfpy._autodiff.value import Value
 from dfpy._devices import CPU
-from dfpy._devices.interface import Array, Backend
+from dfpy._devices.interface import Array, Backend, Call
+from dfpy._jit.boundary import Boundary
 from dfpy._jit.fuse import fuse
-from dfpy._jit.graph import Constant
+from dfpy._jit.graph import Constant, Graph
 from dfpy._jit.guards import Guards
+from dfpy._jit.hooks import run_then
+from dfpy._jit.invocation import Invocation
 from dfpy._jit.replay import Replay, replay_of
 from dfpy._jit.results import Results
 from dfpy._jit.simplify import simplify
-from dfpy._jit.trace import tracing
-from dfpy._jit.trees import is_data, rebuilt
-from dfpy._tensor.core import wrap
+from dfpy._jit.trace import Trace
+from dfpy._lazy import cached_property
 
 _value: Final = attrgetter("value")
 _data: Final = attrgetter("value.data")
@@ -63,28 +64,33 @@ class _Overwriting(NamedTuple):
 
 
 class Compiled:
-    def __init__(self, f: Callable[..., Any], call: Any, arguments: Sequence[Value]) -> None:
-        """`call` is the positional and keyword arguments, and `arguments` their tensors' values."""
-        with tracing() as trace:
-            for value in arguments:
-                trace.add_argument(value)
-            tensors: Iterator[object] = map(wrap, trace.arguments)
-            args, kwargs = rebuilt(call, lambda _: next(tensors), is_data)
-            returned = f(*args, **kwargs)
+    def __init__(self, f: Callable[..., Any], call: Invocation, *, must_last: bool = True) -> None:
+        """Unless it is only to be shown, it raises `Untraceable` for a call that it cannot serve."""
+        trace = Trace()
+        boundary = Boundary(trace, call)
+        outputs: list[Any] = []
 
-            outputs: list[Any] = []
+        def export(value: Value) -> int:
+            outputs.append(trace.recorder.operand(value.data))
+            return len(outputs) - 1
 
-            def export(value: Value) -> int:
-                outputs.append(trace.recorder.operand(value.data))
-                return len(outputs) - 1
-
+        def work() -> tuple[dict[Cell[Any], Value], list[int], Results]:
+            returned = boundary.run(f, must_last)
             written = {cell: new for cell, new in trace.written.items() if type(new) is Value}
             positions = list(map(export, written.values()))
             everything = (*trace.arguments, *trace.read.values(), *written.values())
             nodes = [value.node for value in everything]
-            self._results = Results(returned, len(arguments), nodes, export)
-            self._assignments = trace.modules.close()
-            graph = trace.recorder.graph or trace.recorder.graph_on(CPU)
+            results = Results(returned, len(call.values), nodes, export, boundary.is_outside)
+            return written, positions, results
+
+        written, positions, self._results = run_then(work, boundary.close)
+        graph = trace.recorder.graph or Graph(CPU)
+        self.obstacle, self.inputs, self._stores = boundary.obstacle, call.places, boundary.stores
+        self.key, self.outside, self.inputs_read = (
+            call.key,
+            boundary.guard(),
+            boundary.inputs_read(),
+        )
 
         graph.inputs, graph.outputs = trace.inputs(), outputs
         graph.state = {trace.recorder.operand(old.data).buffer for old in trace.read.values()}
@@ -95,15 +101,22 @@ class Compiled:
         }
         self.traced, self.improved = graph, fuse(simplify(graph))
         self.guards = Guards(trace)
-        self.last_used = 0
+        self.first_used = self.last_used = 0
         self._read = list(trace.read)
         self._written = [
             _Write(at, cell, new.device, (new.node.cell, new.node.taint) if new.node else None)
             for at, (cell, new) in zip(positions, written.items())
         ]
-        self._sources = trace.sources
+        self._sources = trace.randomness.replayed(trace.sources, once=bool(self.obstacle))
         self._samples = trace.samples
         self._draw = _draw_in_turn if trace.writing_sources > 1 else _draw
+        if not must_last or not self.allows(call.values, call.containers):
+            boundary.abandon()
+
+    def allows(self, arguments: Sequence[Value], containers: Sequence[object]) -> bool:
+        """Whether these arguments are as independent of each other as the trace took them to be."""
+        stores = self._stores
+        return self.guards.allow(arguments) and (stores is None or stores.suit(containers))
 
     @cached_property
     def replay(self) -> Replay:
@@ -124,12 +137,13 @@ class Compiled:
         """Like a call's, but nothing is drawn."""
         return [*_arrays(arguments), *map(_data, self._read), *self._samples]
 
-    def __call__(self, arguments: Sequence[Value]) -> Any:
+    def __call__(self, arguments: Sequence[Value], containers: Sequence[object]) -> Any:
         replay, needs_nodes = self.replay, self._results.needs_state_nodes
         cells, with_nodes, unshared, others = self._overwriting
         # If nothing else can see a value, its array or its identity, all three can stay.
         in_place = not needs_nodes and _references(cells, with_nodes) == unshared
-        inputs, writes = [*_arrays(arguments), *map(_data, self._read)], [*self._assignments]
+        inputs = [*_arrays(arguments), *map(_data, self._read)]
+        writes: list[Call] = []
         for numbers, advances in self._draw(self._sources):
             inputs += numbers
             writes += advances
@@ -141,6 +155,9 @@ class Compiled:
             nodes.append(identity and StateValue(*identity))
             writes.append(cell.write(Value(outputs[at], device, nodes[-1])))
         result = self._results.make(outputs, nodes)
+        if self._stores is not None:
+            result, stored = result
+            writes += self._stores.writes(stored, containers)
         finish(writes)
         return result
 

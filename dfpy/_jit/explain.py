@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any, ParamSpec, final
 
 from dfpy._dtypes import name_of
 from dfpy._errors import JitError
-from dfpy._jit.function import Traces
+from dfpy._jit.cache import compile_call, must_run_eagerly
 from dfpy._jit.graph import Buffer, Constant, Graph, Step, Varying, View, is_operand, leaves
+from dfpy._jit.invocation import invocation
 
 if TYPE_CHECKING:
     from dfpy._autodiff.value import Value
@@ -22,13 +23,14 @@ P = ParamSpec("P")
 
 def explain(f: Callable[P, object], /, *args: P.args, **kwargs: P.kwargs) -> Explanation:
     """What `jit` makes of `f` for these arguments. No parameter or optimizer changes."""
-    compiled, values = Traces(f).find(args, kwargs)
-    if compiled is None:
+    call = None if must_run_eagerly() else invocation(args, kwargs)
+    compiled = None if call is None else compile_call(f, call, must_last=False)
+    if call is None or compiled is None or not compiled.allows(call.values, call.containers):
         raise JitError(
             "explain: this call would run eagerly, as it does for an argument that is taped, is a "
             "view of a parameter, or is a Gradients. Pass plain tensors, and trace inside."
         )
-    return Explanation(compiled, values)
+    return Explanation(compiled, call.values)
 
 
 @final
@@ -45,7 +47,9 @@ class Explanation:
         """One step a line. A bar joins steps that run as one pass, band by band."""
         graph, passes = self._passes(fused)
         names = _Names()
-        lines = [
+        obstacle = self._compiled.obstacle
+        lines = [f"# Calls run eagerly, because {obstacle}."] if obstacle else []
+        lines += [
             f"{names[each]}: {_type(each)} = {graph.labels[each]}"
             for each in graph.inputs
             if isinstance(each, Buffer)

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, NamedTuple, final
 
-from dfpy._autodiff.anomaly import Site
 from dfpy._devices.interface import Array, Backend, Shape, StorageType
+from dfpy._lazy import cached_property
+from dfpy._sites import Site
 
 
 @final

@@ -1,4 +1,4 @@
-"""Whether a trace still holds. The checks run at every call, so their loops are in C."""
+"""Whether a trace still suits dfpy's own state. The checks run at every call, so they loop in C."""
 
 import weakref
 from collections.abc import Sequence
@@ -22,14 +22,11 @@ class Guards:
         self._layouts = self._current_layouts()
         self._fitting: list[weakref.ref[Value]] = []
         self._settings, self._values = list(trace.settings), list(trace.settings.values())
-        self._modules = trace.modules
         self._needs_unrelated = bool(trace.data_leaves)
         self._captured = {node for node in trace.data_leaves if not node.cell}
 
     def broken(self) -> str:
         """What has changed, if anything."""
-        if not self._modules.is_unchanged():
-            return "a module's mode, structure or attributes changed"
         # Values are immutable, and an update in place keeps them.
         values = list(map(weakref.ref, map(_value, self._cells)))
         if values != self._fitting:

@@ -37,9 +37,17 @@ class _Recipe:
 
 class Results:
     def __init__(
-        self, returned: object, arguments: int, nodes: Nodes, export: Callable[[Value], int]
+        self,
+        returned: object,
+        arguments: int,
+        nodes: Nodes,
+        export: Callable[[Value], int],
+        is_outside: Callable[[object], bool],
     ) -> None:
-        """`export` makes a value an output of the graph, and gives its position among them."""
+        """`export` makes a value an output of the graph, and gives its position among them.
+
+        A container that was there before the call stays itself, where any other is made anew.
+        """
         self._places: dict[Node, int] = {
             node: at for at, node in reversed(list(enumerate(nodes))) if node
         }
@@ -48,8 +56,12 @@ class Results:
         self._made: dict[Node | None, int] = {}
         # The nodes of results are made first, and once, since gradients may be keyed by them.
         self._makers: list[_MakeNode] = []
-        rebuilt(returned, self._add_node, lambda each: isinstance(each, Core) and is_data(each))
-        self._template = rebuilt(returned, self._recipe, is_data)
+
+        def is_leaf(given: object) -> bool:
+            return is_data(given) or is_outside(given)
+
+        rebuilt(returned, self._add_node, is_leaf)
+        self._template = rebuilt(returned, self._recipe, is_leaf)
         del self._places, self._made, self._export  # or they would keep the trace alive
 
     def make(self, arrays: Sequence[Array], nodes: list[Any]) -> Any:
@@ -61,7 +73,9 @@ class Results:
             self._template, lambda each: each.make(arrays, nodes), _Recipe.__instancecheck__
         )
 
-    def _add_node(self, result: Core[Any, Any, Any]) -> None:
+    def _add_node(self, result: object) -> None:
+        if not (isinstance(result, Core) and is_data(result)):
+            return
         value = result._value
         if value.node not in self._made:
             is_traced = isinstance(value.data, Traced)
@@ -73,7 +87,9 @@ class Results:
             return itemgetter(self._made[node] - len(self._made))
         return self._node(node) if node in self._places else _fixed(node)
 
-    def _recipe(self, result: Core[Any, Any, Any] | Gradients) -> _Recipe:
+    def _recipe(self, result: Any) -> _Recipe:
+        if not is_data(result):
+            return _Recipe(lambda arrays, nodes: result)
         if isinstance(result, Gradients):
             return self._gradients(result)
         tape, device = result._tape, result._value.device

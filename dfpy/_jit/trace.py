@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from typing import Any, Final
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+from typing import Any, Final, TypeVar
 
-from dfpy._autodiff.anomaly import users_site
 from dfpy._autodiff.cell import Cell, commit
 from dfpy._autodiff.nodes import Node, StateValue
 from dfpy._autodiff.tracing import Source, current_tracer, traced_by
@@ -14,17 +13,26 @@ from dfpy._autodiff.value import Value
 from dfpy._devices.interface import Backend
 from dfpy._errors import JitError
 from dfpy._jit.graph import Buffer, Varying, View
-from dfpy._jit.hooks import replaced
-from dfpy._jit.modules import ModuleWatch
+from dfpy._jit.hooks import Hooks, run_then
+from dfpy._jit.outside.randomness import Randomness
+from dfpy._jit.outside.survey import Survey
 from dfpy._jit.traced import Recorder
+from dfpy._sites import users_site
+from dfpy._tensor.random import Draw
 from dfpy.nn import Module
+from dfpy.nn._holders import attributes_of
+
+T = TypeVar("T")
 
 _SLOT: Final = vars(Cell)["value"]
 
 
 class Trace:
-    def __init__(self, hooks: ExitStack) -> None:
-        self.recorder = Recorder(hooks)
+    def __init__(self) -> None:
+        self._hooks = Hooks()
+        self.recorder = Recorder(self._hooks)
+        self.randomness = Randomness()
+        self.survey = Survey(self.randomness)
         self.arguments: list[Value] = []
         self.read: dict[Cell[Value], Value] = {}  # the state's values before the call
         self.written: dict[Cell[Any], Any] = {}
@@ -34,11 +42,23 @@ class Trace:
         self._varying: list[Any] = []  # and their stand-ins
         self.writing_sources = 0
         self._replaced: set[Cell[Any]] = set()  # plain state that the function itself has set
-        self.modules = ModuleWatch()
+        self._modules: dict[int, Module] = {}
         # If a gradient is kept for plain data: every leaf of the tapes.
         self.data_leaves: set[Node] = set()
         self._is_in_source = False
         self._twins: dict[Node, Node] = {}
+
+    def run(self, work: Callable[[], T]) -> T:
+        def hooked() -> T:
+            self._hooks.replace(Cell, {"value": property(_get, _set)})
+            self._hooks.replace(Module, {"__getattribute__": _get_attribute})
+            return traced_by(self, work)
+
+        return run_then(hooked, self._hooks.remove)
+
+    def close(self) -> None:
+        self._hooks.remove()
+        self.recorder.close()
 
     def add_argument(self, value: Value) -> None:
         self.arguments.append(self._stand_in(f"argument {len(self.arguments)}", value))
@@ -61,12 +81,10 @@ class Trace:
             twin.taint = taint
         return self._twins[node]
 
-    def each_call(
-        self, device: Backend, source: Source, sample: Source | None = None
-    ) -> Sequence[Any]:
+    def each_call(self, device: Backend, source: Source) -> Sequence[Any]:
         self._is_in_source = True
         try:
-            given, writes = (sample or source)()
+            given, writes = self.randomness.draw(source) if type(source) is Draw else source()
             commit(writes)
         finally:
             self._is_in_source = False
@@ -89,7 +107,11 @@ class Trace:
             )
 
     def note_assignment(self, module: Module) -> None:
-        self.modules.note(module)
+        """The survey may have missed a module that a library's code found."""
+        if id(module) not in self._modules:
+            self._modules[id(module)] = module
+            if not self.survey.has(module) and attributes_of(module):  # or it is being made
+                traced_by(None, partial(self.survey.add, module, ""))
 
     def get(self, cell: Cell[Any]) -> Any:
         value = _SLOT.__get__(cell)
@@ -117,19 +139,6 @@ class Trace:
         self.written[cell] = value
 
 
-@contextmanager
-def tracing() -> Iterator[Trace]:
-    with ExitStack() as hooks:
-        trace = Trace(hooks)
-        hooks.enter_context(replaced(Cell, {"value": property(_get, _set)}))
-        hooks.enter_context(replaced(Module, {"__getattribute__": _get_attribute}))
-        hooks.enter_context(traced_by(trace))
-        try:
-            yield trace
-        finally:
-            trace.recorder.close()
-
-
 def _is_filled(cell: Cell[Any]) -> bool:
     try:
         _SLOT.__get__(cell)
@@ -152,5 +161,5 @@ def _set(cell: Cell[Any], value: Any) -> None:
 def _get_attribute(module: Module, name: str) -> Any:
     trace = current_tracer()
     if isinstance(trace, Trace) and name != "__class__":  # which isinstance asks for
-        trace.modules.note(module)
+        trace.note_assignment(module)
     return object.__getattribute__(module, name)

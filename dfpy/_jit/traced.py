@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
+import operator
 import weakref
 from collections.abc import Callable
-from contextlib import ExitStack
 from functools import partial
 from typing import Any, Final, Never, final
 
-from dfpy._autodiff.anomaly import users_site
 from dfpy._devices import CPU
 from dfpy._devices.interface import Array, Backend
 from dfpy._devices.interface.arrays import DO_NOTHING
@@ -25,7 +24,8 @@ from dfpy._jit.graph import (
     leaves,
     substitute,
 )
-from dfpy._jit.hooks import replaced
+from dfpy._jit.hooks import Hooks
+from dfpy._sites import users_site
 
 _PRIMITIVES: Final = Backend.__abstractmethods__ - untraced
 
@@ -36,7 +36,7 @@ class Traced:
 
     def __init__(self, recorder: Recorder, view: View, sample: Array, origin: int) -> None:
         self.recorder, self.view = recorder, view
-        recorder._alive.add(self)
+        recorder._made.append(weakref.ref(self))
         self.sample: Array | None = sample  # its numbers in this call, until the trace is over
         self.origin = origin  # the address of the sample's buffer
         self.shape, self.dtype, self.strides = sample.shape, sample.dtype, sample.strides
@@ -63,22 +63,23 @@ class Traced:
 class Recorder:
     """Runs each primitive on samples, which gives shapes and raises errors at the user's line."""
 
-    def __init__(self, hooks: ExitStack) -> None:
+    def __init__(self, hooks: Hooks) -> None:
         self.graph: Graph | None = None
         self.is_open = True
         self._hooks = hooks
-        self._alive: weakref.WeakSet[Traced] = weakref.WeakSet()
+        # Not a WeakSet, whose callbacks would swallow a Ctrl-C.
+        self._made: list[weakref.ref[Traced]] = []
 
     def close(self) -> None:
         self.is_open = False
-        for each in self._alive:
+        for each in filter(_is_traced, map(operator.call, self._made)):
             each.sample = None
 
     def graph_on(self, device: Backend) -> Graph:
         if self.graph is None:
             self.graph = Graph(device)
             spies = {name: partial(_intercept, device, name) for name in _PRIMITIVES}
-            self._hooks.enter_context(replaced(device, spies))
+            self._hooks.replace(device, spies)
         if device is not self.graph.device:
             raise JitError(
                 f"A jitted function computes on one device, and this one has tensors on "

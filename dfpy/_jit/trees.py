@@ -3,25 +3,21 @@
 import copy
 import weakref
 from collections.abc import Callable
-from dataclasses import fields, is_dataclass
-from types import MappingProxyType, SimpleNamespace
-from typing import Any, Final, final
+from types import MappingProxyType
+from typing import Any, Final, NamedTuple, final
 
 import numpy as np
 
-from dfpy._checkpoints.saveable import Saveable
-from dfpy._devices.interface import Device
 from dfpy._errors import JitError
 from dfpy._tensor.core import Core
 from dfpy._tensor.gradients import Gradients
 from dfpy._tensor.state import State
-from dfpy.nn._holders import MAPPINGS, SEQUENCES, attributes_of
+from dfpy.nn._holders import MAPPINGS, SEQUENCES, attributes_of, items_of
 from dfpy.nn._module import Module
 
 _BY_VALUE: Final = (int, str, bytes, type(None), np.integer, np.bool_, frozenset, range)
 _BY_TEXT: Final = (float, complex, np.floating, slice)  # -0.0 equals 0.0, and NaN nothing
-# What can change in these is read anew at every call, or has a guard of its own.
-_SELF_CONTAINED: Final = (Saveable, State, Device, type)
+_VALUES: Final = (int, str, bytes, type(None), range, float, complex, slice, np.number, np.bool_)
 
 
 @final
@@ -57,8 +53,24 @@ def is_data(given: object) -> bool:
     return isinstance(given, Core | Gradients) and not isinstance(given, State)
 
 
-def describe(given: Any, operands: list[Any]) -> object:
-    """All but the tensors and gradients, which are added to `operands`."""
+def is_value(given: object) -> bool:
+    """It cannot change, and an equal one would do as well."""
+    return issubclass(type(given), _VALUES) and not hasattr(given, "__dict__")
+
+
+def is_same(a: object, b: object) -> bool:
+    if a is b or type(a) is not type(b):
+        return a is b
+    if isinstance(a, tuple) and isinstance(b, tuple):
+        return len(a) == len(b) and all(map(is_same, a, b))
+    return is_value(a) and _value_or_identity(a) == _value_or_identity(b)
+
+
+def describe(given: Any, operands: list[Any], containers: list[Any]) -> object:
+    """All but the tensors and gradients, which are added to `operands`.
+
+    What can be changed in place is added to `containers`, each after those inside it.
+    """
     if is_data(given):
         operands.append(given)
         return ...
@@ -68,12 +80,13 @@ def describe(given: Any, operands: list[Any]) -> object:
             "Make the tensor outside, with Tensor2D.new(array) or the like, and pass that."
         )
     children = _children(given)
-    if children is not None:
-        return type(given), *[(key, describe(each, operands)) for key, each in children]
-    whole = _value_or_identity(given)
-    if type(whole) is not _Itself or isinstance(given, _SELF_CONTAINED):
-        return whole
-    return whole, *[(name, _value_or_identity(each)) for name, each in attributes_of(given)]
+    if children is None:
+        description = _value_or_identity(given)
+    else:
+        description = type(given), *[(k, describe(x, operands, containers)) for k, x in children]
+    if isinstance(given, set) or (children is not None and not isinstance(given, tuple)):
+        containers.append(given)
+    return description
 
 
 def _value_or_identity(given: object) -> object:
@@ -90,28 +103,37 @@ def rebuilt(given: Any, change: Callable[[Any], Any], is_leaf: Callable[[object]
         return change(given)
     children = _children(given)
     if children is None:
-        return given
+        return copy.copy(given) if isinstance(given, set) else given
     items = [(key, rebuilt(each, change, is_leaf)) for key, each in children]
     if isinstance(given, tuple):
         return tuple.__new__(type(given), [each for _, each in items])
     if isinstance(given, MappingProxyType):
         return MappingProxyType(dict(items))
     result = copy.copy(given)
+    if isinstance(given, dict) and getattr(given, "__dict__", None) is given:
+        result.__dict__ = result
     for key, each in items:
-        if isinstance(given, SEQUENCES + MAPPINGS):
-            result[key] = each
+        if type(key) is _Attribute:
+            object.__setattr__(result, key.name, each)
         else:
-            object.__setattr__(result, key, each)
+            result[key] = each
     return result
 
 
+class _Attribute(NamedTuple):
+    name: str
+
+
 def _children(given: Any) -> list[tuple[Any, Any]] | None:
-    if isinstance(given, SEQUENCES):
-        return list(enumerate(given))
-    if isinstance(given, MAPPINGS):
-        return list(given.items())
-    if isinstance(given, SimpleNamespace):
-        return list(vars(given).items())
-    if is_dataclass(given) and not isinstance(given, type | Module):
-        return [(each.name, getattr(given, each.name)) for each in fields(given)]
-    return None
+    items = None if isinstance(given, Module) else items_of(given)
+    if items is None:
+        return None
+    if not isinstance(given, SEQUENCES + MAPPINGS):
+        return _attributes(given)
+    # A subclass of list or dict may have attributes beside its items.
+    has_both = isinstance(given, list | dict) and getattr(given, "__dict__", given) is not given
+    return [*items, *_attributes(given)] if has_both else [*items]
+
+
+def _attributes(given: object) -> list[tuple[Any, Any]]:
+    return [(_Attribute(str(name)), each) for name, each in attributes_of(given)]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any, NamedTuple, cast, final
 
 from dfpy._autodiff.builder import Builder, Wire
@@ -13,6 +12,7 @@ from dfpy._devices.interface import Array, Backend
 from dfpy._expressions.derivatives import pull_back
 from dfpy._expressions.nodes import Expr, as_expr, inputs
 from dfpy._expressions.program import Program
+from dfpy._lazy import cached_property
 from dfpy._ops.pointwise_forms import Form, render
 
 

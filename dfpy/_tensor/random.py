@@ -1,6 +1,7 @@
 """The default random generator, and `rng=` as Scientific Python's SPEC 7 describes it."""
 
 import os
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,18 +32,20 @@ def generator(operation: str, rng: Seed | None) -> "np.random.Generator":
     return _default
 
 
+class Draw(NamedTuple):
+    """Gives all that one random operation takes from a generator, whatever the result's size."""
+
+    operation: str
+    rng: Seed | None
+    device: Backend
+
+    def __call__(self) -> tuple[list[Array], tuple[()]]:
+        words = generator(self.operation, self.rng).integers(1 << 32, size=KEY_WORDS)
+        return [self.device.from_host(words, I64._numpy)], ()
+
+
 def draw_key(operation: str, rng: Seed | None, device: Backend) -> Array:
-    """All that one random operation takes from a generator, however many numbers it makes."""
-
-    def draw() -> tuple[list[Array], tuple[()]]:
-        words = generator(operation, rng).integers(1 << 32, size=KEY_WORDS)
-        return [device.from_host(words, I64._numpy)], ()
-
-    def sample() -> tuple[list[Array], tuple[()]]:
-        generator(operation, rng)
-        return [device.full((KEY_WORDS,), 0, I64._numpy)], ()
-
-    key: Array = each_call(device, draw, sample)[0][0]
+    key: Array = each_call(device, Draw(operation, rng, device))[0][0]
     return key
 
 

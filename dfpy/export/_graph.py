@@ -10,11 +10,11 @@ from typing import Any, Final, cast, final
 import numpy as np
 
 from dfpy._autodiff import builder
-from dfpy._autodiff.anomaly import Site
 from dfpy._autodiff.value import Value
 from dfpy._devices import CPU
 from dfpy._devices.interface import Array, Shape, StorageType
 from dfpy._ops.forms import INDEX
+from dfpy._sites import Site
 
 INPUT: Final = "input"
 CONSTANT: Final = "constant"

@@ -4,20 +4,23 @@ They are put on classes, and `df.jit` puts its own on instances, so both can tra
 """
 
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
 from types import FunctionType
-from typing import Any, Final, Protocol
+from typing import Any, Final, Protocol, TypeVar
 
 from dfpy._autodiff.op import Op
 from dfpy._devices.interface import Backend
-from dfpy._jit.hooks import replaced
+from dfpy._jit.hooks import Hooks, run_then
+
+T = TypeVar("T")
 
 OF_OPS: Final = frozenset({"forward", "backward"})
 OF_DEVICES: Final = Backend.__abstractmethods__ | {"replacement", "from_device", "to_dlpack"}
 
 
 class Watcher(Protocol):
+    hooks: Hooks
+
     def intercept(
         self, method: Callable[..., Any], name: str, arguments: Any, keywords: Any
     ) -> Any:
@@ -29,23 +32,27 @@ class Watcher(Protocol):
 _watchers: Final[dict[int, Watcher]] = {}  # by thread
 
 
-@contextmanager
-def watched_by(watcher: Watcher) -> Iterator[ExitStack]:
-    with ExitStack() as hooks:
-        install(hooks)
+def watched_by(watcher: Watcher, work: Callable[[], T]) -> T:
+    def watched() -> T:
+        install(watcher.hooks)
         _watchers[threading.get_ident()] = watcher
-        hooks.callback(_watchers.pop, threading.get_ident())
-        yield hooks
+        return work()
+
+    def stop() -> None:
+        _watchers.pop(threading.get_ident(), None)
+        watcher.hooks.remove()
+
+    return run_then(watched, stop)
 
 
-def install(hooks: ExitStack) -> None:
+def install(hooks: Hooks) -> None:
     """On the classes that have been imported so far."""
     for base, names in ((Op, OF_OPS), (Backend, OF_DEVICES)):
         for kind in {ancestor for each in _descendants(base) for ancestor in each.__mro__}:
             methods = {name: vars(kind).get(name) for name in names}
             spies = {n: _spy(n, each) for n, each in methods.items() if type(each) is FunctionType}
             if spies:
-                hooks.enter_context(replaced(kind, spies))
+                hooks.replace(kind, spies)
 
 
 def _descendants(kind: type) -> set[type]:

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Collection, Sequence
-from contextlib import ExitStack
+from functools import partial
 from typing import Any, Final, NamedTuple, Never
 
-from dfpy._autodiff.anomaly import Site, users_site
 from dfpy._autodiff.builder import NoFormError
 from dfpy._autodiff.op import Op
 from dfpy._autodiff.tracing import Source, traced_by
@@ -16,8 +15,10 @@ from dfpy._devices import CPU
 from dfpy._devices.interface import Array, Backend, Index, Shape
 from dfpy._errors import ExportError, JitError
 from dfpy._jit.graph import is_array, leaves, substitute
+from dfpy._jit.hooks import Hooks
 from dfpy._ops.forms import spelled_out
 from dfpy._ops.views import Slice
+from dfpy._sites import Site, users_site
 from dfpy._tensor.core import Core, wrap
 from dfpy.export import _hooks
 from dfpy.export._graph import INPUT, Graph, Node, Wire
@@ -61,8 +62,8 @@ def run(
     arguments = [trace.add_input(position, value) for position, value in enumerate(example)]
     inputs = [trace.wire(each.data) for each in arguments]
     try:
-        with _hooks.watched_by(trace) as trace.hooks, traced_by(trace):
-            returned = model(*map(wrap, arguments))
+        call = partial(model, *map(wrap, arguments))
+        returned = _hooks.watched_by(trace, partial(traced_by, trace, call))
     except JitError as error:
         raise ExportError(
             "to_onnx: the model does something that df.jit refuses, and that a file cannot repeat "
@@ -84,14 +85,13 @@ def _refuse(reason: str) -> Never:
 class _Trace(Graph):
     """The model computes on real arrays, so any that it keeps are still good afterwards."""
 
-    hooks: ExitStack
-
     def __init__(self, is_fixed: bool, before_assignment: Callable[[Any], None]) -> None:
         self._is_fixed, self._before_assignment = is_fixed, before_assignment
         self._known: dict[int, _Known] = {}
         self._device: Backend = CPU  # of the call in progress
         self._is_in_call = False
         self.cuts: list[Cut] = []
+        self.hooks = Hooks()
 
     def add_input(self, position: int, value: Value) -> Value:
         """A new view, which tells it from the same tensor given twice or reached by a closure."""
@@ -131,7 +131,7 @@ class _Trace(Graph):
         if self._follows_input(arguments):
             _refuse("the model computes in another thread, which is not followed. Use only one.")
 
-    def each_call(self, device: Backend, source: Source, sample: Source | None = None) -> Never:
+    def each_call(self, device: Backend, source: Source) -> Never:
         _refuse(
             "the model draws random numbers or steps an optimizer, which a file cannot. "
             f"{_EVALUATE}. Pass any noise as an input."
@@ -188,7 +188,8 @@ class _Trace(Graph):
     def _note(self, array: Array, wire: Wire, follows_input: bool) -> None:
         wire, key, known = wire.known_as(array.shape), id(array), self._known
         assert (wire.shape, wire.dtype) == (array.shape, array.dtype), wire
-        known[key] = _Known(wire, follows_input, weakref.ref(array, lambda _: known.pop(key)))
+        forget = partial(known.pop, key)  # no Python code, which would swallow a Ctrl-C
+        known[key] = _Known(wire, follows_input, weakref.ref(array, forget))
 
     def _follows_input(self, given: object) -> bool:
         found = (self._known.get(id(array)) for array in leaves(is_array, given))

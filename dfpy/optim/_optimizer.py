@@ -139,9 +139,8 @@ class Optimizer(Saveable, ABC):
     def _trace(self, tracer: Tracer, trained: list[bool]) -> tuple[list[_Step], list[Call]]:
         """`_advance`, for a compiled step, which works the numbers out anew at each call."""
         slots = list(compress(self._slots, trained))
-        with traced_by(None):
-            for slot in slots:
-                slot.fit_moments()
+        for slot in slots:
+            traced_by(None, slot.fit_moments)
         latest: list[_Step] = []
 
         def source() -> tuple[list[float], list[Call]]:

@@ -9,7 +9,7 @@ import pytest
 
 import dfpy as df
 from dfpy import nn, optim
-from dfpy._jit.function import MOST_TRACES
+from dfpy._jit.cache import MOST_TRACES
 from tests.helpers import PLAIN, tensor
 
 

@@ -15,6 +15,7 @@ import llvmlite
 import llvmlite.binding as llvm
 
 from dfpy._devices import disk_cache
+from dfpy._devices.cpu import layouts
 from dfpy._devices.cpu.host import host
 from dfpy._devices.cpu.locking import compiler_lock
 
@@ -91,7 +92,8 @@ def keep_forever(thing: object) -> None:
 @cache
 def _fingerprint(origin: str) -> bytes:
     """Changes with anything that could change the machine code, so no entry is ever stale."""
-    digest = hashlib.sha256(repr((host(), llvmlite.__version__, object.__basicsize__)).encode())
+    platform = host(), llvmlite.__version__, layouts.BODY, layouts.FIRST_ITEM
+    digest = hashlib.sha256(repr(platform).encode())
     modules = ["linker", "native", origin]
     for module in modules:  # it grows by what each imports
         source, imported = _source(module)

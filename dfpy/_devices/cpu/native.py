@@ -8,7 +8,7 @@ from typing import Any, Final
 
 import numpy as np
 
-from dfpy._devices.cpu import abi, linker
+from dfpy._devices.cpu import abi, layouts, linker
 from dfpy._devices.cpu.host import host
 from dfpy._devices.cpu.limits import thread_count
 from dfpy._devices.cpu.locking import import_whole
@@ -84,6 +84,7 @@ class ThreadPool:
     launch: Callable[..., None]
 
     def __init__(self) -> None:
+        layouts.check()
         self.threads = thread_count()
         self._most_tasks = 1 if self.threads == 1 else self.threads * _TASKS_PER_THREAD
         self.state = state = np.zeros(abi.WORKERS + abi.WORKER_WORDS * self.threads, np.int64)

@@ -119,7 +119,7 @@ def _lower(chain: _Chain, inner: set[Buffer], lowering: Lowering) -> Stage:
     spare: dict[tuple[int, Buffer], Block] = {}
     for number, start in enumerate(starts):
         lane, count = number * len(lanes) // len(starts), min(chain.band, size - start)
-        device.launches = []
+        launches = device.start_noting()
         # Where each block that the band's launches use really lies.
         moves: dict[Block, tuple[Block, int]] = {}
         for step, buffer, array, first in _band(chain, start, count, lowering):
@@ -132,15 +132,16 @@ def _lower(chain: _Chain, inner: set[Buffer], lowering: Lowering) -> Stage:
                 block = spare.setdefault((lane, buffer), Block(chain.band * buffer.dtype.itemsize))
                 moves[whole.block], home = (block, -home[1]), (block, 0)
             moves[lowering.place_of(array).block] = home
-        lanes[lane] += [_moved(launch, moves) for launch in device.launches]
+        lanes[lane] += [_moved(launch, moves) for launch in launches]
 
-    device.launches = [Launch(planner.kernel("replay.bands"), len(lanes), [Bands(lanes), GIVEN])]
+    launches = device.start_noting()
+    launches.append(Launch(planner.kernel("replay.bands"), len(lanes), [Bands(lanes), GIVEN]))
     for step, parts in partials.items():
         (result,), reduction = step.results, step.arguments[0]
         factor = result.size / size if reduction == "mean" else 1.0
         total = device.reduce_in_stages(_merging(reduction), parts, (0,), factor, result.dtype)
         lowering.arrays[result] = total.reshape(result.shape)
-    return Stage(chain.steps, device.launches)
+    return Stage(chain.steps, launches)
 
 
 def _band(

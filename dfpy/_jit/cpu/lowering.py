@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from dfpy._devices.interface import Array
 from dfpy._jit.cpu.code import Bands
-from dfpy._jit.cpu.rehearsal import Block, Launch, NeedsNumPy, Place, Rehearsal
+from dfpy._jit.cpu.rehearsal import Block, Launch, NeedsNumPy, Place, Rehearsal, place_of
 from dfpy._jit.graph import Buffer, Graph, Step, Varying
 
 
@@ -34,17 +34,17 @@ class Lowering:
         return self.place_of(self.arrays[buffer])
 
     def place_of(self, array: Array) -> Place:
-        place = self.device.place_of(array)
+        place = place_of(array)
         assert place is not None
         return place
 
     def lower(self, step: Step) -> Stage:
         device = self.device
-        device.launches = []
+        launches = device.start_noting()
         taken = {self.place(view.buffer).block for view in step.operands}
         try:
             for buffer, array in zip(step.results, step.run(device, self.find), strict=True):
-                place = device.place_of(array)
+                place = place_of(array)
                 if place is None:
                     raise NeedsNumPy
                 # A result must have a block to itself, which a primitive may not have given it.
@@ -55,8 +55,8 @@ class Lowering:
             for buffer in step.results:
                 self.allocate(buffer)
             return Stage([step], None, checks=True)
-        given = [each for launch in device.launches for each in launch.arguments]
-        return Stage([step], device.launches, any(each is device.failed for each in given))
+        given = [each for launch in launches for each in launch.arguments]
+        return Stage([step], launches, any(each is device.failed for each in given))
 
     def blocks(self, stage: Stage) -> set[Block]:
         if stage.launches is not None:

@@ -5,14 +5,16 @@ from __future__ import annotations
 import copy
 import math
 import sys
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, ClassVar, NamedTuple, Never, final
+from functools import lru_cache, partial
+from typing import Any, ClassVar, Final, NamedTuple, Never, final
 
 import numpy as np
 
 from dfpy._devices.cpu.device import CPU, CpuDevice
+from dfpy._devices.cpu.plans import Planner
 from dfpy._devices.interface import Array, Shape, StorageType
 
 
@@ -69,34 +71,67 @@ class _NoNumPy:
     __getattr__: ClassVar[Any] = _refuse
 
 
+class _Memory(np.ndarray[Any, Any]):
+    block: Block
+
+
+class _Noted(threading.local):
+    launches: list[Launch]
+
+
+_noted: Final = _Noted()
+
+
+def _blank(shape: Shape, dtype: StorageType) -> Array:
+    size = math.prod(shape) * dtype.itemsize
+    memory = _Memory(size + 1, np.uint8)  # so that even an empty array has its own address
+    memory.flags.writeable, memory.block = False, Block(size)
+    return _Blank(shape, dtype, memory)
+
+
+def place_of(array: Array) -> Place | None:
+    """`None` for a constant."""
+    owner: Any = array
+    while getattr(owner, "base", None) is not None:
+        owner = owner.base
+    if type(owner) is not _Memory:
+        return _refuse() if isinstance(array, _Blank) else None
+    offset = CPU.address(array) - CPU.address(owner)
+    return Place(owner.block, offset, array.shape, array.strides, array.dtype)
+
+
+def _note(kernel: int, tasks: int, *arguments: Any) -> None:
+    noted = [
+        (place_of(each) or each) if isinstance(each, np.ndarray) else each for each in arguments
+    ]
+    _noted.launches.append(Launch(kernel, tasks, noted))
+
+
+@lru_cache(1)
+def _noting_planner(real: Planner) -> Planner:
+    """Plans are cached by their planner, so all rehearsals share one, which holds none of them."""
+    planner: Any = copy.copy(real)
+    planner.allocator, planner.launch = partial(partial, _blank), _note
+    planner.streams_from = sys.maxsize  # a result may come to lie over state, at any address
+    noting: Planner = planner
+    return noting
+
+
 class Rehearsal(CpuDevice):
     def __init__(self) -> None:
         super().__init__()
         self._xp = _NoNumPy()  # type: ignore[assignment]
         self._small = self._small_product = 0
-        self._planner = planner = copy.copy(CPU.planner())
-        planner.allocator, planner.launch = self._allocator, self._note  # type: ignore[assignment]
-        planner.streams_from = sys.maxsize  # a result may come to lie over state, at any address
-        self.launches: list[Launch] = []
+        self._planner = _noting_planner(CPU.planner())
         self.failed = np.zeros(1, np.int64)
-        self._memory: dict[int, tuple[Block, Array]] = {}
+
+    def start_noting(self) -> list[Launch]:
+        """The list to which this thread's launches go from now on."""
+        _noted.launches = []
+        return _noted.launches
 
     def empty(self, shape: Shape, dtype: StorageType) -> Array:
-        size = math.prod(shape) * dtype.itemsize
-        memory = np.empty(size + 1, np.uint8)  # so that even an empty array has its own address
-        memory.flags.writeable = False
-        self._memory[id(memory)] = Block(size), memory
-        return _Blank(shape, dtype, memory)
-
-    def place_of(self, array: Array) -> Place | None:
-        """`None` for a constant."""
-        owner: Any = array
-        while getattr(owner, "base", None) is not None:
-            owner = owner.base
-        if id(owner) not in self._memory:
-            return _refuse() if isinstance(array, _Blank) else None
-        offset = self.address(array) - self.address(owner)
-        return Place(self._memory[id(owner)][0], offset, array.shape, array.strides, array.dtype)
+        return _blank(shape, dtype)
 
     def broadcast(self, array: Array, shape: Shape) -> Array:
         return np.broadcast_to(np.asarray(array), shape).view(type(array))
@@ -106,13 +141,3 @@ class Rehearsal(CpuDevice):
 
     def _flag(self) -> Array:
         return self.failed
-
-    def _allocator(self, shape: Shape, dtype: StorageType) -> Callable[[], Array]:
-        return partial(self.empty, shape, dtype)
-
-    def _note(self, kernel: int, tasks: int, *arguments: Any) -> None:
-        noted = [
-            (self.place_of(each) or each) if isinstance(each, np.ndarray) else each
-            for each in arguments
-        ]
-        self.launches.append(Launch(kernel, tasks, noted))

@@ -33,6 +33,7 @@ class NativeReplay:
         self._graph = graph
         lowering = Lowering(graph)
         self._stages = in_stages(graph, lowering)
+        lowering.device.start_noting()  # or the thread would keep the last stage's constants
         self.passes: Sequence[Sequence[Step]] = [stage.steps for stage in self._stages]
         uses = [lowering.blocks(stage) for stage in self._stages]
         self._places = {buffer: lowering.place(buffer) for buffer in lowering.arrays}

@@ -28,14 +28,11 @@ from dfpy._devices.cpu.kernels.intrinsics import (
     words,
     yield_core,
 )
+from dfpy._devices.cpu.layouts import BODY, TYPE
 
 # Some 200 microseconds: longer than the Python between two kernels of one training step.
 _SPINS: Final = 8192
 _HALF: Final = 1 << 32
-
-# Positions of words in a Python object. C extensions rely on the same layouts.
-BODY: Final = object.__basicsize__ // 8
-_TYPE: Final = BODY - 1
 
 _as_integer = c_function("PyLong_AsLongLong", I64)
 _error_is_set = c_function("PyErr_Occurred", I64)
@@ -107,13 +104,13 @@ def _unpack(pool: Words, arguments: Words, count: int, slots: Words) -> None:
     filled = 0
     for position in range(count):
         item = words(arguments[position])
-        if item[_TYPE] == pool[abi.ARRAY_TYPE]:
+        if item[TYPE] == pool[abi.ARRAY_TYPE]:
             for field in range(abi.ARRAY_SLOTS):
                 slots[filled + field] = item[BODY + field]
             slots[filled + 1] &= _HALF - 1  # the rank is a C int, followed by padding
             filled += abi.ARRAY_SLOTS
         else:
-            is_float = item[_TYPE] == pool[abi.FLOAT_TYPE]
+            is_float = item[TYPE] == pool[abi.FLOAT_TYPE]
             slots[filled] = item[BODY] if is_float else _as_integer(arguments[position])
             filled += 1
 

@@ -7,14 +7,11 @@ holds an offset, to which that array's address, or that float's bits, are added.
 
 from __future__ import annotations
 
-from typing import Final
-
 from dfpy._devices.cpu import abi
 from dfpy._devices.cpu.kernels.compiler import IntArray, Words, helper
 from dfpy._devices.cpu.kernels.intrinsics import address, call_address, shift, stack_words, words
-from dfpy._devices.cpu.kernels.pool import BODY, aligned, share_out
-
-_FIRST_ITEM: Final = BODY + 1  # of a tuple, after its length
+from dfpy._devices.cpu.kernels.pool import aligned, share_out
+from dfpy._devices.cpu.layouts import BODY, FIRST_ITEM
 
 
 def run(
@@ -57,7 +54,7 @@ def _link(record: Words, given: int, slots: Words) -> Words:
         slots[at] = record[4 + at]
     for at in range(0, 2 * record[3], 2):
         position = links[at + 1]
-        base = given if position < 0 else words(words(given)[_FIRST_ITEM + position])[BODY]
+        base = given if position < 0 else words(words(given)[FIRST_ITEM + position])[BODY]
         slots[links[at]] += base
     following: Words = shift(links, 2 * record[3])
     return following

@@ -1,0 +1,119 @@
+"""Whether all that a trace read outside itself is still the same. The usual check runs in C."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Collection, Iterable, Iterator
+from itertools import chain
+from operator import call, is_
+from typing import Any, Final, NamedTuple, final
+
+from dfpy._jit.outside.holders import MISSING, Holder, Place
+from dfpy._jit.outside.survey import Survey, Usage
+from dfpy._jit.trees import is_same
+
+_END: Final = (object(),)  # ends each view, so that an item cannot pass for its neighbour's
+
+
+class _Probe(NamedTuple):
+    read: Callable[[], object]
+    label: str
+    place: Place | None
+
+
+class _Whole(NamedTuple):
+    holder: Holder
+    label: str
+    before: dict[Any, Any]
+
+
+@final
+class OutsideGuard:
+    def __init__(self, survey: Survey, usages: Iterable[Usage], inputs: Collection[Place]) -> None:
+        """`inputs` are the places that each call reads anew. All else must be as it was found."""
+        self._arrays = list(survey.arrays.values())
+        self._probes = [_Probe(read, label, None) for read, label, _ in survey.readings]
+        self._wholes: list[_Whole] = []
+        self._views: list[Iterable[object]] = []
+        self._held: list[object] = []
+        expected = [value for _, _, value in survey.readings]
+        for usage in usages:
+            expected += self._add(
+                usage, {key for each, key in inputs if each.identity == usage.holder.identity}
+            )
+        self._readers = [probe.read for probe in self._probes]
+        # An object that can die is held weakly, so that an old trace keeps no old model alive.
+        self._deaths: list[object] = []
+        self._kept = [self._keeping(each) for each in expected]
+        self._ids = list(map(id, expected))
+
+    def _add(self, usage: Usage, skipped: set[object]) -> list[object]:
+        """Gives what its new probes expect."""
+        holder, before, views = usage.holder, usage.before, usage.holder.views()
+        if usage.reads_all and views and not skipped:
+            self._wholes.append(_Whole(holder, usage.label, before))
+            self._views += *views, _END
+            self._held += *(before.keys() if views[1:] else ()), *before.values(), *_END
+            return []
+        labels = dict.fromkeys(before if usage.reads_all else (), usage.label) | usage.reads
+        keys = [key for key in labels if key not in skipped]
+        self._probes += [
+            _Probe(holder.reader(key), labels[key], Place(holder, key)) for key in keys
+        ]
+        expected = [before.get(key, MISSING) for key in keys]
+        if usage.reads_all and views:
+            self._probes.append(_Probe(holder.owner.__len__, usage.label, None))
+            expected.append(len(before))
+        return expected
+
+    def _keeping(self, value: object) -> object:
+        try:
+            return weakref.ref(value, self._deaths.append)
+        except TypeError:
+            return value
+
+    @property
+    def is_alive(self) -> bool:
+        """Whether it could ever hold again."""
+        return not self._deaths
+
+    def holds(self) -> bool:
+        try:
+            if self._deaths or list(map(id, map(call, self._readers))) != self._ids:
+                if self._deaths or not self._probes_are_equal():
+                    return False
+        except (IndexError, ValueError):  # a list is shorter, or a variable has been deleted
+            return False
+        if not all(map(is_, chain.from_iterable(self._views), self._held)):
+            now = list(chain.from_iterable(self._views))
+            if len(now) != len(self._held) or not all(map(is_same, now, self._held)):
+                return False
+            self._held = now
+        return not self._arrays or all(each.is_unchanged() for each in self._arrays)
+
+    def _probes_are_equal(self) -> bool:
+        """A number or a string may have been made anew."""
+        values = list(map(call, self._readers))
+        return all(map(self._is_expected, range(len(values)), values))
+
+    def _is_expected(self, at: int, value: object) -> bool:
+        kept = self._kept[at]
+        is_dead = type(kept) is weakref.ref and id(kept) != self._ids[at] and kept() is None
+        return not is_dead and (id(value) == self._ids[at] or is_same(value, kept))
+
+    def changes(self) -> Iterator[tuple[str, Place | None]]:
+        """A label for each thing that differs, and its place if it has one."""
+        for at, (read, label, place) in enumerate(self._probes):
+            try:
+                if not self._is_expected(at, read()):
+                    yield label, place
+            except (IndexError, ValueError):
+                yield label, None
+        for holder, label, before in self._wholes:
+            now = holder.contents()
+            for key, value in now.items():
+                if not is_same(value, before.get(key, MISSING)):
+                    yield f"{key!r:.40} in {label}", Place(holder, key)
+            if list(now) != list(before):
+                yield label, None
+        yield from ((each.label, None) for each in self._arrays if not each.is_unchanged())

@@ -1,0 +1,44 @@
+"""Finds the user's line, for errors and warnings."""
+
+import linecache
+import sys
+import warnings
+from dataclasses import dataclass
+from types import FrameType
+
+from dfpy._errors import DfpyWarning
+
+
+@dataclass
+class Site:
+    """Where the user's program asked for an operation."""
+
+    file: str
+    line: int
+    operation: str = ""  # its public name, known once it has finished
+
+    def __str__(self) -> str:
+        source = linecache.getline(self.file, self.line).strip()
+        return f'  File "{self.file}", line {self.line}' + f"\n    {source}" * bool(source)
+
+
+def users_site() -> Site:
+    frame, _ = _users_frame()
+    return Site(frame.f_code.co_filename, frame.f_lineno)
+
+
+def warn(message: str, category: type[DfpyWarning] = DfpyWarning) -> None:
+    warnings.warn(message, category, stacklevel=_users_frame()[1])
+
+
+def _users_frame() -> tuple[FrameType, int]:
+    """The nearest one outside dfpy and `copy`, and its level for the caller's warning."""
+    frame, level = sys._getframe(1), 1
+    while frame.f_back and _package_of(frame) in ("dfpy", "copy"):
+        frame, level = frame.f_back, level + 1
+    return frame, level
+
+
+def _package_of(frame: FrameType) -> str:
+    name: str = frame.f_globals.get("__name__", "")
+    return name.partition(".")[0]
