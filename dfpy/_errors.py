@@ -21,6 +21,10 @@ class ArgumentError(DfpyError, ValueError):
     """A setting, such as a learning rate or a seed, is outside the values it can take."""
 
 
+class DLPackError(ArgumentError, BufferError):
+    """A tensor cannot be exported as was asked. The protocol says that this is a `BufferError`."""
+
+
 class OperandError(DfpyError, TypeError):
     """An operand is the wrong kind of thing: taped where it must not be, untaped, or no tensor."""
 

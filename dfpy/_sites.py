@@ -4,9 +4,13 @@ import linecache
 import sys
 import warnings
 from dataclasses import dataclass
-from types import FrameType
+from types import CodeType, FrameType
+from typing import Final, TypeAlias
 
 from dfpy._errors import DfpyWarning
+
+Position: TypeAlias = tuple[CodeType, int]  # an instruction
+_PACKAGE: Final = __file__.removesuffix("_sites.py")
 
 
 @dataclass
@@ -25,6 +29,23 @@ class Site:
 def users_site() -> Site:
     frame, _ = _users_frame()
     return Site(frame.f_code.co_filename, frame.f_lineno)
+
+
+def users_position() -> Position:
+    """`users_site`, at a fraction of its cost. Its caller must be dfpy's."""
+    frame: FrameType | None = sys._getframe(2)
+    while frame is not None:
+        code = frame.f_code
+        if not code.co_filename.startswith(_PACKAGE):
+            return code, frame.f_lasti
+        frame = frame.f_back
+    return code, 0
+
+
+def site_of(position: Position) -> Site:
+    code, offset = position
+    lines = (line for start, end, line in code.co_lines() if line and start <= offset < end)
+    return Site(code.co_filename, next(lines, code.co_firstlineno))
 
 
 def warn(message: str, category: type[DfpyWarning] = DfpyWarning) -> None:

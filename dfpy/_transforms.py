@@ -13,17 +13,18 @@ from typing import Any, Protocol, TypeVar, cast
 
 from dfpy import _refusals
 from dfpy._autodiff.anomaly import detect_anomaly
-from dfpy._autodiff.nodes import Computed
+from dfpy._autodiff.nodes import Computed, Node
 from dfpy._autodiff.op import Emit, as_constant
 from dfpy._autodiff.sweep import sweep
 from dfpy._autodiff.tape import Recording
 from dfpy._autodiff.value import Value
 from dfpy._devices.interface import Shape
-from dfpy._errors import OperandError
+from dfpy._errors import LostGradientWarning, OperandError
 from dfpy._ops import pieces
 from dfpy._ops.accumulate import accumulate
 from dfpy._ops.views import Reshape, reshape
 from dfpy._shapes import rules, transforms
+from dfpy._sites import warn
 from dfpy._tensor.core import Core, tensor_argument, wrap
 from dfpy._tensor.tensor import Tensor
 from dfpy._tensor.types import NoneTape, OwnedTape
@@ -110,9 +111,29 @@ class _Run:
         self.tape = self.x._tape or Recording(point.node, is_private=True)
         # Nothing will differentiate a private tape again, so its last pass need not be recorded.
         self.last_emit: Emit = as_constant if self.x._tape is None else self.tape.record
+        self.tape.admit(name, point.node)
         self._start = len(self.tape.records)
         self.argument = self._renamed(point)
         self.output = self._recorded(f(wrap(self.argument, self.tape)))
+        if point.node is not None and (root := point.node.root or point.node).cell:
+            self._follow_state(point, root)
+
+    def _follow_state(self, point: Value, state: Node) -> None:
+        """`f` may reach a parameter or buffer through its module, and not only as its argument."""
+        entered = {
+            node for _, _, nodes, _ in self.tape.records[self._start + 1 :] for node in nodes
+        }
+        roots = {node.root or node for node in entered if node}
+        if point.node is state:
+            self.argument = point  # which the argument was recorded from
+        is_missed = any(state.cell in root.parameters for root in roots)
+        if is_missed or (point.node is not state and state in roots):
+            warn(
+                f"{self.name}: f also uses the parameter that x is or views, in a way that is not "
+                "recorded from x, so the result leaves that use out. Pass the parameter itself and "
+                "compute on its tape, or pass x.detach() if this is meant.",
+                LostGradientWarning,
+            )
 
     def vector(self, v: object, like: Value) -> Value:
         model: Core[Any, Any, Any] = wrap(like, self.x._tape)

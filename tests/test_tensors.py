@@ -1,14 +1,17 @@
 """Making tensors, and reading them."""
 
 import copy
+import ctypes
 import pickle
 from fractions import Fraction
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import dfpy as df
-from dfpy import Tensor0D, Tensor1D, Tensor2D
+from dfpy import Tensor0D, Tensor1D, Tensor2D, nn
+from tests.cuda import gpus
 from tests.helpers import CLASSES, FLOATS, output_of, tensor
 
 DTYPES = {**FLOATS, df.I64: np.int64, df.Bool: np.bool_}
@@ -91,6 +94,48 @@ def test_no_export_can_change_a_tensor(size):
     np.array(x)[0] = 1
     assert not np.shares_memory(np.from_dlpack(x), x.numpy())
     assert not x.numpy().any()
+
+
+def dlpack_flags(capsule):
+    pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+        ("PyCapsule_GetPointer", ctypes.pythonapi)
+    )
+    return ctypes.c_uint64.from_address(pointer_of(capsule, b"dltensor_versioned") + 24).value
+
+
+@pytest.mark.parametrize(("copies", "flags"), [(None, 2), (True, 2), (False, 1)])
+def test_dlpack_says_whether_it_is_a_copy_or_read_only(copies, flags):
+    for x in (tensor([1, 2]), tensor([[1, 2], [3, 4]]).T):
+        assert dlpack_flags(x.__dlpack__(max_version=(1, 0), copy=copies)) == flags
+
+
+@pytest.mark.parametrize(
+    "request_",
+    [{"copy": False}, {"dl_device": (2, 0)}, {"stream": 5}],
+    ids=["reversed", "device", "stream"],
+)
+def test_dlpack_refuses_with_a_buffer_error(request_):
+    with pytest.raises(BufferError, match="__dlpack__") as caught:
+        tensor([1, 2])[::-1].__dlpack__(max_version=(1, 0), **request_)
+    assert isinstance(caught.value, df.DfpyError)
+
+
+@pytest.mark.parametrize("device", [gpus.REAL, "stand-in"], indirect=True)
+def test_numpy_cannot_have_a_gpus_numbers_without_a_copy(device):
+    x = tensor([1, 2], device=device)
+    with pytest.raises(ValueError, match="must be copied"):
+        np.asarray(x, copy=False)
+    assert np.asarray(x).tolist() == [1, 2]
+
+
+def test_pytests_approx_and_other_matchers_are_asked():
+    x = tensor([1, 2])
+    assert x.sum() == pytest.approx(3.0)
+    assert x.sum() != pytest.approx(4.0)
+    assert [x.sum() != pytest.approx(3.0), x.sum() == pytest.approx(4.0)] == [False, False]
+    assert x == pytest.approx(np.array([1.0, 2.0]))
+    assert nn.parameter(x.mean()) == pytest.approx(1.5)
+    assert x == mock.ANY
 
 
 def test_scalars_read_as_python_numbers():

@@ -52,6 +52,15 @@ def check_gradient(step: str, site: Site | None, gradient: Value) -> None:
         )
 
 
+def check_new_value(operation: str, subject: str, value: Value) -> None:
+    """For work that is no operation on a tensor, before it changes anything."""
+    if _has_nan(value):
+        raise AnomalyError(
+            f"{operation}: {subject} would hold NaN, so nothing was changed. Check for infinite "
+            f"gradients or weights, and for an eps of 0.\n{users_site()}"
+        )
+
+
 def _has_nan(value: Value) -> bool:
     data, device = value.data, value.device
     if data.dtype.kind != "f" or not data.size:

@@ -40,6 +40,7 @@ class Node:
     root: Node | None = None  # for a view, the value at the end of its chain of bases
     first_read = 0  # when an untaped operation first read it, or a view of it
     was_frozen = False  # so that what was computed from it then counted as plain data
+    parameters: frozenset[int] = frozenset()  # the cells that it was computed from off the tape
     site: Site | None = None  # where it was recorded, if anomalies were being looked for
 
 
@@ -84,6 +85,7 @@ class Computed(Node):
     def __init__(self, operands: Sequence[Node]) -> None:
         now, taint, newest_tape = tick(), Taint.NONE, 0
         sources: set[Node] | None = set()
+        parameters = self.parameters
         for node in operands:
             root = node.root or node
             while not node.first_read:
@@ -92,11 +94,18 @@ class Computed(Node):
                     node = node.base
             if root.taint:
                 taint, newest_tape = max(taint, root.taint), max(newest_tape, root.newest_tape)
+                if root.cell:
+                    if root.cell not in parameters:
+                        parameters = parameters | {root.cell}
+                elif not parameters:
+                    parameters = root.parameters
+                elif root.parameters is not parameters:
+                    parameters = parameters | root.parameters
             elif sources is not None:
                 sources.add(root)
             if type(root) is Computed and sources is not None:
                 sources = None if root.sources is None else sources | root.sources
-        self.taint, self.newest_tape = taint, newest_tape
+        self.taint, self.newest_tape, self.parameters = taint, newest_tape, parameters
         self.born = tick()
         # The plain data that it came from. `None` stands for anything that was read before it, so
         # that a long loop's memory is bounded.
@@ -109,7 +118,9 @@ class Computed(Node):
 class Detours:
     """Sums up the values computed off the tape that entered a loss."""
 
-    def __init__(self, entered: Iterable[Computed] = ()) -> None:
+    def __init__(self, entered: Iterable[Computed] = (), partial: Iterable[int] = ()) -> None:
+        """`partial` are the cells that have a gradient, and also made the tape's first value."""
+        self.partial = frozenset(partial)
         self._sources: set[Node] = set()
         self._newest = self._newest_of_unknown_source = 0
         for node in entered:
@@ -120,7 +131,7 @@ class Detours:
                 self._sources |= node.sources
 
     def __or__(self, other: Detours) -> Detours:
-        both = Detours()
+        both = Detours(partial=self.partial | other.partial)
         both._sources = self._sources | other._sources
         both._newest = max(self._newest, other._newest)
         both._newest_of_unknown_source = max(

@@ -80,7 +80,7 @@ def check_version(declared: object) -> None:
     if isinstance(declared, str) and declared.isdecimal() and declared.strip("0"):
         raise BadFileError(
             f"has format version {declared:.20}, and this dfpy reads up to {VERSION}. "
-            "Upgrade it: pip install --upgrade dfpy."
+            "Upgrade it with `git pull` and `pip install .` in your clone of dfpy."
         )
     raise damaged("its format version cannot be read")
 
@@ -89,6 +89,15 @@ def unknown_type(name: str, declared: str) -> BadFileError:
     return BadFileError(
         f"holds {name} as {declared:.40}, which dfpy does not read. "
         f"Save it as floats or integers, or drop it with rename={{{name!r}: None}}."
+    )
+
+
+def altered(reason: str) -> BadFileError:
+    return BadFileError(
+        f"was changed after dfpy saved it: {reason:.200}. If a tool converted or edited it and "
+        "kept dfpy's metadata, load it with "
+        "model.load_state_dict(safetensors.numpy.load_file(path)), or save it again with no "
+        "metadata. If not, it is damaged: copy or download it again."
     )
 
 

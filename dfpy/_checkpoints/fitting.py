@@ -1,6 +1,6 @@
 """Makes new values from a checkpoint's entries, or lists every way in which they do not fit."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Final
 
 import numpy as np
@@ -37,7 +37,8 @@ def fit(
         else:
             problems.append(f"extra: {_label(route)}")
     given = {ties.get(route.name, route.name) for route in known}
-    problems[:0] = [f"missing: {name}" for name in current if ties.get(name, name) not in given]
+    absent = [name for name in current if ties.get(name, name) not in given]
+    problems[:0] = [f"missing: {name}" for name in absent if not _is_optional(name, current)]
     room = max(room, sum(value.data.size for value in current.values()))
 
     loaded: dict[str, tuple[Route, Value]] = {}
@@ -61,7 +62,20 @@ def fit(
             "was when they were saved, or mend these entries with rename=:\n  "
             + "\n  ".join(problems)
         )
-    return {name: loaded[ties.get(name, name)][1] for name in current}
+    values = {name: _copied(current[name]) for name in absent}
+    return values | {
+        name: loaded[ties.get(name, name)][1] for name in current if name not in values
+    }
+
+
+def _is_optional(name: str, names: Container[str]) -> bool:
+    """Older PyTorch files lack a batch norm's count, which then stays as it is."""
+    layer = name.removesuffix("num_batches_tracked")
+    return layer != name and layer + "running_mean" in names
+
+
+def _copied(value: Value) -> Value:
+    return Value(value.device.copy(value.data, value.data.dtype), value.device)
 
 
 def entry_from(name: str, data: object) -> Entry:

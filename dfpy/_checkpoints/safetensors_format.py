@@ -11,7 +11,7 @@ import numpy as np
 
 from dfpy._autodiff.value import Value
 from dfpy._checkpoints import entries
-from dfpy._checkpoints.entries import VERSION, VERSION_KEY, Entry, damaged
+from dfpy._checkpoints.entries import VERSION, VERSION_KEY, Entry, altered, damaged
 from dfpy._devices.interface import Array, StorageType
 
 _METADATA: Final = "__metadata__"
@@ -78,7 +78,7 @@ def read(file: IO[bytes], file_size: int) -> dict[str, Entry]:
         if end < start or (kind in _TYPES and end - start != count * _TYPES[kind].itemsize):
             raise damaged(f"the shape of {name} does not match its length")
         if is_ours and checksum is None:
-            raise damaged(f"{name} has no checksum")
+            raise altered(f"{name} has no checksum")
         spans.append((start, end))
         pieces = partial(_pieces, file, origin + start, name, kind, count, checksum)
         found[name] = Entry(shape, pieces)
@@ -122,4 +122,4 @@ def _pieces(
             piece = (piece.astype(np.uint32) << 16).view(np.float32)
         yield piece != 0 if kind == "BOOL" else piece
     if expected not in (None, f"{checksum:08x}"):
-        raise damaged(f"{name} does not match its checksum")
+        raise altered(f"{name} does not match its checksum")

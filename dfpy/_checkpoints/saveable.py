@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Final, TypeAlias
 
+from dfpy._assignments import check_assignment
 from dfpy._autodiff.cell import commit
 from dfpy._autodiff.value import Value, leaf
 from dfpy._checkpoints import files
@@ -30,6 +31,12 @@ DEFAULT_GENERATOR: Final = "__random__"  # the part that every file of a whole r
 
 class Saveable:
     """Something whose state can be saved and loaded."""
+
+    if not TYPE_CHECKING:  # mypy would take this as leave to set any attribute
+
+        def __setattr__(self, name, value):
+            check_assignment(self, name)
+            object.__setattr__(self, name, value)
 
     def state_dict(self) -> dict[str, AnyTensor]:
         """All the state as detached tensors, under each name that leads to them."""

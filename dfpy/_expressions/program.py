@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import ClassVar, Generic, Protocol, TypeVar, final
 
+from dfpy._caching import cached_property
 from dfpy._expressions.lowering import lower
 from dfpy._expressions.machine import DOUBLE, SINGLE, Format
 from dfpy._expressions.nodes import EXACT, PREDICATES, Expr, in_order
-from dfpy._lazy import cached_property
 
 T = TypeVar("T")
 

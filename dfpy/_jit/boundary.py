@@ -11,10 +11,11 @@ from dfpy._devices.interface import Call
 from dfpy._errors import JitError
 from dfpy._jit.invocation import Invocation, Untraceable
 from dfpy._jit.outside.effects import Change, changes_in, holds, is_traced
+from dfpy._jit.outside.findings import Usage
 from dfpy._jit.outside.guard import OutsideGuard
 from dfpy._jit.outside.holders import ALL, END, MISSING, Holder, Place, holders_of
 from dfpy._jit.outside.randomness import Randomness
-from dfpy._jit.outside.survey import Survey, Usage
+from dfpy._jit.outside.survey import Survey
 from dfpy._jit.trace import Trace
 from dfpy._jit.trees import describe, is_data, rebuilt
 from dfpy._tensor.core import Core, wrap

@@ -51,6 +51,10 @@ class Traces:
         self._last_key: Any = None
         self._unliftable = False
 
+    def _with_function(self, f: Callable[..., Any]) -> Traces:
+        """For a copy of a module that holds the jitted function."""
+        return Traces(f)
+
     def find(self, args: Any, kwargs: Any) -> Found | None:
         """`None` if the call must run eagerly."""
         if current_tracer() is not None or is_watching():

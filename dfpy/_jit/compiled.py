@@ -14,6 +14,7 @@ from dfpy._autodiff.cell import Cell, commit
 from dfpy._autodiff.nodes import Node, StateValue, Taint
 from dfpy._autodiff.tracing import Source
 from dfpy._autodiff.value import Value
+from dfpy._caching import cached_property
 from dfpy._devices import CPU
 from dfpy._devices.interface import Array, Backend, Call
 from dfpy._jit.boundary import Boundary
@@ -26,7 +27,6 @@ from dfpy._jit.replay import Replay, replay_of
 from dfpy._jit.results import Results
 from dfpy._jit.simplify import simplify
 from dfpy._jit.trace import Trace
-from dfpy._lazy import cached_property
 
 _value: Final = attrgetter("value")
 _data: Final = attrgetter("value.data")
@@ -65,7 +65,7 @@ class _Overwriting(NamedTuple):
 
 class Compiled:
     def __init__(self, f: Callable[..., Any], call: Invocation, *, must_last: bool = True) -> None:
-        """Unless it is only to be shown, it raises `Untraceable` for a call that it cannot serve."""
+        """Unless it is only to be shown, a call that it cannot serve raises `Untraceable`."""
         trace = Trace()
         boundary = Boundary(trace, call)
         outputs: list[Any] = []

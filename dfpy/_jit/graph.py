@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, final
 
+from dfpy._caching import cached_property
 from dfpy._devices.interface import Array, Backend, Shape, StorageType
-from dfpy._lazy import cached_property
 from dfpy._sites import Site
 
 

@@ -36,7 +36,9 @@ def invocation(
 ) -> Invocation | None:
     """`None` if the call must run eagerly."""
     operands: Any = args
-    others, containers, held = None, [], []  # type: ignore[var-annotated]
+    others: object = None
+    containers: list[object] = []
+    held: Sequence[object] = ()
     if kwargs or places or not _PLAIN.issuperset(map(type, args)):
         operands = []
         others = describe((args, kwargs), operands, containers)
@@ -47,7 +49,8 @@ def invocation(
             others = others, describe(tuple(held), operands, containers)
         except (IndexError, ValueError, JitError):
             return None
-    values, nodes, layouts = [], [], []
+    values: list[Value] = []
+    nodes, layouts = [], []
     for tensor in operands:
         if not isinstance(tensor, Core):
             return None
@@ -61,7 +64,7 @@ def invocation(
             root = node.root or node
             if root.cell:  # gradient would have to find its way to the parameter
                 return None
-            past = root.taint, nodes.index(node), tape is None
+            past = root.taint, root.parameters, nodes.index(node), tape is None
         values.append(value)
         layouts.append((value.data.shape, value.data.dtype, value.device.name, past))
     return _new(Invocation, ((others, *layouts), values, containers, args, kwargs, places, held))

@@ -145,7 +145,7 @@ class Results:
         return self._computed(node) if type(node) is Computed else lambda nodes: Node()
 
     def _computed(self, node: Computed) -> _MakeNode:
-        sources, taint = node.sources, node.taint
+        sources, taint, parameters = node.sources, node.taint, node.parameters
         used = [
             self._known(each)
             for each in self._places
@@ -156,7 +156,7 @@ class Results:
 
         def make(nodes: Nodes) -> Node:
             result = Computed([*captured, *[nodes[at] for at in used]])
-            result.taint = taint
+            result.taint, result.parameters = taint, parameters
             if taint >= Taint.RECORDED:
                 result.newest_tape = tick()
             if sources is None:

@@ -42,7 +42,7 @@ class Trace:
         self._varying: list[Any] = []  # and their stand-ins
         self.writing_sources = 0
         self._replaced: set[Cell[Any]] = set()  # plain state that the function itself has set
-        self._modules: dict[int, Module] = {}
+        self._modules: set[int] = set()
         # If a gradient is kept for plain data: every leaf of the tapes.
         self.data_leaves: set[Node] = set()
         self._is_in_source = False
@@ -76,9 +76,9 @@ class Trace:
     def _twin(self, node: Node) -> Node:
         """A new identity, which tells an input from the same tensor reached through a closure."""
         if node not in self._twins:
-            taint = (node.root or node).taint
-            twin = self._twins[node] = StateValue(node.cell, taint) if node.cell else Node()
-            twin.taint = taint
+            root = node.root or node
+            twin = self._twins[node] = StateValue(node.cell, root.taint) if node.cell else Node()
+            twin.taint, twin.parameters = root.taint, root.parameters
         return self._twins[node]
 
     def each_call(self, device: Backend, source: Source) -> Sequence[Any]:
@@ -109,9 +109,9 @@ class Trace:
     def note_assignment(self, module: Module) -> None:
         """The survey may have missed a module that a library's code found."""
         if id(module) not in self._modules:
-            self._modules[id(module)] = module
+            self._modules.add(id(module))
             if not self.survey.has(module) and attributes_of(module):  # or it is being made
-                traced_by(None, partial(self.survey.add, module, ""))
+                traced_by(None, partial(self.survey.add, module))
 
     def get(self, cell: Cell[Any]) -> Any:
         value = _SLOT.__get__(cell)

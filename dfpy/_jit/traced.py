@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 import weakref
 from collections.abc import Callable
 from functools import partial
@@ -72,8 +71,9 @@ class Recorder:
 
     def close(self) -> None:
         self.is_open = False
-        for each in filter(_is_traced, map(operator.call, self._made)):
-            each.sample = None
+        for made in self._made:
+            if (each := made()) is not None:
+                each.sample = None
 
     def graph_on(self, device: Backend) -> Graph:
         if self.graph is None:

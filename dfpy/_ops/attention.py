@@ -9,10 +9,11 @@ from dfpy._autodiff.value import Number, Value
 from dfpy._dtypes import Bool, computing_type
 from dfpy._expressions.nodes import where
 from dfpy._ops.elementwise import nary
+from dfpy._ops.masking import FINITE_OR_ZERO, SCALED_OR_ZERO, NonFinite, stretched
 from dfpy._ops.matmul import matmul
 from dfpy._ops.pieces import concat, split
 from dfpy._ops.softmax import softmax
-from dfpy._ops.views import Broadcast, Slice, cast, reshape, swap_axes, widened
+from dfpy._ops.views import Slice, cast, reshape, swap_axes, widened
 
 # Queries are taken this many at a time. That bounds the scores that exist off the tape, and under
 # a causal mask it spares the products with later keys.
@@ -43,9 +44,14 @@ def attention(emit: Emit, query: Value, key: Value, value: Value, weighting: Wei
     *batch, queries, width = query.data.shape
     keys = key.data.shape[-2]
     scale = 1 / math.sqrt(width or 1) if weighting.scale is None else weighting.scale
-    query = emit(_SCALED, cast(emit, query, wide), Number(scale, query.device))
-    key, value = cast(emit, key, wide), cast(emit, value, wide)
-    masks = [_stretched(emit, mask, (*batch, queries, keys)) for mask in weighting.masks]
+    query, key, value = (cast(emit, each, wide) for each in (query, key, value))
+    masks = [_aligned(emit, mask, len(batch)) for mask in weighting.masks]
+    is_masked = bool(masks) or (weighting.causal and queries > 1)
+    non_finite = None
+    if is_masked and 0 not in (*query.data.shape, *value.data.shape):
+        non_finite = NonFinite(query, key, value, [x for x in masks if x.data.shape[-2] == 1])
+        key, value = emit(FINITE_OR_ZERO, key), emit(FINITE_OR_ZERO, value)
+    query = emit(SCALED_OR_ZERO if non_finite else _SCALED, query, Number(scale, query.device))
 
     blocks = []
     for start in range(0, queries or 1, QUERY_BLOCK):
@@ -53,15 +59,18 @@ def attention(emit: Emit, query: Value, key: Value, value: Value, weighting: Wei
         seen = max(keys - (queries - stop), 0) if weighting.causal else keys
         transposed = swap_axes(emit, _corner(emit, key, 0, seen), -2, -1)
         scores = matmul(emit, _corner(emit, query, start, stop), transposed)
-        parts = [_corner(emit, mask, start, stop, seen) for mask in masks]
-        if weighting.causal and stop - start > 1:
-            parts.append(_causal_mask(scores))
-        for mask in parts:
-            scores = emit(_KEPT if mask.data.dtype.kind == "b" else _BIASED, scores, mask)
+        shared = [_corner(emit, x, 0, 1, seen) for x in masks if x.data.shape[-2] == 1]
+        own = [_corner(emit, x, start, stop, seen) for x in masks if x.data.shape[-2] != 1]
+        if weighting.causal and queries > 1:
+            own.append(_causal_mask(scores))
+        for mask in (*shared, *own):
+            op = _KEPT if mask.data.dtype.kind == "b" else _BIASED
+            scores = emit(op, scores, stretched(emit, mask, scores.data.shape))
         weights = softmax(emit, scores, -1, log=False)
         if weighting.drop:
             weights = weighting.drop(emit, weights)
-        blocks.append(matmul(emit, weights, _corner(emit, value, 0, seen)))
+        block = matmul(emit, weights, _corner(emit, value, 0, seen))
+        blocks.append(non_finite.restored(emit, block, start, own) if non_finite else block)
     return cast(emit, concat(emit, blocks, len(batch)) if blocks[1:] else blocks[0], dtype)
 
 
@@ -79,12 +88,13 @@ def join_heads(emit: Emit, x: Value) -> Value:
     return reshape(emit, swap_axes(emit, x, -3, -2), (*batch, length, heads * width))
 
 
-def _stretched(emit: Emit, mask: Value, scores: tuple[int, ...]) -> Value:
+def _aligned(emit: Emit, mask: Value, batch_axes: int) -> Value:
+    """With all the batch axes, or with none."""
     given = mask.data.shape
     if mask.data.dtype.kind == "f":
         mask = widened(emit, mask)
-    aligned = (*given[:-2], *[1] * (len(scores) - len(given)), *given[-2:])
-    return emit(Broadcast(aligned, scores), reshape(emit, mask, aligned, "attention"))
+    missing = batch_axes + 2 - len(given) if given[2:] else 0
+    return reshape(emit, mask, (*given[:-2], *[1] * missing, *given[-2:]), "attention")
 
 
 def _corner(emit: Emit, x: Value, start: int, stop: int, columns: int | None = None) -> Value:
@@ -99,5 +109,4 @@ def _causal_mask(scores: Value) -> Value:
     """The last query sees every key, and each earlier query one fewer."""
     device, shape = scores.device, scores.data.shape
     everything = device.full(shape[-2:], True, Bool._numpy)
-    lower = device.triangle(everything, shape[-1] - shape[-2], lower=True)
-    return Value(device.broadcast(lower, shape), device)
+    return Value(device.triangle(everything, shape[-1] - shape[-2], lower=True), device)

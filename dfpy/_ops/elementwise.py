@@ -8,11 +8,11 @@ from typing import Any, NamedTuple, cast, final
 from dfpy._autodiff.builder import Builder, Wire
 from dfpy._autodiff.op import Emit, Op, as_constant
 from dfpy._autodiff.value import Operand, Value
+from dfpy._caching import cached_property
 from dfpy._devices.interface import Array, Backend
 from dfpy._expressions.derivatives import pull_back
 from dfpy._expressions.nodes import Expr, as_expr, inputs
 from dfpy._expressions.program import Program
-from dfpy._lazy import cached_property
 from dfpy._ops.pointwise_forms import Form, render
 
 

@@ -10,6 +10,7 @@ from dfpy._autodiff.value import Number, Operand, Value
 from dfpy._devices.interface import Array, Backend, Shape
 from dfpy._devices.interface.reductions import group_size
 from dfpy._dtypes import computing_type
+from dfpy._expressions.functions.logarithm import log1p
 from dfpy._expressions.nodes import equal, exp, is_nan, log, where
 from dfpy._ops import forms
 from dfpy._ops.elementwise import nary, unary
@@ -23,11 +24,15 @@ _IF_WINS = nary("max", lambda share, wins: where(wins > 0, share, 0))
 _FINITE_OR_ZERO = unary("logsumexp", lambda x: where(abs(x) < math.inf, x, 0))
 _WEIGHT = nary("logsumexp", lambda x, top: exp(x - top), lambda g, y, x, top: (g * y, 0))
 # This takes the limit 0 where the chain rule would multiply 0 by infinity.
+# The largest weight is 1. Where it dominates, `smaller` has the digits that the total has lost.
 _LOG_PLUS = nary(
     "logsumexp",
-    lambda total, top: log(total) + top,
-    lambda g, y, total, top: (where(equal(total, 0), 0, g / total), 0),
+    lambda total, top, smaller: (
+        where((total >= 1) & (total < 1.5), log1p(smaller), log(total)) + top
+    ),
+    lambda g, y, total, top, smaller: (where(equal(total, 0), 0, g / total), 0, 0),
 )
+_BELOW_ONE = unary("logsumexp", lambda weight: where(weight < 1, weight, 0))
 
 
 @final
@@ -96,4 +101,5 @@ def logsumexp(emit: Emit, x: Value, axes: Axes) -> Value:
     else:
         top = total(as_constant, wide, axes)
     weights = emit(_WEIGHT, wide, spread(as_constant, top, shape, axes))
-    return cast(emit, emit(_LOG_PLUS, total(emit, weights, axes), top), x.data.dtype)
+    smaller = total(as_constant, as_constant(_BELOW_ONE, weights), axes)
+    return cast(emit, emit(_LOG_PLUS, total(emit, weights, axes), top, smaller), x.data.dtype)

@@ -7,8 +7,10 @@ from typing import Final, final
 from dfpy._autodiff.builder import Builder, Wire
 from dfpy._autodiff.op import Emit, Op, as_constant
 from dfpy._autodiff.value import Number, Operand, Value
+from dfpy._devices.array_module.reductions import NEAR_ZERO
 from dfpy._devices.interface import Array, Backend
 from dfpy._dtypes import computing_type
+from dfpy._expressions.functions.exponential import expm1
 from dfpy._expressions.nodes import exp, where
 from dfpy._ops import forms
 from dfpy._ops.elementwise import nary
@@ -18,12 +20,19 @@ from dfpy._ops.reductions import total
 from dfpy._ops.views import cast, reshape, spread, swap_axes
 
 _SOFTMAX_GRADIENT = nary("gradient of softmax", lambda g, y, average: y * (g - average))
-_LOG_SOFTMAX_GRADIENT = nary("gradient of log_softmax", lambda g, y, g_sum: g - exp(y) * g_sum)
+_LOG_SOFTMAX_GRADIENT = nary(
+    "gradient of log_softmax",
+    lambda g, y, g_sum: where(y > NEAR_ZERO, (g - g_sum) - expm1(y) * g_sum, g - exp(y) * g_sum),
+)
 SMOOTHED = nary("cross_entropy", lambda hot, smoothing, floor: hot * (1 - smoothing) + floor)
 _IF_KEPT = nary("cross_entropy", lambda x, kept: where(kept, x, 0))
 _LOSS_GRADIENT = nary(
     "gradient of cross_entropy",
-    lambda p, target, g, rows: (p - target) * g / where(rows < 1, 1, rows),
+    lambda y, target, g, rows: (
+        where(y > NEAR_ZERO, expm1(y) + (1 - target), exp(y) - target)
+        * g
+        / where(rows < 1, 1, rows)
+    ),
 )
 
 
@@ -112,7 +121,7 @@ class _CrossEntropy(Op):
             kept = spread(as_constant, kept, shape, (1,))
             # An ignored row may hold anything, even NaN.
             logits, upstream = emit(_IF_KEPT, logits, kept), emit(_IF_KEPT, upstream, kept)
-        gradient = emit(_LOSS_GRADIENT, emit(_SOFTMAX[False], logits), targets, upstream, rows)
+        gradient = emit(_LOSS_GRADIENT, emit(_SOFTMAX[True], logits), targets, upstream, rows)
         return cast(emit, gradient, dtype), None
 
     def to_onnx(self, graph: Builder, operands: Sequence[Wire]) -> Wire:

@@ -2,14 +2,16 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar, final
+from typing import ClassVar, Final, final
 
 from dfpy._autodiff.builder import Builder, Wire
 from dfpy._autodiff.op import Emit, Op, Part
 from dfpy._autodiff.value import Value
 from dfpy._devices.interface import Array, Backend, Index, Shape, StorageType
 from dfpy._dtypes import computing_type
+from dfpy._expressions.nodes import where
 from dfpy._ops import forms
+from dfpy._ops.elementwise import nary, unary
 
 
 class _Linear(Op):
@@ -214,13 +216,28 @@ class Transfer(_Linear):
         return operands[0]
 
 
+_WITHIN_I64: Final = unary(
+    "astype", lambda x: where(x < 2.0**63, where(x > -(2.0**63), x, -(2.0**63)), 0)
+)
+_IS_TOO_LARGE: Final = unary("astype", lambda x: x >= 2.0**63)
+_EITHER: Final = nary("astype", lambda mask, chosen, otherwise: where(mask, chosen, otherwise))
+
+
 def reshape(emit: Emit, x: Value, shape: Shape, name: str = "reshape") -> Value:
     """A composite passes its own `name`, for the error if `x` may not enter the tape."""
     return x if x.data.shape == shape else emit(Reshape(x.data.shape, shape, name), x)
 
 
 def cast(emit: Emit, x: Value, dtype: StorageType) -> Value:
-    return x if x.data.dtype == dtype else emit(Cast(x.data.dtype, dtype), x)
+    if x.data.dtype == dtype:
+        return x
+    if (x.data.dtype.kind, dtype.kind) != ("f", "i"):
+        return emit(Cast(x.data.dtype, dtype), x)
+    # Devices and ONNX leave a cast undefined out of range, so they are given only what fits.
+    wide = widened(emit, x)
+    fitting = emit(Cast(wide.data.dtype, dtype), emit(_WITHIN_I64, wide))
+    largest = Value(x.device.broadcast(x.device.full((), 2**63 - 1, dtype), x.data.shape), x.device)
+    return emit(_EITHER, emit(_IS_TOO_LARGE, wide), largest, fitting)
 
 
 def widened(emit: Emit, x: Value) -> Value:

@@ -122,7 +122,9 @@ def range_length(start: float, stop: float, step: float) -> int:
     if isinstance(start, int) and isinstance(stop, int) and isinstance(step, int):
         length = max(0, -((start - stop) // step))
     elif math.isfinite(step) and math.isfinite(steps := (stop - start) / step):
-        length = max(int(stop > start if step > 0 else stop < start), math.ceil(steps))
+        # Within rounding of a whole number of steps, the last would be the stop itself.
+        slack = min(4 * math.ulp(max(abs(start), abs(stop))) / abs(step), 0.5)
+        length = max(int(stop > start if step > 0 else stop < start), math.ceil(steps - slack))
     else:
         raise ShapeError(
             f"arange: cannot count from {start} to {stop} in steps of {step}. Use finite numbers."

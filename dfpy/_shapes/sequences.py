@@ -25,12 +25,16 @@ def attention(query: Dims, key: Dims, value: Dims) -> Dims:
 
 
 def check_mask(operation: str, name: str, mask: Dims, batch: Dims, last: Dims) -> None:
-    """A mask has the `last` axes, after any number of the leading `batch` axes."""
+    """A mask has the `last` axes, after any number of the leading `batch` axes, or 1 for one."""
     allowed = [(*batch[:count], *last) for count in range(len(batch) + 1)]
-    if all(shapes_differ(mask, each) for each in allowed):
+    count = len(mask) - len(last)
+    stretched = [size if own == 1 else own for own, size in zip(mask[: max(count, 0)], batch)]
+    if not 0 <= count <= len(batch) or shapes_differ((*stretched, *mask[count:]), allowed[count]):
         raise ShapeError(
             f"{operation}: {name} has shape {show(mask)}. "
-            f"Give it the shape {' or '.join(map(show, allowed))}."
+            f"Give it the shape {' or '.join(map(show, allowed))}"
+            + ", with 1 for a batch axis that shares it" * bool(batch)
+            + "."
         )
 
 

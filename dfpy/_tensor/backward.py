@@ -44,12 +44,18 @@ def differentiate(loss: Value, tape: Recording, wrt: Targets | None) -> Gradient
         tracer.note_backward(leaves, kept)
     runs = None if tracer else pull_back_run  # the compiler fuses more, and across the passes
     values, entered = {}, []
+    before_tape: set[int] = set()
     for node, value in sweep(records, loss.node, seed, kept, as_constant, accumulate, runs).items():
         if value is not None and node in kept:
             values[node] = value
         if type(node) is Computed:
             entered.append(node)
-    return store_of(values, Detours(entered) if entered else NO_DETOURS, tape.serial)
+        if node.parameters:
+            before_tape |= node.parameters
+    if not (entered or before_tape):
+        return store_of(values, NO_DETOURS, tape.serial)
+    partial = before_tape.intersection(node.cell for node in values)
+    return store_of(values, Detours(entered, partial), tape.serial)
 
 
 @cache

@@ -15,10 +15,14 @@ class Comparing(Core[S, H, E]):
     __hash__ = object.__hash__
 
     def __eq__(self, other: object) -> bool:
-        return other is self or _refuse("eq", other)  # a weak dictionary compares a key with itself
+        if other is self:  # a weak dictionary compares a key with itself
+            return True
+        _check_has_no_numbers("eq", other)
+        return NotImplemented  # so that the other is asked, as `pytest.approx` must be
 
     def __ne__(self, other: object) -> bool:
-        return not _refuse("ne", other)
+        _check_has_no_numbers("ne", other)
+        return NotImplemented
 
     if not TYPE_CHECKING:  # so that mypy goes on refusing max(a, b) and sorted(tensors)
 
@@ -35,8 +39,6 @@ class Comparing(Core[S, H, E]):
             raise _refusals.comparison_operator("ge")
 
 
-def _refuse(method: str, other: object) -> bool:
-    """False for whatever holds no numbers, such as `None`."""
+def _check_has_no_numbers(method: str, other: object) -> None:
     if isinstance(other, numbers.Number | list | tuple | range) or hasattr(other, "__array__"):
         raise _refusals.comparison_operator(method)
-    return False

@@ -19,7 +19,7 @@ def read_from_gpu(operation: str, data: Any, dtype: StorageType, device: Backend
     if device.dlpack_device()[0] != DLPACK_CUDA or not hasattr(data, "__dlpack_device__"):
         return None
     with _reading(operation, data):
-        return device.adopt(_exportable(data) if _is_from(data, "torch", "Tensor") else data, dtype)
+        return device.adopt(exportable(data) if _is_from(data, "torch", "Tensor") else data, dtype)
 
 
 def read_numbers(operation: str, data: Any, dtype: StorageType) -> Array:
@@ -51,7 +51,7 @@ def _as_array(operation: str, data: Any) -> Array:
         return np.asarray(data)
     with _reading(operation, data):
         if _is_from(data, "torch", "Tensor"):
-            array: Array = _exportable(data).numpy(force=True)
+            array: Array = exportable(data).numpy(force=True)
             return array
         if _is_from(data, "cupy", "ndarray"):  # its `__array__` always refuses
             return np.from_dlpack(data, device="cpu")
@@ -78,10 +78,13 @@ def _is_from(data: Any, library: str, name: str) -> bool:
     return isinstance(data, getattr(sys.modules.get(library), name, ()))
 
 
-def _exportable(tensor: Any) -> Any:
-    """PyTorch exports no tensor that needs a gradient, or has a float type that NumPy lacks."""
+def exportable(tensor: Any) -> Any:
+    """PyTorch exports no tensor that needs a gradient, or has a float type that NumPy lacks.
+
+    One that it has only marked as negated it would export through DLPack with the wrong sign.
+    """
     is_narrow = tensor.is_floating_point() and tensor.element_size() < 4
-    return tensor.detach().float() if is_narrow else tensor.detach()
+    return (tensor.detach().float() if is_narrow else tensor.detach()).resolve_neg()
 
 
 def _from_objects(operation: str, array: Array) -> Array:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numbers
-from typing import Any, ClassVar, Final, Generic, Never, Self, cast
+from typing import Any, ClassVar, Final, Generic, Literal, Never, Self, cast
 
 import numpy as np
 from typing_extensions import TypeVar
@@ -17,6 +17,7 @@ from dfpy._devices.interface import Device
 from dfpy._dtypes import DType, from_numpy, name_of
 from dfpy._errors import DeviceError, DTypeError, OperandError, TapeMovedError
 from dfpy._shapes import rules
+from dfpy._sites import Position, site_of, users_position
 from dfpy._tensor.types import E, H, S
 
 CLASS_OF_RANK: Final[dict[int, type[Core[Any, Any, Any]]]] = {}
@@ -42,7 +43,7 @@ class Core(Generic[S, H, E]):
     __slots__ = ("__weakref__", "_moved_by", "_tape", "_value")
     _value: Value
     _tape: Recording | None  # stays after a move, for fork()
-    _moved_by: str
+    _moved_by: tuple[str, Position] | Literal[""]  # the operation, and where it was called
 
     # Without this, `np.float32(2) * t` would silently become an array.
     __array_ufunc__: ClassVar[None] = None
@@ -73,12 +74,15 @@ class Core(Generic[S, H, E]):
         tape = self._tape
         if tape is None:
             return off_tape
-        if self._moved_by or tape.spent:
-            self._check_not_spent(operation)
+        if tape.spent:
+            raise spent_tape(operation)
+        if self._moved_by:
+            mover, position = self._moved_by
             raise TapeMovedError(
                 f"{operation}: this tensor's tape has already moved to the result of "
-                f"{self._moved_by}. To use it twice, write `t.fork()` where it starts another "
-                "branch, or `t.ref` where it is a right operand."
+                f"{mover}. To use it twice, write `t.fork()` where it starts another branch, "
+                "`t.ref` where it is a right operand, or `t.detach()` where only its numbers are "
+                f"wanted. It moved at\n{site_of(position)}"
             )
         return tape.record
 
@@ -99,7 +103,7 @@ class Core(Generic[S, H, E]):
                 self._tape.name_sites(operation)
         tensor: Declared = wrap(result, self._tape)
         if self._tape is not None:
-            self._moved_by = operation
+            self._moved_by = operation, users_position()
         return tensor
 
     def _apply(self, op: Op) -> Self:

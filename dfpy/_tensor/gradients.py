@@ -7,15 +7,17 @@ from collections.abc import Callable
 from typing import ClassVar, Final, Protocol, TypeVar, final
 
 from dfpy._autodiff import nodes
+from dfpy._autodiff.anomaly import check_new_value, is_watching
 from dfpy._autodiff.nodes import Detours, Node, Taint, View
 from dfpy._autodiff.op import Op, as_constant
 from dfpy._autodiff.tape import BOTH_MENDS
 from dfpy._autodiff.value import Number, Value
 from dfpy._dtypes import F64
-from dfpy._errors import LostGradientError, MissingGradientError, OperandError
+from dfpy._errors import LostGradientError, LostGradientWarning, MissingGradientError, OperandError
 from dfpy._ops import clipping
 from dfpy._ops.pointwise import ADD, DIV, MUL
 from dfpy._shapes.settings import LIMIT, read_setting
+from dfpy._sites import warn
 from dfpy._tensor.core import as_element, tensor_argument, wrap
 from dfpy._tensor.types import Scalar
 
@@ -70,7 +72,7 @@ class Gradients:
             )
         values = self._values | other._values
         for node in self._values.keys() & other._values.keys():
-            values[node] = as_constant(ADD, self._values[node], other._values[node])
+            values[node] = _checked(as_constant(ADD, self._values[node], other._values[node]))
         return store_of(values, self._detours | other._detours, max(self._tape, other._tape))
 
     def __mul__(self, factor: Scalar) -> Gradients:
@@ -131,6 +133,13 @@ class Gradients:
                 f"{operation}: a value that may have been computed from x off the tape entered the "
                 f"loss, so x would miss part of its gradient. {BOTH_MENDS}"
             )
+        if node.cell in self._detours.partial and operation:
+            warn(
+                f"{operation}: {parameter} was also used to make the value that was traced, before "
+                "the tape began, so its gradient leaves that use out. Trace the input instead, as "
+                "in `embed(ids.trace())`, or write `.detach().trace()` if this is meant.",
+                LostGradientWarning,
+            )
         return self._values.get(node)
 
     def _has_base_of(self, node: Node) -> bool:
@@ -146,7 +155,7 @@ class Gradients:
         return self._changed(lambda value: as_constant(op, value, Number(amount, value.device)))
 
     def _changed(self, change: Callable[[Value], Value]) -> Gradients:
-        values = {node: change(value) for node, value in self._values.items()}
+        values = {node: _checked(change(value)) for node, value in self._values.items()}
         return store_of(values, self._detours, self._tape)
 
     def _squared_norm(self) -> Value:
@@ -166,6 +175,12 @@ def store_of(values: dict[Node, Value], detours: Detours, tape: int) -> Gradient
         if node.cell:
             store._reached[node.cell] = None if node.cell in store._reached else node
     return store
+
+
+def _checked(gradient: Value) -> Value:
+    if is_watching():
+        check_new_value("Gradients", "a sum, multiple or clipping of gradients", gradient)
+    return gradient
 
 
 def _why_missing(value: Value) -> str:

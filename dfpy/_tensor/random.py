@@ -1,7 +1,7 @@
 """The default random generator, and `rng=` as Scientific Python's SPEC 7 describes it."""
 
 import os
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -32,7 +32,8 @@ def generator(operation: str, rng: Seed | None) -> "np.random.Generator":
     return _default
 
 
-class Draw(NamedTuple):
+@dataclass(slots=True)
+class Draw:
     """Gives all that one random operation takes from a generator, whatever the result's size."""
 
     operation: str

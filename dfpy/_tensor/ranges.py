@@ -3,12 +3,16 @@
 import numbers
 from typing import Any, SupportsIndex, overload
 
+import numpy as np
+
 from dfpy import _refusals
-from dfpy._autodiff.value import leaf
+from dfpy._autodiff.op import as_constant
+from dfpy._autodiff.value import Number, Value, leaf
 from dfpy._devices import resolve
 from dfpy._devices.interface import Device
 from dfpy._dtypes import F32, I64, DType, to_numpy
 from dfpy._errors import OperandError
+from dfpy._ops.pointwise import MAXIMUM, MINIMUM
 from dfpy._shapes.pieces import range_length
 from dfpy._tensor.core import as_element, wrap
 from dfpy._tensor.ranks import Tensor1D
@@ -73,5 +77,14 @@ def arange(
         as_element("arange", number, I64._numpy if are_whole else storage) for number in given
     )
     backend = resolve("arange", device)
-    data = backend.arange(first, stride, range_length(first, last, stride), storage)
+    length = range_length(first, last, stride)
+    data = backend.arange(first, stride, length, storage)
+    if storage.kind == "f" and length > 1:
+        with np.errstate(over="ignore"):
+            start_as, end_as, stop_as = np.array(
+                [first, first + stride * (length - 1), last], storage
+            )
+        if end_as == stop_as != start_as:  # the type is too coarse to tell them apart
+            limit = Number(float(np.nextafter(stop_as, start_as)), backend)
+            data = as_constant(MINIMUM if stride > 0 else MAXIMUM, Value(data, backend), limit).data
     return wrap(leaf(data, backend))

@@ -10,9 +10,9 @@ from dfpy import _refusals
 from dfpy._autodiff.nodes import Computed
 from dfpy._autodiff.value import Value
 from dfpy._devices.interface import Array
-from dfpy._devices.interface.exchange import read_only
+from dfpy._devices.interface.exchange import DLPACK_HOST, marked_as_copy, read_only
 from dfpy._dtypes import I64, Bool, name_of
-from dfpy._errors import ArgumentError, ExportError, JitError, OperandError
+from dfpy._errors import ArgumentError, DfpyError, DLPackError, ExportError, JitError, OperandError
 from dfpy._shapes import rules
 from dfpy._tensor.core import Core, wrap
 from dfpy._tensor.types import E, H, S, Tape
@@ -66,6 +66,10 @@ class Reading(Core[S, H, E]):
     def __array__(
         self, dtype: Any = None, copy: bool | None = None
     ) -> np.ndarray[tuple[Any, ...], np.dtype[Any]]:
+        if copy is False and self.__dlpack_device__()[0] != DLPACK_HOST:
+            raise ArgumentError(
+                f"__array__: a tensor on {self.device} must be copied to the host. Drop copy=False."
+            )
         return np.array(self.numpy(), dtype, copy=copy)
 
     def __dlpack__(
@@ -77,16 +81,19 @@ class Reading(Core[S, H, E]):
         copy: bool | None = None,
     ) -> Any:
         """A copy unless `copy=False`, since not every library honours a read-only flag."""
-        if copy is False and any(stride < 0 for stride in self._value.data.strides):
-            raise ArgumentError("__dlpack__: a reversed view must be copied. Drop copy=False.")
         data, device = self._value.data, self._value.device
-        return device.to_dlpack(
-            data,
-            copy=copy is not False,
-            stream=stream,
-            max_version=max_version,
-            dl_device=dl_device,
-        )
+        if copy is False and any(stride < 0 for stride in data.strides):
+            raise DLPackError("__dlpack__: a reversed view must be copied. Drop copy=False.")
+        request = {"stream": stream, "max_version": max_version, "dl_device": dl_device}
+        try:
+            capsule = device.to_dlpack(data, copy=copy is not False, **request)
+        except (BufferError, RuntimeError, ValueError) as error:
+            if isinstance(error, DfpyError):
+                raise
+            raise DLPackError(
+                f"__dlpack__: cannot export this tensor on {device}: {error}"
+            ) from error
+        return capsule if copy is False else marked_as_copy(capsule)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._value.device.dlpack_device()

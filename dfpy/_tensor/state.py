@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from operator import attrgetter
-from typing import Any, Final, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Final, Self, TypeVar, cast
 
 from dfpy import _refusals
 from dfpy._autodiff.cell import Cell, commit
@@ -12,6 +12,7 @@ from dfpy._autodiff.tracing import check_not_traced
 from dfpy._autodiff.value import Value
 from dfpy._devices.interface import Array, Backend, Call, StorageType
 from dfpy._shapes import rules
+from dfpy._sites import warn
 from dfpy._tensor.core import tensor_argument
 from dfpy._tensor.ranks import Tensor0D, Tensor1D, Tensor2D, Tensor3D, Tensor4D
 from dfpy._tensor.tensor import Tensor
@@ -38,17 +39,26 @@ class State(Tensor[Any, NoneTape, Any]):
     def __ne__(self, other: object) -> bool:
         return other is not self if isinstance(other, State) else super().__ne__(other)
 
+    if not TYPE_CHECKING:  # mypy goes on taking `p -= x` for `p = p - x`
+
+        def __iadd__(self, other):
+            _warn_of_operator()
+            return NotImplemented
+
+        __isub__ = __imul__ = __itruediv__ = __ipow__ = __imatmul__ = __iadd__
+        __iand__ = __ior__ = __ixor__ = __iadd__
+
     def assign(self, value: Tensor[Any, NoneTape, Any], /) -> None:
         data = self._matching("assign", _untaped("assign", value)._value).data
         rules.same("assign", self._value.data.shape, data.shape)
-        commit([self._write(self._value.device.replacement(self._value.data, data))])
+        commit([self._write(self._value.device.replacement(self._cell.value.data, data))])
 
     def _write(self, data: Array) -> Call:
         """Make `data`, which nothing else may refer to, the next value."""
         return self._cell.write(self._holding(data, self._cell.value.device))
 
     def _move(self, device: Backend) -> Call:
-        value = self._value
+        value = self._cell.value
         data = device.from_device(value.device, value.data, value.data.dtype)
         return self._cell.write(self._holding(data, device))
 
@@ -94,6 +104,13 @@ def parameter(tensor: T, /) -> T:
 def buffer(tensor: T, /) -> T:
     """New state that is saved and loaded with its module, but not trained."""
     return cast("T", _new_state(_untaped("buffer", tensor)._value, False))
+
+
+def _warn_of_operator() -> None:
+    warn(
+        "An operator such as `p -= x` leaves a parameter or buffer as it is, and only gives the "
+        "name a new tensor. Write `p.assign(p - x)` to change it, or `p = p - x` if this is meant."
+    )
 
 
 def _untaped(operation: str, tensor: T) -> T:

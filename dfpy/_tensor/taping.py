@@ -9,6 +9,7 @@ from dfpy._autodiff.tape import Recording
 from dfpy._autodiff.value import leaf
 from dfpy._errors import TapeMovedError
 from dfpy._shapes import rules
+from dfpy._sites import users_position
 from dfpy._tensor.backward import Targets, differentiate
 from dfpy._tensor.core import Core, spent_tape, tensor_argument, wrap
 from dfpy._tensor.gradients import Gradients
@@ -62,7 +63,7 @@ class Taping(Core[S, H, E]):
         tape: Any = NoneTape()
         if self._tape is not None:
             tape = OwnedTape()
-            tape._recording, self._moved_by = self._tape, "split_tape"
+            tape._recording, self._moved_by = self._tape, ("split_tape", users_position())
         return wrap(self._value), tape
 
     def put_tape(self, tape: H2, /) -> Tensor[S, H2, E]:

@@ -20,6 +20,8 @@ from dfpy.nn import Module
 
 
 class _Holder(Module):
+    tensor: State
+
     def __init__(self, tensor: State) -> None:
         self.tensor = tensor
 

@@ -3,9 +3,10 @@
 from collections import ChainMap, UserDict, UserList, deque
 from collections.abc import Iterable
 from dataclasses import is_dataclass
-from functools import cache
 from types import MappingProxyType, MemberDescriptorType, SimpleNamespace
 from typing import Final, TypeAlias
+
+from dfpy._caching import cached_by_class
 
 Items: TypeAlias = Iterable[tuple[object, object]]
 
@@ -31,7 +32,7 @@ def attributes_of(owner: object) -> Items:
     return [*[(name, getattr(owner, name)) for name in slots if hasattr(owner, name)], *others]
 
 
-@cache
+@cached_by_class
 def slot_names(kind: type) -> list[str]:
     return [
         name

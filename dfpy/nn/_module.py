@@ -18,6 +18,7 @@ from dfpy._dtypes import Float
 from dfpy._errors import ArgumentError, OperandError
 from dfpy._tensor.core import Core
 from dfpy._tensor.state import State
+from dfpy.nn._closures import rebind_functions
 from dfpy.nn._holders import Items, attributes_of, items_of
 from dfpy.nn._initial import check_float_type
 from dfpy.nn._table import table
@@ -45,10 +46,10 @@ class Module(Saveable):
         def __setattr__(self, name, value):
             if tracer := current_tracer():
                 tracer.note_assignment(self)
-            if type(value) not in _PLAIN:
+            if type(value) not in _PLAIN and not isinstance(value, State | Module):
                 held = dict(attributes_of(self)).get(name)
                 _check_state_stays(f"{type(self).__name__}.{name}", held, value, frozenset())
-            object.__setattr__(self, name, value)
+            Saveable.__setattr__(self, name, value)
 
     @property
     def mode(self) -> Mode:
@@ -106,6 +107,14 @@ class Module(Saveable):
     def __copy__(self) -> Self:
         return copy.deepcopy(self)  # a copy that shared its parameters would train the original
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        is_outermost = memo.setdefault(id(Module), self) is self
+        twin: Self = copy._reconstruct(self, memo, *self.__reduce_ex__(4))  # type: ignore[attr-defined]
+        if is_outermost:  # only now does every part have its copy
+            del memo[id(Module)]
+            rebind_functions(memo)
+        return twin
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"
 
@@ -128,7 +137,7 @@ class Module(Saveable):
         return self
 
     def _saved(self) -> dict[str, Value]:
-        return {name: state._value for name, state in Contents(self).state.items()}
+        return {name: state._cell.value for name, state in Contents(self).state.items()}
 
     def _restoring(self, values: Mapping[str, Value]) -> list[Call]:
         return [state._write(values[name].data) for name, state in Contents(self).state.items()]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, Generic, cast, overload
 
 from dfpy._autodiff.cell import commit
@@ -9,6 +10,7 @@ from dfpy._autodiff.op import as_constant
 from dfpy._autodiff.value import Number, Value
 from dfpy._devices.interface import Call, Device
 from dfpy._dtypes import F32, F64, I64
+from dfpy._expressions.nodes import where
 from dfpy._ops import views
 from dfpy._ops.batch_norm import BatchNormed, batch_norm, batch_norm_by
 from dfpy._ops.elementwise import nary
@@ -22,11 +24,19 @@ from dfpy._shapes.settings import SHARE, read_setting
 from dfpy._tensor.core import tensor_argument
 from dfpy._tensor.ranks import Tensor0D, Tensor1D, Tensor2D, Tensor3D, Tensor4D
 from dfpy._tensor.state import State, buffer
+from dfpy._tensor.statistics import Statistic, make_statistic, new_statistic
 from dfpy._tensor.types import H2, A, B, C, E, In, NoneTape, SizeOf
 from dfpy.nn._initial import filled_parameter, read_width
 from dfpy.nn._module import Module
 
 _BLEND = nary("batch_norm", lambda old, keep, new, share: keep * old + share * new)
+# One bad batch must not spoil a channel's statistics for ever.
+_IF_FINITE = nary(
+    "batch_norm",
+    lambda new, old, mean, variance: where(
+        (abs(mean) < math.inf) & (variance < math.inf), new, old
+    ),
+)
 _ABSENT: Any = None
 
 
@@ -195,8 +205,10 @@ class _BatchNorm(_Norm[In, E]):
         self.momentum = read_setting(self._name, "momentum", momentum, SHARE)
         self.running_mean = self.running_var = self.num_batches_tracked = _ABSENT
         if track_running_stats:
-            self.running_mean = buffer(Tensor1D.zeros(num_features, dtype=dtype, device=device))
-            self.running_var = buffer(Tensor1D.ones(num_features, dtype=dtype, device=device))
+            zeros = Tensor1D.zeros(num_features, dtype=dtype, device=device)._value
+            ones = Tensor1D.ones(num_features, dtype=dtype, device=device)._value
+            self.running_mean = new_statistic(zeros, dtype._numpy)
+            self.running_var = new_statistic(ones, dtype._numpy)
             self.num_batches_tracked = buffer(Tensor0D.zeros(dtype=I64, device=device))
 
     def _normalized(self, x: Any) -> Any:
@@ -214,7 +226,8 @@ class _BatchNorm(_Norm[In, E]):
         rules.batch_norm(name, batch.data.shape, {key: v.data.shape for key, v in state.items()})
         writes: list[Call] = []
         if "mean" in state:
-            result = batch_norm_by(emit, batch, state["mean"], state["var"], eps, *affine)
+            mean, variance = map(_as_held, (self.running_mean, self.running_var))
+            result = batch_norm_by(emit, batch, mean, variance, eps, *affine)
         else:
             normed = batch_norm(emit, batch, eps, *affine)
             result = normed.result
@@ -229,18 +242,33 @@ class _BatchNorm(_Norm[In, E]):
         device, count = batch.mean.device, cast("State", self.num_batches_tracked)
         momentum = read_setting(self._name, "momentum", self.momentum, SHARE)
 
-        def blended(running: Any, new: Value, share: float) -> Call:
-            old, keep = running._value, Number(1 - momentum, device)
-            wide = views.cast(as_constant, old, F64._numpy)
+        states = cast("list[State]", [self.running_mean, self.running_var])
+        olds = [state._cell.value for state in states]
+        shares = momentum, momentum * samples / (samples - 1)
+        blends = []
+        for old, new, share in zip(olds, (batch.mean, batch.variance), shares):
+            wide, keep = views.cast(as_constant, old, F64._numpy), Number(1 - momentum, device)
             blend = as_constant(_BLEND, wide, keep, new, Number(share, device))
-            return cast("State", running)._write(device.replacement(old.data, blend.data))
-
+            blends.append(views.cast(as_constant, blend, old.data.dtype))
         counted = as_constant(ADD, count._value, Number(1, device))
-        return [
-            blended(self.running_mean, batch.mean, momentum),
-            blended(self.running_var, batch.variance, momentum * samples / (samples - 1)),
-            count._write(device.replacement(count._value.data, counted.data)),
-        ]
+        writes = [count._write(device.replacement(count._value.data, counted.data))]
+        for state, old, blend in zip(states, olds, blends):
+            new = as_constant(_IF_FINITE, blend, old, *blends)
+            writes.append(state._write(device.replacement(old.data, new.data)))
+        return writes
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update(attributes)
+        for state in (self.running_mean, self.running_var):  # the first release's are plain buffers
+            if isinstance(state, State) and not (
+                state._is_parameter or isinstance(state, Statistic)
+            ):
+                make_statistic(state)
+
+
+def _as_held(statistic: Any) -> Value:
+    value: Value = statistic._cell.value if isinstance(statistic, State) else statistic._value
+    return value
 
 
 class BatchNorm1D(_BatchNorm[In, E]):

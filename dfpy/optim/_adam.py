@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from functools import cache
 from typing import ClassVar
 
+from dfpy._autodiff.cell import Cell
 from dfpy._errors import ArgumentError
 from dfpy._expressions.nodes import inputs, sqrt, where
 from dfpy._expressions.program import Program
@@ -38,23 +39,46 @@ class Adam(Optimizer):
         moments = ["mean", "square", "peak"] if amsgrad else ["mean", "square"]
         variant = {"amsgrad": bool(amsgrad), "maximize": bool(maximize)}
         super().__init__(parameters, lr, weight_decay, groups, moments, **variant)
+        self._betas = Cell(self._read_betas(betas))
+        self._eps = Cell(self._check("eps", eps))
+
+    @property
+    def betas(self) -> tuple[float, float]:
+        """The shares of the two averages that are kept. It can be set."""
+        return self._betas.value
+
+    @betas.setter
+    def betas(self, betas: tuple[float, float]) -> None:
+        if self._is_made():
+            self._betas.value = self._read_betas(betas)
+
+    @property
+    def eps(self) -> float:
+        """Added to the root by which a step is divided. It can be set."""
+        return self._eps.value
+
+    @eps.setter
+    def eps(self, eps: float) -> None:
+        self._set("eps", eps)
+
+    def _read_betas(self, betas: object) -> tuple[float, float]:
         if not isinstance(betas, tuple | list) or len(betas) != 2:
             raise ArgumentError(
                 f"{self._name}: betas is {betas!r}. Pass two numbers, like (0.9, 0.999)."
             )
-        self._betas = [read_setting(self._name, "each of betas", beta, DECAY) for beta in betas]
-        self._eps = self._check("eps", eps)
+        first, second = (read_setting(self._name, "each of betas", beta, DECAY) for beta in betas)
+        return first, second
 
     def _program(self, decays: bool) -> Program:
         return _update(decays, self._is_decoupled, **self._variant)
 
     def _numbers(self, lr: float, weight_decay: float, step: int) -> tuple[float, ...]:
-        first, second = self._betas
+        first, second = self._betas.value
         # Both bias corrections are folded into the rate and eps, which saves a division.
         correction = math.sqrt(1 - second**step)
         rate = lr * correction / (1 - first**step)
         decay = lr * weight_decay if self._is_decoupled else weight_decay
-        return rate, self._eps * correction, 1 - first, second, 1 - second, decay
+        return rate, self._eps.value * correction, 1 - first, second, 1 - second, decay
 
 
 class AdamW(Adam):

@@ -2,8 +2,9 @@
 
 import copy
 from collections.abc import Mapping
-from typing import Final, Generic, TypeVar, final
+from typing import Any, Final, Generic, TypeVar, final
 
+from dfpy._autodiff.anomaly import is_watching
 from dfpy._autodiff.cell import Cell, arrays_of, commit
 from dfpy._autodiff.tracing import each_call
 from dfpy._autodiff.value import Value
@@ -21,6 +22,7 @@ from dfpy._tensor.state import State
 from dfpy.nn import Module
 from dfpy.nn._module import Contents
 from dfpy.optim._settings import Schedule, setting_at, setting_or_schedule
+from dfpy.optim._slot import check_update
 
 M = TypeVar("M", bound=Module, covariant=True)
 
@@ -46,7 +48,7 @@ class _Average:
         self.twin = twin
         # An F16 twin would round small changes away, so its average is also kept here, in F32.
         self.wide = Cell(saved_number(0))
-        commit(self.holding(self._fitted(twin._value)))
+        commit(self.holding(self._fitted(twin._cell.value)))
 
     def value(self) -> Value:
         """The average, on the source's device and in its computing type."""
@@ -54,7 +56,7 @@ class _Average:
 
     def holding(self, average: Value) -> list[Call]:
         """The writes that make `average`, which is like `value()`, the average."""
-        device, dtype = average.device, self.source._value.data.dtype
+        device, dtype = average.device, self.source._cell.value.data.dtype
         shown = self.twin._holding(moved(average, device, dtype).data, device)
         wide = average if dtype == F16._numpy else saved_number(0)
         return [self.twin._cell.write(shown), self.wide.write(wide)]
@@ -68,9 +70,10 @@ class _Average:
         if dtype.kind != "f":
             return [twin._write(device.replacement(twin._value.data, latest.data))]
         state, reusable = arrays_of(self._cells())
-        outputs, fill = device.plan_update(
-            _BLENDS[len(state)], state, (latest.data, gain), reusable
-        )
+        program, others = _BLENDS[len(state)], (latest.data, gain)
+        if is_watching():
+            check_update("EMA.update", "an average", device, program, state, others)
+        outputs, fill = device.plan_update(program, state, others, reusable)
         writes = [fill, twin._write(outputs[0])]
         if len(state) > 1:
             writes.append(self.wide.write(Value(outputs[1], device)))
@@ -81,7 +84,7 @@ class _Average:
         return (cell, self.wide) if cell.value.data.dtype == F16._numpy else (cell,)
 
     def _fitted(self, average: Value) -> Value:
-        like = self.source._value
+        like = self.source._cell.value
         return moved(average, like.device, computing_type(like.data.dtype))
 
 
@@ -97,7 +100,7 @@ class EMA(Saveable, Generic[M]):
     ) -> None:
         if not isinstance(model, Module):
             raise OperandError(f"EMA: got {type(model).__name__}. Pass an nn.Module.")
-        self._decay = setting_or_schedule("EMA", "decay", decay, DECAY)
+        self._decay = Cell(setting_or_schedule("EMA", "decay", decay, DECAY))
         self._use_buffers = bool(use_buffers)
         self._model = copy.deepcopy(model)
         self._updates = Cell(0)
@@ -110,6 +113,20 @@ class EMA(Saveable, Generic[M]):
     def model(self) -> M:
         """A copy of the model, whose weights are the averages. Each `update` changes it."""
         return self._model
+
+    @property
+    def decay(self) -> float | Schedule:
+        """As it was given. Setting it takes effect at the next update."""
+        return self._decay.value
+
+    @decay.setter
+    def decay(self, decay: float | Schedule) -> None:
+        self._decay.value = setting_or_schedule("EMA", "decay", decay, DECAY)
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update(attributes)
+        if not isinstance(attributes["_decay"], Cell):  # as the first release pickled it
+            self._decay = Cell(attributes["_decay"])
 
     def update(self) -> None:
         """Move every average towards the model's weight, or none. The first update copies them."""
@@ -124,7 +141,7 @@ class EMA(Saveable, Generic[M]):
     def _advance(self) -> tuple[list[float], list[Call]]:
         """The next update's only number, and the write that counts it."""
         updates = self._updates.value
-        decay = setting_at("EMA", "decay", self._decay, updates, DECAY) if updates else 0.0
+        decay = setting_at("EMA", "decay", self._decay.value, updates, DECAY) if updates else 0.0
         return [1 - decay], [self._updates.write(updates + 1)]
 
     def _saved(self) -> dict[str, Value]:

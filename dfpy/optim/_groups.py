@@ -1,8 +1,9 @@
 """Which parameters an optimizer trains, what they are called, and with what settings."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple, TypeAlias, final
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, final
 
+from dfpy._assignments import check_assignment
 from dfpy._errors import ArgumentError, OperandError
 from dfpy._shapes.settings import read_setting
 from dfpy._tensor.state import State
@@ -16,7 +17,7 @@ Parameters: TypeAlias = _Trained | Iterable[_Trained]
 
 class Settings(NamedTuple):
     lr_scale: float
-    weight_decay: float
+    weight_decay: float | None  # `None` for the optimizer's
 
 
 @final
@@ -34,6 +35,12 @@ class Group:
         self._weight_decay = (
             None if weight_decay is None else read_setting("Group", "weight_decay", weight_decay)
         )
+
+    if not TYPE_CHECKING:  # mypy would take this as leave to set any attribute
+
+        def __setattr__(self, name, value):
+            check_assignment(self, name)
+            object.__setattr__(self, name, value)
 
 
 def find_parameters(operation: str, given: object) -> dict[str, State]:
@@ -58,7 +65,7 @@ def find_parameters(operation: str, given: object) -> dict[str, State]:
 
 
 def settings_of(
-    operation: str, parameters: dict[str, State], groups: Iterable[Group], weight_decay: float
+    operation: str, parameters: dict[str, State], groups: Iterable[Group]
 ) -> list[Settings]:
     """Each parameter's settings: its group's, or else the optimizer's."""
     names = {parameter._serial: name for name, parameter in parameters.items()}
@@ -68,7 +75,6 @@ def settings_of(
             raise OperandError(
                 f"{operation}: groups is {groups!r:.60}. Pass a list of optim.Group(parameters)."
             )
-        decay = weight_decay if group._weight_decay is None else group._weight_decay
         for parameter in group._parameters:
             name = names.get(parameter._serial)
             if name is None:
@@ -78,5 +84,5 @@ def settings_of(
                 )
             if name in chosen:
                 raise ArgumentError(f"{operation}: {name} is in two groups. Keep it in one.")
-            chosen[name] = Settings(group._lr_scale, decay)
-    return [chosen.get(name, Settings(1.0, weight_decay)) for name in parameters]
+            chosen[name] = Settings(group._lr_scale, group._weight_decay)
+    return [chosen.get(name, Settings(1.0, None)) for name in parameters]

@@ -16,7 +16,8 @@ from dfpy._checkpoints.scalars import restored_count, restored_number, saved_num
 from dfpy._devices.interface import Call
 from dfpy._errors import ArgumentError, CheckpointError, OperandError, UnusedParametersError
 from dfpy._expressions.program import Program
-from dfpy._shapes.settings import read_setting
+from dfpy._shapes.settings import NOT_NEGATIVE, Range, read_setting
+from dfpy._sites import warn
 from dfpy._tensor.gradients import Gradients
 from dfpy.optim._groups import Group, Parameters, Settings, find_parameters, settings_of
 from dfpy.optim._settings import Schedule, setting_at, setting_or_schedule
@@ -60,7 +61,9 @@ class Optimizer(Saveable, ABC):
                 "Keep layers, or tensors made with nn.parameter(t), in the module's attributes."
             )
         self._slots = [Slot(*item, len(moments)) for item in named.items()]
-        self._settings = settings_of(name, named, groups, self._check("weight_decay", weight_decay))
+        self._settings = settings_of(name, named, groups)
+        self._weight_decay = Cell(self._check("weight_decay", weight_decay))
+        self._decays = Cell(self._weight_decay.value > 0)  # which chooses the program
         self._moment_names = moments
         self._variant = variant
         self._lr = Cell(setting_or_schedule(name, "lr", lr))
@@ -81,6 +84,17 @@ class Optimizer(Saveable, ABC):
     @lr.setter
     def lr(self, lr: float | Schedule) -> None:
         self._lr.value = setting_or_schedule(self._name, "lr", lr)
+
+    @property
+    def weight_decay(self) -> float:
+        """Of the parameters that no group gives their own. It can be set."""
+        return self._weight_decay.value
+
+    @weight_decay.setter
+    def weight_decay(self, weight_decay: float) -> None:
+        if self._is_made():
+            number = self._check("weight_decay", weight_decay)
+            commit([self._weight_decay.write(number), self._decays.write(number > 0)])
 
     def update(self, grads: Gradients, /, *, allow_unused: bool = False) -> None:
         """Take one step. If this raises, no parameter has changed.
@@ -129,6 +143,7 @@ class Optimizer(Saveable, ABC):
         known: dict[tuple[Settings, int], _Step] = {}
         for key in set(keys):
             (lr_scale, weight_decay), count = key
+            weight_decay = self._weight_decay.value if weight_decay is None else weight_decay
             program = self._program(weight_decay > 0)
             given = self._numbers(lr * lr_scale, weight_decay, count)
             first = len(program.outputs) + 1
@@ -141,6 +156,7 @@ class Optimizer(Saveable, ABC):
         slots = list(compress(self._slots, trained))
         for slot in slots:
             traced_by(None, slot.fit_moments)
+        _ = self._decays.value  # so that the trace holds only while this does
         latest: list[_Step] = []
 
         def source() -> tuple[list[float], list[Call]]:
@@ -160,6 +176,36 @@ class Optimizer(Saveable, ABC):
 
     def _check(self, keyword: str, given: object) -> float:
         return read_setting(self._name, keyword, given)
+
+    def _is_made(self) -> bool:
+        """A subclass may note a setting under its own name before it calls `__init__`."""
+        return "_counts" in vars(self)
+
+    def _set(self, name: str, given: object, allowed: Range = NOT_NEGATIVE) -> None:
+        if self._is_made():
+            getattr(self, f"_{name}").value = read_setting(self._name, name, given, allowed)
+
+    def _set_momentum(self, momentum: float) -> None:
+        if self._is_made() and momentum and "velocity" not in self._moment_names:
+            warn(
+                f"{self._name}: setting momentum has no effect, since it was made with none and so "
+                "keeps no velocity. Make it with a momentum above 0, which can then be changed."
+            )
+        else:
+            self._set("momentum", momentum)
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update(attributes)
+        if "_weight_decay" in attributes:
+            return
+        # The first release pickled plain numbers, and a decay for each parameter.
+        decays = [each.weight_decay for each in self._settings]
+        usual = max(decays, key=decays.count)
+        self._settings = [Settings(scale, None if x == usual else x) for scale, x in self._settings]
+        vars(self).update(_weight_decay=Cell(usual), _decays=Cell(bool(usual)))
+        for name in attributes.keys() & {"_betas", "_eps", "_alpha", "_momentum", "_dampening"}:
+            number = attributes[name]
+            vars(self)[name] = Cell(tuple(number) if name == "_betas" else number)
 
     @property
     def _updates_name(self) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from functools import cache
 
+from dfpy._autodiff.cell import Cell
 from dfpy._errors import ArgumentError
 from dfpy._expressions.nodes import inputs, sqrt
 from dfpy._expressions.program import Program
@@ -36,19 +37,47 @@ class RMSprop(Optimizer):
         moments += ["velocity"] if momentum else []
         variant = {"centered": bool(centered), "maximize": bool(maximize)}
         super().__init__(parameters, lr, weight_decay, groups, moments, **variant)
-        self._alpha = read_setting(self._name, "alpha", alpha, DECAY)
-        self._eps = self._check("eps", eps)
-        self._momentum = self._check("momentum", momentum)
+        self._alpha = Cell(read_setting(self._name, "alpha", alpha, DECAY))
+        self._eps = Cell(self._check("eps", eps))
+        self._momentum = Cell(self._check("momentum", momentum))
         if centered and not alpha:
             raise ArgumentError(
                 "RMSprop: centered=True needs alpha above 0, or no variance is left."
             )
 
+    @property
+    def alpha(self) -> float:
+        """The share of the running average that is kept. It can be set."""
+        return self._alpha.value
+
+    @alpha.setter
+    def alpha(self, alpha: float) -> None:
+        self._set("alpha", alpha, DECAY)
+
+    @property
+    def eps(self) -> float:
+        """Added to the root by which a step is divided. It can be set."""
+        return self._eps.value
+
+    @eps.setter
+    def eps(self, eps: float) -> None:
+        self._set("eps", eps)
+
+    @property
+    def momentum(self) -> float:
+        """The share of the velocity that is kept. It can be set."""
+        return self._momentum.value
+
+    @momentum.setter
+    def momentum(self, momentum: float) -> None:
+        self._set_momentum(momentum)
+
     def _program(self, decays: bool) -> Program:
-        return _update(decays, self._momentum > 0, **self._variant)
+        return _update(decays, "velocity" in self._moment_names, **self._variant)
 
     def _numbers(self, lr: float, weight_decay: float, step: int) -> tuple[float, ...]:
-        return lr, weight_decay, self._alpha, 1 - self._alpha, self._eps, self._momentum
+        alpha = self._alpha.value
+        return lr, weight_decay, alpha, 1 - alpha, self._eps.value, self._momentum.value
 
 
 @cache

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from functools import cache
 
+from dfpy._autodiff.cell import Cell
 from dfpy._errors import ArgumentError
 from dfpy._expressions.nodes import inputs
 from dfpy._expressions.program import Program
@@ -30,17 +31,37 @@ class SGD(Optimizer):
         moments = ["velocity"] if momentum else []
         variant = {"nesterov": bool(nesterov), "maximize": bool(maximize)}
         super().__init__(parameters, lr, weight_decay, groups, moments, **variant)
-        self._momentum = self._check("momentum", momentum)
-        self._dampening = self._check("dampening", dampening)
+        self._momentum = Cell(self._check("momentum", momentum))
+        self._dampening = Cell(self._check("dampening", dampening))
         if nesterov and (not momentum or dampening):
             raise ArgumentError("SGD: nesterov=True needs momentum above 0 and dampening of 0.")
 
+    @property
+    def momentum(self) -> float:
+        """The share of the velocity that is kept. It can be set."""
+        return self._momentum.value
+
+    @momentum.setter
+    def momentum(self, momentum: float) -> None:
+        self._set_momentum(momentum)
+
+    @property
+    def dampening(self) -> float:
+        """The share of each gradient that the velocity leaves out. It can be set."""
+        return self._dampening.value
+
+    @dampening.setter
+    def dampening(self, dampening: float) -> None:
+        self._set("dampening", dampening)
+
     def _program(self, decays: bool) -> Program:
-        return _update(decays, self._momentum > 0, **self._variant)
+        return _update(decays, bool(self._moment_names), **self._variant)
 
     def _numbers(self, lr: float, weight_decay: float, step: int) -> tuple[float, ...]:
-        gain = 1.0 if step == 1 else 1 - self._dampening  # the first velocity is the gradient
-        return lr, weight_decay, self._momentum, gain
+        momentum = self._momentum.value
+        # The first velocity is the gradient, and so is each one without momentum.
+        gain = 1 - self._dampening.value if step > 1 and momentum else 1.0
+        return lr, weight_decay, momentum, gain
 
 
 @cache

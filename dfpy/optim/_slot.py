@@ -3,14 +3,30 @@
 from collections.abc import Sequence
 from typing import final
 
-from dfpy._autodiff.cell import Cell, arrays_of
+from dfpy._autodiff.anomaly import check_new_value, is_watching
+from dfpy._autodiff.cell import Cell, arrays_of, commit
 from dfpy._autodiff.value import Value
 from dfpy._checkpoints.scalars import saved_number
-from dfpy._devices.interface import Call
+from dfpy._devices.interface import Array, Backend, Call
 from dfpy._dtypes import computing_type
 from dfpy._expressions.program import Program
 from dfpy._ops.moving import moved
 from dfpy._tensor.state import State
+
+
+def check_update(
+    operation: str,
+    subject: str,
+    device: Backend,
+    program: Program,
+    state: list[Array],
+    others: Sequence[Array | float],
+) -> None:
+    """Try it on new arrays, and raise `AnomalyError` if it makes a NaN."""
+    outputs, fill = device.plan_update(program, state, others, False)
+    commit([fill])
+    for each in outputs:
+        check_new_value(operation, subject, Value(each, device))
 
 
 @final
@@ -30,7 +46,10 @@ class Slot:
         ):
             self.fit_moments()
         state, reusable = arrays_of((parameter._cell, *moments))
-        outputs, fill = device.plan_update(program, state, (gradient.data, *numbers), reusable)
+        others: Sequence[Array | float] = (gradient.data, *numbers)
+        if is_watching():
+            check_update("update", f"{self.name} or its moments", device, program, state, others)
+        outputs, fill = device.plan_update(program, state, others, reusable)
         writes = [fill, parameter._write(outputs[0])]
         if outputs is not state:
             writes += [cell.write(Value(new, device)) for cell, new in zip(moments, outputs[1:])]

@@ -1,9 +1,11 @@
 """Labelled images for the examples: scikit-learn's digits, or files in MNIST's IDX format."""
 
 import argparse
+import glob
 import gzip
 import importlib
 import math
+import re
 import struct
 import sys
 import zlib
@@ -11,6 +13,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+
+
+# As MNIST, Fashion-MNIST, KMNIST and EMNIST name their files.
+_NAME = re.compile(
+    r"(?P<prefix>.*?)(?P<part>train|t10k|test)[-_](?P<kind>images|labels)[-.]idx\d[-.]ubyte(\.gz)?"
+)
+_WANTED = ("train-images", "train-labels", "t10k-images", "t10k-labels")
+_MOST_LISTED = 12
 
 
 class DataError(ValueError):
@@ -56,8 +66,12 @@ def read_command_line(description: str | None) -> tuple[Examples, Examples]:
 
 
 def read_mnist_folder(folder: Path) -> tuple[Examples, Examples]:
-    """The training and the test examples."""
-    training, test = _read_part(folder, "train"), _read_part(folder, "t10k")
+    """The training and the test examples, from files at most three folders down.
+
+    Among several data sets, the start of the names chooses one, as in `raw/emnist-letters`.
+    """
+    files = _find(folder)
+    training, test = _read_part(files, "train"), _read_part(files, "t10k")
     if training.images.shape[1] != test.images.shape[1]:
         raise DataError(
             f"the training images in {folder} have {training.images.shape[1]} pixels and the test "
@@ -66,25 +80,48 @@ def read_mnist_folder(folder: Path) -> tuple[Examples, Examples]:
     return training, test
 
 
-def _read_part(folder: Path, part: str) -> Examples:
-    images = read_idx(_find(folder, f"{part}-images", rank=3), rank=3)
-    labels = read_idx(_find(folder, f"{part}-labels", rank=1), rank=1)
+def _read_part(files: dict[str, Path], part: str) -> Examples:
+    images_path, labels_path = files[f"{part}-images"], files[f"{part}-labels"]
+    images, labels = read_idx(images_path, rank=3), read_idx(labels_path, rank=1)
     if len(images) != len(labels) or not images.size:
         raise DataError(
-            f"the {part} files in {folder} hold images of shape {images.shape} and {len(labels)} "
-            "labels. There must be a label for each image, and at least one image."
+            f"{images_path} holds images of shape {images.shape}, and {labels_path.name} "
+            f"{len(labels)} labels. There must be a label for each image, and at least one image."
         )
+    if images_path.name.startswith("emnist"):  # which stores each image on its side
+        images = images.swapaxes(1, 2)
     return Examples(images.reshape(len(images), -1), labels, 255)
 
 
-def _find(folder: Path, stem: str, rank: int) -> Path:
-    for name in (f"{stem}{dash}idx{rank}-ubyte{zipped}" for dash in "-." for zipped in ("", ".gz")):
-        if (folder / name).is_file():
-            return folder / name
+def _find(given: Path) -> dict[str, Path]:
+    """The four files of one data set, under the names in `_WANTED`."""
+    folder, start = (given, "") if given.is_dir() else (given.parent, given.name)
+    patterns = [f"{glob.escape(start)}*{'/*' * depth}" for depth in range(1 if start else 4)]
+    paths = [path for each in patterns for path in sorted(folder.glob(each)) if path.is_file()]
+    data_sets: dict[Path, dict[str, Path]] = {}
+    for path in paths:
+        if match := _NAME.fullmatch(path.name):
+            # Some archives unpack each file into a folder of its own name.
+            home = path.parent.parent if _NAME.fullmatch(path.parent.name) else path.parent
+            name = f"{match['part'].replace('test', 't10k')}-{match['kind']}"
+            data_sets.setdefault(home / match["prefix"].rstrip("-_"), {}).setdefault(name, path)
+    whole = [home for home, files in data_sets.items() if len(files) == len(_WANTED)]
+    if given in whole or len(whole) == 1:
+        return data_sets[given if given in whole else whole[0]]
+    if whole:
+        raise DataError(f"{given} holds several data sets. Pass one of these:{_listed(whole)}")
+    nearest = max(data_sets.values(), key=len, default={})
+    missing = next(name for name in _WANTED if name not in nearest)
     raise DataError(
-        f"there is no {stem}-idx{rank}-ubyte, or .gz of it, in {folder}. "
-        "Pass the folder that holds the data set's four files."
+        f"there is no {missing}-idx{3 if 'images' in missing else 1}-ubyte, or .gz of it, in "
+        f"{given}. Pass the folder that holds the data set's four files, unpacked from any zip. "
+        + (f"It has:{_listed(paths)}" if paths else "It is empty, or does not exist.")
     )
+
+
+def _listed(paths: list[Path]) -> str:
+    more = [f"and {len(paths) - _MOST_LISTED} more"] if len(paths) > _MOST_LISTED else []
+    return "".join(f"\n  {each}" for each in [*paths[:_MOST_LISTED], *more])
 
 
 def read_idx(path: Path, rank: int) -> np.ndarray:

@@ -9,14 +9,14 @@ import re
 _CLASS = re.compile(r"[^(]*: class(?:\[(.*?)\])?(?:\((.*)\))?")
 
 
-def keeps(old, new):
-    """Both lines have the same subject."""
+def keeps(old, new, others=()):
+    """Both lines have the same subject. `others` are the new snapshot's lines."""
     (old, *old_marks), (new, *new_marks) = old.split("  @"), new.split("  @")
     before, now = set(old_marks) - {"overload"}, set(new_marks) - {"overload"}
     if now not in (before, before - {"final"}):
         return False
     if classes := _both(_CLASS.fullmatch, old, new):
-        return _class_keeps(*classes)
+        return _class_keeps(*classes, others)
     if functions := _both(_function, old, new):
         return _function_keeps(*functions)
     if aliases := _both(_alias, old, new):
@@ -39,13 +39,20 @@ def _alias(line):
     return found and ast.parse(found[1], mode="eval").body
 
 
-def _class_keeps(old, new):
+def _class_keeps(old, new, others):
     """It may gain bases. A further type parameter would need a default, which is not known here."""
-    bases = [
-        set(map(ast.unparse, ast.parse(f"[{each[2] or ''}]", mode="eval").body.elts))
-        for each in (old, new)
-    ]
-    return old[1] == new[1] and bases[0] <= bases[1]
+    return old[1] == new[1] and _bases(old) <= _ancestors(new, others)
+
+
+def _bases(header):
+    return set(map(ast.unparse, ast.parse(f"[{header[2] or ''}]", mode="eval").body.elts))
+
+
+def _ancestors(header, others):
+    names = _bases(header)
+    parents = [line for line in others if line.partition(":")[0].rpartition(".")[2] in names]
+    headers = filter(None, map(_CLASS.fullmatch, parents))
+    return names.union(*[_ancestors(each, others) for each in headers])
 
 
 def _function_keeps(old, new):

@@ -65,7 +65,7 @@ def breaks(old, new):
     return [
         line
         for line in sorted(set(old) - set(new))
-        if not any(keeps(line, each) for each in successors.get(_subject(line), ()))
+        if not any(keeps(line, each, new) for each in successors.get(_subject(line), ()))
     ]
 
 

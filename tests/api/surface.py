@@ -22,6 +22,7 @@ _DECORATORS = {
 }
 # Python's own plumbing, which no user calls.
 _PLUMBING = {"__array_ufunc__", "__init_subclass__", "__reduce__", "__repr__", "__slots__"}
+_PLUMBING |= {"__setstate__"}
 
 
 class Member(NamedTuple):

@@ -1,10 +1,12 @@
 """A bad file is refused, before it can take memory or change a parameter."""
 
+import re
 import tracemalloc
 import zipfile
 
 import numpy as np
 import pytest
+import safetensors.numpy
 
 import dfpy as df
 from tests.checkpoints.models import (
@@ -15,6 +17,7 @@ from tests.checkpoints.models import (
     write_safetensors,
     write_zip,
 )
+from tests.helpers import ROOT
 
 
 def refusal(path, **options):
@@ -74,7 +77,40 @@ def test_a_newer_version_is_refused(suffix, tmp_path):
     holding(w=[1, 2]).save(path)
     data = path.read_bytes()
     path.write_bytes(data.replace(b'n":"1"', b'n":"2"').replace(b"version=1", b"version=2"))
-    assert "format version 2, and this dfpy reads up to 1. Upgrade" in refusal(path)
+    message = refusal(path)
+    assert "format version 2, and this dfpy reads up to 1. Upgrade" in message
+    assert "in your clone" in message
+
+
+def test_no_message_sends_anyone_to_the_package_of_that_name_on_pypi():
+    installs = re.compile(r"""pip install (-\S+ )*\\?["']?dfpy(?!\S* @)""")
+    files = [ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("dfpy/**/*.py")]
+    assert installs.search("pip install --upgrade dfpy")
+    assert [each.name for each in files if installs.search(each.read_text())] == []
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda tensors: {"w": tensors["w"].astype(np.float16)},
+        lambda tensors: {"w": tensors["w"] + np.float32(0.5)},
+        lambda tensors: {"v": tensors["w"]},
+    ],
+)
+def test_a_file_that_a_tool_changed_says_so_and_how_to_load_it(edit, tmp_path):
+    path = tmp_path / "m.safetensors"
+    holding(w=[1, 2]).save(path)
+    with safetensors.safe_open(path, "numpy") as file:
+        metadata = file.metadata()
+    changed = edit(safetensors.numpy.load_file(path))
+    safetensors.numpy.save_file(changed, path, metadata)
+    message = refusal(path, rename={"v": "w"})
+    assert "was changed after dfpy saved it" in message
+
+    model, (name,) = holding(w=[0, 0]), changed
+    assert "model.load_state_dict(safetensors.numpy.load_file(path))" in message
+    model.load_state_dict(safetensors.numpy.load_file(path), rename={"v": "w"})
+    assert model.w.tolist() == changed[name].tolist()
 
 
 def described(shape=(2,), offsets=(0, 8), dtype="F32"):

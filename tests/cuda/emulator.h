@@ -16,7 +16,7 @@ void __syncthreads();
     inline float name(float x) { return __builtin_##name##f(x); } \
     inline double name(double x) { return __builtin_##name(x); }
 OF_ONE(sqrt) OF_ONE(floor) OF_ONE(ceil) OF_ONE(rint) OF_ONE(fabs) OF_ONE(exp) OF_ONE(log)
-OF_ONE(log1p) OF_ONE(sin) OF_ONE(cos) OF_ONE(tan)
+OF_ONE(expm1) OF_ONE(log1p) OF_ONE(sin) OF_ONE(cos) OF_ONE(tan)
 inline float fabsf(float x) { return __builtin_fabsf(x); }
 inline float copysign(float a, float b) { return __builtin_copysignf(a, b); }
 inline double copysign(double a, double b) { return __builtin_copysign(a, b); }

@@ -68,7 +68,7 @@ def repeated(array, device):
 
 @pytest.mark.parametrize("record", some(RECORDS, QUICK), ids=str)
 def test_values_and_gradients_in_every_layout(record, gpu, rng):
-    for shapes in [case for case in record.shapes if np.prod(case[0]) < 5000]:
+    for shapes in record.shapes_below(5000):
         arrays = record.draw(shapes, rng, df.F32)
         for layout in (plain, transposed, unaligned, spaced_and_reversed, repeated):
             views = [layout(array, gpu) for array in arrays]

@@ -5,10 +5,12 @@ import re
 import struct
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from docs.examples.image_data import DataError, read_mnist_folder
 from tests.helpers import ROOT, run_python
 
 EXAMPLE = ROOT / "docs" / "examples" / "classify.py"
@@ -75,6 +77,53 @@ def test_a_damaged_file(folder, name, damage, words):
 
 def test_a_missing_folder(tmp_path):
     assert "there is no train-images" in run_python(EXAMPLE, "--data", tmp_path / "none").stderr
+
+
+def laid_out(folder, rename):
+    """A copy of the four files, and the folder that holds it."""
+    for path in [each for each in folder.iterdir() if each.is_file()]:
+        target = folder / "copy" / rename(path.name)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.write_bytes(path.read_bytes())
+    return folder / "copy"
+
+
+def as_emnist(split):
+    return lambda name: f"emnist-{split}-{name.replace('t10k', 'test')}"
+
+
+@pytest.mark.parametrize(
+    "renames",
+    [
+        [lambda name: f"MNIST/raw/{name}"],
+        [lambda name: f"raw/{name}", lambda name: f"raw/{name.removesuffix('.gz')}"],
+        [lambda name: f"{name.removesuffix('.gz')}/{name}"],
+        [lambda name: f"{name}/{name}", lambda name: name.replace("-idx", ".idx")],
+        [lambda name: name.replace("t10k", "test")],
+        [lambda name: name, lambda name: f"older/{name}"],
+    ],
+)
+def test_the_layouts_of_other_tools(folder, renames):
+    (copy,) = {laid_out(folder, rename) for rename in renames}
+    np.testing.assert_equal(read_mnist_folder(copy), read_mnist_folder(folder))
+
+
+def test_emnist_is_turned_upright_and_one_of_its_sets_is_chosen(folder):
+    expected = read_mnist_folder(folder)[1].images.reshape(-1, 5, 4).swapaxes(1, 2).reshape(-1, 20)
+    copy = laid_out(folder, as_emnist("letters"))
+    np.testing.assert_equal(read_mnist_folder(copy)[1].images, expected)
+    laid_out(folder, as_emnist("digits"))
+    with pytest.raises(DataError, match="several data sets") as caught:
+        read_mnist_folder(copy)
+    choices = [Path(line.strip()) for line in str(caught.value).splitlines()[1:]]
+    assert [each.name for each in choices] == ["emnist-digits", "emnist-letters"]
+    np.testing.assert_equal(read_mnist_folder(choices[1])[1].images, expected)
+
+
+def test_a_failure_lists_what_was_found(folder):
+    (folder / "t10k-labels-idx1-ubyte").rename(folder / "labels.zip")
+    with pytest.raises(DataError, match=r"(?s)no t10k-labels-idx1-ubyte.*labels\.zip.*train-im"):
+        read_mnist_folder(folder)
 
 
 @pytest.mark.slow

@@ -42,7 +42,7 @@ def check(export, record, shapes, dtype, rng):
         exported = export(model, (*example, *fixed))
     except NoKernel:
         if dtype is df.F64 and record.name in NO_DOUBLE_KERNEL:
-            return
+            pytest.skip("ONNX Runtime has no kernel for it in float64")
         raise
     expected = model(*other, *fixed).numpy().astype(float)
     scale = abs(expected[np.isfinite(expected)]).max(initial=1)

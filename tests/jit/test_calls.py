@@ -175,9 +175,8 @@ def test_shapes_and_constants_can_be_read(capsys):
 
 
 def test_other_refusals():
-    w, kept = nn.parameter(tensor([1, 2])), []
+    w = nn.parameter(tensor([1, 2]))
     view, x, model = w[:], tensor([1, 2]), nn.Linear(1, 1)
-    attention, cache = nn.MultiHeadAttention(2, 1), nn.KeyValueCache()
     attention, cache = nn.MultiHeadAttention(2, 1), nn.KeyValueCache()
     for f, words in [
         (lambda x: x.trace().exp(), "still recording"),
@@ -186,7 +185,6 @@ def test_other_refusals():
         (lambda x: df.seed(0), "rng="),
         (lambda x: df.detect_anomaly().__enter__(), "around the call"),
         (lambda x: attention(x[None], cache=cache), "cache"),
-        (lambda x: attention(x[None], cache=cache), "cache"),
         (lambda x: optim.SGD([w]), "Make it outside"),
         (lambda x: (x.trace() * view * w).sum().backward(), "Take it inside"),
     ]:
@@ -194,7 +192,9 @@ def test_other_refusals():
             df.jit(f)(x)
     with pytest.raises(df.JitError, match="NumPy array"):
         df.jit(abs)(np.ones(2))
-    df.jit(lambda x: kept.append(x * 2))(x)
+    with pytest.raises(KeyError) as caught:
+        df.jit(lambda x: {}[x * 2])(x)
+    kept = caught.value.args
     for use in (lambda: kept[0].tolist(), lambda: (x + kept[0]).tolist(), kept[0].sum):
         with pytest.raises(df.JitError, match="kept from inside"):
             use()

@@ -70,13 +70,6 @@ def test_a_jitted_module_is_one():
     assert pickle.loads(pickle.dumps(jitted))(x).tolist() == model(x).tolist()
 
 
-def test_a_tensor_kept_in_a_module_is_refused():
-    model = nn.Identity()
-    model.h = tensor(0)
-    with pytest.raises(df.JitError, match="buffer"):
-        df.jit(lambda x: setattr(model, "h", model.h + x))(tensor(1))
-
-
 def test_a_method_does_not_keep_its_instances():
     f = df.jit(lambda model, x: model(x))
     models = [nn.Linear(1, 1), nn.Linear(1, 1)]

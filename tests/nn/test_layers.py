@@ -86,7 +86,10 @@ def test_f16_layers_keep_their_type(make, device):
     x = (Tensor2D.randn(5, 4, rng=0, device=device) * 100).astype(df.F16)
     y = narrow(x.trace())
     assert y.dtype is df.F16
-    assert {value.dtype for value in narrow.state_dict().values()} <= {df.F16, df.I64}
+    assert {each.dtype for each in vars(narrow).values() if isinstance(each, df.Tensor)} <= {
+        df.F16,
+        df.I64,
+    }
     np.testing.assert_allclose(y.numpy(), wide(x.astype(df.F32).trace()).numpy(), rtol=2e-3)
 
 

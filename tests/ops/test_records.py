@@ -76,7 +76,7 @@ def test_gradients_in_narrow_floats_match_those_in_float64(record, dtype, rng):
 
 @differentiable
 def test_forward_mode_matches_finite_differences(record, rng):
-    for shapes in [case for case in record.shapes if np.prod(case[0]) < 2000]:
+    for shapes in record.shapes_below(2000):
         arrays = record.draw(shapes, rng)
         directions = [rng.standard_normal(shape) for shape in shapes]
         f, x = of_one_vector(record, shapes), joined(arrays)
@@ -87,7 +87,7 @@ def test_forward_mode_matches_finite_differences(record, rng):
 @differentiable
 def test_second_derivatives_in_every_order_of_modes(record, rng):
     """The Hessian times a vector, against differences of gradients."""
-    for shapes in [case for case in record.shapes if np.prod(case[0]) < 200]:
+    for shapes in record.shapes_below(200):
         f, x = of_one_vector(record, shapes), joined(record.draw(shapes, rng))
         u, v = (tensor(rng.standard_normal(x.shape), df.F64) for _ in "uv")
 

@@ -5,6 +5,7 @@ import pytest
 
 import dfpy as df
 from dfpy import Tensor1D, Tensor2D, nn
+from tests.cuda import gpus
 from tests.helpers import tensor
 
 torch = pytest.importorskip("torch", reason='install the "peers" extra')
@@ -85,6 +86,29 @@ def test_new_reads_numpy_arrays_of_bfloat16():
 def test_what_cannot_be_read_is_refused_by_name(make):
     with pytest.raises(df.DTypeError, match=r"^Tensor1D\.new"):
         Tensor1D.new(make())
+
+
+@pytest.mark.parametrize("device", [gpus.REAL, "stand-in"], indirect=True)
+def test_a_lazily_negated_tensor_keeps_its_sign_on_a_gpu(device):
+    negated = torch.tensor([1 + 2j]).conj().imag
+    assert Tensor1D.new(negated, device=device).tolist() == [-2]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "int64"])
+def test_a_jitted_function_follows_a_tensor_that_is_refilled(dtype):
+    source = torch.zeros(2, dtype=getattr(torch, dtype))
+    as_argument = df.jit(lambda given: Tensor1D.new(given) * 2)
+    in_a_batch = df.jit(lambda batch: Tensor1D.new(batch["x"]) * 2)
+    from_outside = df.jit(lambda: Tensor1D.new(source) * 2)
+    for n in (1, 1, 2, 3, 3):
+        source.fill_(n)
+        results = as_argument(source), in_a_batch({"x": source}), from_outside()
+        assert [each.tolist() for each in results] == [[2 * n] * 2] * 3
+
+
+def test_a_jitted_function_draws_anew_from_pytorch():
+    step = df.jit(lambda: Tensor1D.new(torch.rand(2)))
+    assert len({step()[0].item() for _ in range(5)}) == 5
 
 
 def test_memory_is_shared_only_on_request():

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import dfpy as df
 from dfpy import nn
 from tests.helpers import tensor
 
@@ -39,3 +40,22 @@ def test_pytorch_reads_ours(tmp_path):
     ours.save(tmp_path / "m.safetensors")
     theirs.load_state_dict(files.load_file(tmp_path / "m.safetensors"))
     assert_same_outputs(ours, theirs)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda library, norm: norm(4),
+        lambda library, norm: library.Sequential(library.Linear(4, 4), norm(4)),
+        lambda library, norm: library.Sequential(library.Sequential(norm(4)), norm(4)),
+    ],
+)
+def test_a_file_with_no_count_of_batches(make, tmp_path):
+    theirs, ours = make(torch.nn, torch.nn.BatchNorm1d), make(nn, nn.BatchNorm1D)
+    theirs(torch.rand(8, 4))
+    old = {key: each for key, each in theirs.state_dict().items() if "tracked" not in key}
+    files.save_file(old, tmp_path / "m.safetensors")
+    ours.load(tmp_path / "m.safetensors")
+    assert_same_outputs(ours, theirs.eval())
+    with pytest.raises(df.CheckpointError, match=r"missing: \S*running_var"):
+        ours.load_state_dict({key: each for key, each in old.items() if "var" not in key})

@@ -27,9 +27,5 @@ def release(request, tmp_path_factory):
     "tests", ["tests/docs/test_programs.py", "tests/examples", "tests/typing/test_programs.py"]
 )
 def test_its_programs_pass_its_own_checks(release, tests):
-    # The wording of an error is no promise.
-    selection = ["-k", "not test_a_missing_folder"]
-    done = run_python(
-        "-m", "pytest", "-q", tests, *selection, cwd=release, timeout=900, PYTHONPATH=release
-    )
+    done = run_python("-m", "pytest", "-q", tests, cwd=release, timeout=900, PYTHONPATH=release)
     assert done.returncode == 0, done.stdout[-5000:]

@@ -75,7 +75,7 @@ class Program:
         self.lines.append(f"{event}({', '.join(each.label for each in operands)})")
         try:
             result = action()
-        except (df.DfpyError, TypeError) as error:
+        except (df.DfpyError, df.DfpyWarning, TypeError) as error:
             self.lines[-1] += f" raises {type(error).__name__}"
             for strength, reasons in vars(verdict).items():
                 fitting = [each for each in reasons if isinstance(error, rules.ERRORS[each])]
@@ -394,8 +394,9 @@ class Program:
         verdict, used = Verdict(), []
         for each in parameters:
             reading = rules.reading(grads.sweeps, each.node)
-            verdict |= require("rule 3", "rule 3" in reading.required)
-            verdict |= permit("rule 3", "rule 3" in reading.permitted)
+            for reason in ("rule 3", "used before the tape"):
+                verdict |= require(reason, reason in reading.required)
+                verdict |= permit(reason, reason in reading.permitted)
             if "missing gradient" in reading.required:
                 verdict |= require("unused parameter", not allow_unused)
             else:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from dfpy import (
     LostGradientError,
+    LostGradientWarning,
     MissingGradientError,
     ShapeError,
     TapeMovedError,
@@ -24,6 +25,7 @@ ERRORS = {
     "rule 1: a gradient": LostGradientError,
     "rule 2": LostGradientError,
     "rule 3": LostGradientError,
+    "used before the tape": LostGradientWarning,  # which the tests turn into an error
     "missing gradient": MissingGradientError,
     "unused parameter": UnusedParametersError,
 }
@@ -122,6 +124,7 @@ def reading(sweeps, node):
     for sweep in sweeps:
         lost = _computed_off_the_tape(sweep, node) | _other_values(sweep, node)
         verdict |= lost if sweep.keeps(node) else lost.optional()
+        verdict |= _used_before_the_tape(sweep, node)
     return verdict
 
 
@@ -136,6 +139,15 @@ def _computed_off_the_tape(sweep, node):
     return require("rule 2", node.name in sources) | permit(
         "rule 2", any(each.name.born >= node.base.first_read for each in suspects)
     )
+
+
+def _used_before_the_tape(sweep, node):
+    if node.kind != "parameter":
+        return Verdict()
+    roots = [each.name for each in history(sweep.loss) if each.kind == "root"]
+    sources = {source for each in roots for source in history(each, ("computed", "view"))}
+    is_used = not sources.isdisjoint(node.versions)
+    return (require if sweep.gives(node) else permit)("used before the tape", is_used)
 
 
 def _other_values(sweep, node):

@@ -1,6 +1,7 @@
 """Who owns the tape, and what only borrows it."""
 
 import gc
+import runpy
 import weakref
 
 import numpy as np
@@ -21,6 +22,17 @@ def test_a_second_move_says_where_the_tape_went(x):
     t.exp()
     with pytest.raises(df.TapeMovedError, match=r"result of exp.*fork\(\).*ref"):
         t.sum()
+
+
+@pytest.mark.parametrize(
+    "line", ["print(h.std().item())", "y = h + 1", "y = nn.Linear(3, 1)(h)", "h.split_tape()"]
+)
+def test_a_second_move_gives_the_line_of_the_first(line, x, tmp_path):
+    path = tmp_path / "program.py"
+    path.write_text(f"h = x.trace().exp()\n{line}\nh.sum()\n")
+    with pytest.raises(df.TapeMovedError, match=r"t\.detach\(\)") as caught:
+        runpy.run_path(path, {"x": x, "nn": nn})
+    assert str(caught.value).endswith(f'program.py", line 2\n    {line}')
 
 
 def test_ref_passes_gradient_and_detach_stops_it(x):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import dfpy as df
-from dfpy import nn
+from dfpy import nn, optim
 from tests.helpers import tensor
 
 
@@ -69,3 +69,28 @@ def test_it_is_silent_on_infinities_and_elsewhere():
         with df.detect_anomaly(False):
             results.append(tensor(-1).log().item())
     assert np.isnan([*results, tensor(-1).log().item()]).tolist() == [True] * 3
+
+
+@pytest.mark.parametrize("kind", [optim.Adam, optim.AdamW, optim.RMSprop])
+@pytest.mark.parametrize(("slope", "eps"), [(0, 0), (np.inf, 1e-8)])
+def test_an_update_that_makes_a_nan_changes_nothing(kind, slope, eps):
+    w = nn.parameter(tensor([1, 2]))
+    opt, grads = kind([w], eps=eps), (w.trace() * slope).sum().backward()
+    with df.detect_anomaly(), names("update", "opt.update(grads)"):
+        opt.update(grads)
+    assert (w.tolist(), opt.steps) == ([1, 2], 0)
+
+
+def test_averages_and_arithmetic_on_gradients():
+    model = nn.Linear(1, 1)
+    ema, grads = optim.EMA(model), (model.bias.trace() * np.inf).sum().backward()
+    model.bias.assign(tensor([np.inf]))
+    ema.update()
+    model.bias.assign(tensor([-np.inf]))
+    with df.detect_anomaly():
+        with names("EMA.update", "ema.update()"):
+            ema.update()
+        with names("Gradients", "grads + grads * -1"):
+            grads + grads * -1
+        with names("Gradients", "grads.clip_norm(1)"):
+            grads.clip_norm(1)

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from dfpy._devices.interface import Array, Backend, Shape
-from dfpy._dtypes import computing_type
 from dfpy._shapes.windows import Window
 
 Region = tuple[Any, slice, slice]
@@ -64,10 +63,10 @@ def convolve_to_images(
     filters = _filters(device, weight, groups, len(outputs))
     columns = device.matmul(filters, _by_group(device, outputs, groups), (True, False))
     columns = columns.reshape(*shape[:2], math.prod(window.kernel), *outputs.shape[2:])
-    images = device.full(shape, 0, computing_type(outputs.dtype))
+    images = device.full(shape, 0, outputs.dtype)
     for number, pixels, windows in taps(window, shape):
         images[pixels] += columns[:, :, number][windows]
-    return images if images.dtype == outputs.dtype else device.copy(images, outputs.dtype)
+    return images
 
 
 def convolve_to_weight(

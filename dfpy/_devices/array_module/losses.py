@@ -43,7 +43,11 @@ class ArrayLosses(ArrayStorage):
         xp, dtype, classes = self._xp, computing_type(logits.dtype), logits.shape[1]
         excess = self.softmax(self._array(logits, dtype), log=False)
         is_labelled = labels[:, None] == xp.arange(classes)
-        excess -= is_labelled
+        # The label's probability less 1 is minus the sum of the others, which does not cancel.
+        others = xp.where(is_labelled, 0, excess).sum(1, F64._numpy, keepdims=True)
+        excess = self._array(
+            xp.where(is_labelled, xp.where(excess > 0.5, -others, excess - 1), excess), dtype
+        )
         if label_smoothing and classes:
             excess += label_smoothing * (is_labelled - 1 / classes)
         if ignore_index is None:

@@ -12,6 +12,9 @@ from dfpy._shapes import rules
 
 HEADROOM: Final = 2.0**64  # no sum of floats overflows once they are divided by this
 
+# Above this log-probability, exp would round away how far the probability is from 1.
+NEAR_ZERO: Final = -0.25
+
 
 class ArrayReductions(ArrayMoments):
     @quiet
@@ -46,11 +49,23 @@ class ArrayReductions(ArrayMoments):
         masked = top == -math.inf
         shifted = values - xp.where(masked, 0, top)
         weights = xp.exp(shifted)
-        total = xp.where(masked, 1, weights.sum(-1, F64._numpy, keepdims=True))
-        return self.copy(shifted - xp.log(total) if log else weights / total, array.dtype)
+        excess = xp.where(masked, 0, excess_over_one(weights))
+        return self.copy(shifted - xp.log1p(excess) if log else weights / (1 + excess), array.dtype)
 
     @quiet
     def softmax_gradient(self, upstream: Array, result: Array, *, log: bool) -> Array:
         g, y = (self._array(each, computing_type(result.dtype)) for each in (upstream, result))
         total = (g if log else g * y).sum(-1, F64._numpy, keepdims=True)
-        return self.copy(g - self._xp.exp(y) * total if log else y * (g - total), result.dtype)
+        if not log:
+            return self.copy(y * (g - total), result.dtype)
+        xp = self._xp
+        near_one = (g - total) - xp.expm1(y) * total
+        return self.copy(xp.where(y > NEAR_ZERO, near_one, g - xp.exp(y) * total), result.dtype)
+
+
+def excess_over_one(weights: Array) -> Array:
+    """Each row's sum less 1. The largest weight is 1, and would swallow the others."""
+    ones = weights == 1
+    smaller = (weights - ones).sum(-1, F64._numpy, keepdims=True)
+    excess: Array = smaller + (ones.sum(-1, keepdims=True) - 1)
+    return excess

@@ -1,22 +1,43 @@
 """Convolution, pooling and resampling."""
 
 import math
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 from dfpy._devices.array_module import columns
 from dfpy._devices.array_module.storage import ArrayStorage, quiet
 from dfpy._devices.array_module.taps import resampling_taps
 from dfpy._devices.interface import Array, Shape
-from dfpy._dtypes import I64
+from dfpy._dtypes import I64, computing_type
 from dfpy._shapes.resampling import Resampling
 from dfpy._shapes.windows import Window
 
+F = TypeVar("F", bound=Callable[..., Array])
+
+
+def rounding_once(primitive: F) -> F:
+    """For a primitive that takes several steps, each of which would round F16."""
+
+    @wraps(primitive)
+    def in_computing_type(device: ArrayStorage, first: Array, *others: Any) -> Array:
+        wide = computing_type(first.dtype)
+        if wide == first.dtype:
+            return primitive(device, first, *others)
+        operands = [device.copy(x, wide) if hasattr(x, "dtype") else x for x in (first, *others)]
+        return device.copy(primitive(device, *operands), first.dtype)
+
+    return cast("F", in_computing_type)
+
 
 class ArrayWindows(ArrayStorage):
+    @rounding_once
     def convolve(
         self, images: Array, weight: Array, bias: Array | None, window: Window, groups: int
     ) -> Array:
         return _add_bias(columns.convolve(self, images, weight, window, groups), bias)
 
+    @rounding_once
     def convolve_to_images(
         self,
         outputs: Array,
@@ -29,6 +50,7 @@ class ArrayWindows(ArrayStorage):
         images = columns.convolve_to_images(self, outputs, weight, window, groups, shape)
         return _add_bias(images, bias)
 
+    @rounding_once
     def convolve_to_weight(
         self, images: Array, outputs: Array, window: Window, groups: int
     ) -> Array:

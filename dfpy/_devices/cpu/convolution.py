@@ -70,10 +70,11 @@ class CpuConvolution(CpuStorage):
     ) -> Array:
         if self._is_small(shape, weight.shape, outputs.shape):
             return super().convolve_to_images(outputs, weight, bias, window, groups, shape)
-        planner, dtype = self._planner or self._start(), computing_type(outputs.dtype)
+        planner, stored = self._planner or self._start(), outputs.dtype
+        outputs, weight, dtype = self._dense(outputs), self._dense(weight), computing_type(stored)
         plan, phases = _adjoint_plan(planner, shape, outputs.shape, window, groups, dtype)
         out = self.empty(shape, dtype)
-        filters = _grouped(self._dense(weight), 0, groups).transpose(0, 1, 3, 4, 2)
+        filters = _grouped(weight, 0, groups).transpose(0, 1, 3, 4, 2)
         pixels = _by_pixel(out, groups)[None]
         offsets = NOTHING if bias is None else self._dense(bias)
         launch, views = self._prepare(
@@ -83,7 +84,12 @@ class CpuConvolution(CpuStorage):
             taps = filters[..., down.taps, across.taps, :]
             reached = pixels[..., down.pixels, across.pixels, :]
             launch(*product.arguments, windows, taps, reached, offsets)
-        return self._as_type(out, outputs.dtype)
+        settings = [
+            n for axis in window.axes(shape) for n in (axis.stride, axis.dilation, axis.before)
+        ]
+        kernel = planner.kernel("nonfinite.transposed_convolution", dtype.name)
+        planner.launch(kernel, 1, *settings, outputs, weight, offsets, out)
+        return self._as_type(out, stored)
 
     def convolve_to_weight(
         self, images: Array, outputs: Array, window: Window, groups: int

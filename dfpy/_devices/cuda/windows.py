@@ -4,6 +4,7 @@ import math
 from functools import cache, lru_cache
 
 from dfpy._devices.array_module.taps import compressed_rows
+from dfpy._devices.array_module.windows import rounding_once
 from dfpy._devices.cuda.gpu import Gpu
 from dfpy._devices.cuda.layouts import struct
 from dfpy._devices.cuda.storage import SUM, CudaStorage
@@ -14,6 +15,7 @@ from dfpy._shapes.windows import Window
 
 
 class CudaWindows(CudaStorage):
+    @rounding_once
     def convolve(
         self, images: Array, weight: Array, bias: Array | None, window: Window, groups: int
     ) -> Array:
@@ -25,6 +27,7 @@ class CudaWindows(CudaStorage):
         biases = self._spread(bias, outputs.shape, (0, 2, 3))
         return self.map(SUM, [outputs, biases], outputs.shape, outputs.dtype)[0]
 
+    @rounding_once
     def convolve_to_images(
         self,
         outputs: Array,

@@ -9,6 +9,7 @@ from typing import Any, Final, final
 import numpy as np
 
 from dfpy._devices.interface import Array
+from dfpy._tensor.conversion import exportable
 
 MOST_BYTES: Final = 1 << 24  # beyond this, comparing at every call would cost more than jit gains
 LAYOUT_NAMES: Final = {"shape", "dtype", "ndim", "size", "device"}
@@ -55,11 +56,8 @@ class ArrayWatch:
 
 
 def _numbers(given: Any) -> Array:
-    if isinstance(given, getattr(sys.modules.get("torch"), "Tensor", ())):
-        given = given.detach()
-        given = (
-            given.float() if given.is_floating_point() and given.itemsize < 4 else given
-        ).resolve_neg()
+    if issubclass(type(given), getattr(sys.modules.get("torch"), "Tensor", ())):
+        given = exportable(given)
     return np.asarray(given)
 
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from enum import Enum, auto
 from functools import lru_cache
 from types import CodeType
-from typing import Any, Final, NamedTuple
+from typing import Any, Final, NamedTuple, TypeAlias
 
 
 class Kind(Enum):
@@ -31,6 +31,9 @@ class Link(NamedTuple):
     key: Any = None
 
 
+Chain: TypeAlias = tuple[Link, ...]
+
+
 class Use(Enum):
     READ = auto()
     CALL_BARE = auto()  # a call with no arguments
@@ -40,11 +43,11 @@ class Use(Enum):
 
 
 class Access(NamedTuple):
-    chain: tuple[Link, ...]
+    chain: Chain
     use: Use
     # If it only goes into calls whose results are dropped, or decides whether they are made: their
     # functions. It does not matter to the trace if they only print.
-    shown_by: tuple[tuple[Link, ...], ...] | None = None
+    shown_by: tuple[Chain, ...] | None = None
 
 
 class Accesses(NamedTuple):
@@ -272,9 +275,9 @@ def _merge_additions(ops: Sequence[_Op], spans: dict[int, tuple[Access, int]]) -
 
 def _dropped_calls(
     ops: Sequence[_Op], spans: dict[int, tuple[Access, int]]
-) -> dict[int, tuple[tuple[Link, ...], ...]]:
+) -> dict[int, tuple[Chain, ...]]:
     """`shown_by` for each instruction of a call as a statement, or of an `if` around only such."""
-    shown: dict[int, tuple[tuple[Link, ...], ...]] = {}
+    shown: dict[int, tuple[Chain, ...]] = {}
     positions = {op.offset: at for at, op in reversed(list(enumerate(ops)))}
     for end in reversed(range(len(ops))):
         body: Sequence[int] = ()

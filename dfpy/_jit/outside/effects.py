@@ -10,8 +10,8 @@ from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from dfpy._devices.interface import Call
+from dfpy._jit.outside.findings import Usage
 from dfpy._jit.outside.holders import ALL, END, MISSING, Items
-from dfpy._jit.outside.survey import Usage
 from dfpy._jit.traced import Traced
 from dfpy._jit.trees import is_data, is_same
 from dfpy._tensor.core import Core

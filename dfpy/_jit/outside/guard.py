@@ -8,8 +8,9 @@ from itertools import chain
 from operator import call, is_
 from typing import Any, Final, NamedTuple, final
 
+from dfpy._jit.outside.findings import Usage
 from dfpy._jit.outside.holders import MISSING, Holder, Place
-from dfpy._jit.outside.survey import Survey, Usage
+from dfpy._jit.outside.survey import Survey
 from dfpy._jit.trees import is_same
 
 _END: Final = (object(),)  # ends each view, so that an item cannot pass for its neighbour's
@@ -61,9 +62,9 @@ class OutsideGuard:
             _Probe(holder.reader(key), labels[key], Place(holder, key)) for key in keys
         ]
         expected = [before.get(key, MISSING) for key in keys]
-        if usage.reads_all and views:
+        if views and (usage.reads_all or usage.reads_size):
             self._probes.append(_Probe(holder.owner.__len__, usage.label, None))
-            expected.append(len(before))
+            expected.append(len(before if usage.reads_all else holder.owner))  # with any counter
         return expected
 
     def _keeping(self, value: object) -> object:
@@ -79,9 +80,9 @@ class OutsideGuard:
 
     def holds(self) -> bool:
         try:
-            if self._deaths or list(map(id, map(call, self._readers))) != self._ids:
-                if self._deaths or not self._probes_are_equal():
-                    return False
+            is_identical = list(map(id, map(call, self._readers))) == self._ids
+            if self._deaths or not (is_identical or self._probes_are_equal()):
+                return False
         except (IndexError, ValueError):  # a list is shorter, or a variable has been deleted
             return False
         if not all(map(is_, chain.from_iterable(self._views), self._held)):
@@ -113,7 +114,8 @@ class OutsideGuard:
             now = holder.contents()
             for key, value in now.items():
                 if not is_same(value, before.get(key, MISSING)):
-                    yield f"{key!r:.40} in {label}", Place(holder, key)
+                    place = None if isinstance(holder.owner, set) else Place(holder, key)
+                    yield f"{key!r:.40} in {label}", place
             if list(now) != list(before):
                 yield label, None
         yield from ((each.label, None) for each in self._arrays if not each.is_unchanged())

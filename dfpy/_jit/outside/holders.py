@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import threading
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -174,9 +175,19 @@ def items_holder(owner: object) -> Holder | None:
     )
 
 
+def attributes_holder(owner: object) -> Holder | None:
+    if issubclass(type(owner), threading.local):
+        return Attributes(owner)
+    attributes = instance_dict(owner)
+    return None if attributes is None else Entries(attributes)
+
+
 def holders_of(owner: object) -> list[Holder]:
-    """Of an argument's items and attributes, in an order that depends only on its type."""
-    attributes, items = instance_dict(owner), items_holder(owner)
-    found: list[Holder] = [] if items is None else [items]
-    found += [] if attributes is None or attributes is owner else [Entries(attributes)]
-    return found + [Slots(owner)] * bool(slot_names(type(owner)))
+    """Of its items and attributes, in an order that depends only on its type."""
+    kind: type = type(owner)
+    found = [
+        items_holder(owner),
+        attributes_holder(owner),
+        Slots(owner) if slot_names(kind) else None,
+    ]
+    return list({each.identity: each for each in found if each is not None}.values())

@@ -8,6 +8,7 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from functools import partial
+from types import SimpleNamespace
 from typing import Any, Final, final
 
 import numpy as np
@@ -114,7 +115,7 @@ class Randomness:
             if not once and not stream.is_disturbed() and key not in fixed:
                 stream.rewind()
         return [
-            partial(tuple, self._keys[id(each)])  # type: ignore[misc]
+            partial(_given, self._keys[id(each)])
             if id(each) in self._keys and (once or id(_bits_of(each)) in fixed)
             else each
             for each in sources
@@ -139,15 +140,19 @@ class Randomness:
         ]
 
 
+def _given(drawn: Any) -> Any:
+    return drawn
+
+
 def _bits_of(draw: Any) -> object:
     return getattr(draw.rng, "bit_generator", None)
 
 
 def _references(draws: Sequence[Any]) -> int:
-    return sys.getrefcount(draws[0][1])
+    return sys.getrefcount(draws[0].rng)
 
 
-_UNSHARED: Final = _references([(None, object())]) - 1
+_UNSHARED: Final = _references([SimpleNamespace(rng=object())]) - 1
 
 
 def _has_small_seed(stream: _Stream) -> bool:

@@ -44,8 +44,15 @@ class Record:
     has_static_sizes: bool = True  # mypy knows every size of the result
     wrong_shape: str = "y[1:, 1:]"  # something that does not fit in y's place, in the last case
 
+    def __post_init__(self):
+        assert self.shapes, f"{self.code} has no case, so its tests would check nothing"
+
     def __str__(self):
         return self.code
+
+    def shapes_below(self, size):
+        """The cases whose first operand is that small, or else the last: a loop needs one."""
+        return [case for case in self.shapes if np.prod(case[0]) < size] or [self.shapes[-1]]
 
     def draw(self, shapes, rng, dtype=df.F64):
         """Float64 arrays that `dtype` holds exactly, clear of the kinks and poles at 0."""

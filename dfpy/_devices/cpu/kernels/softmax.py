@@ -15,6 +15,9 @@ from dfpy._devices.cpu.kernels.sharing import share
 
 # Short rows are exponentiated together, this many elements at a time, to fill the registers.
 _BLOCK: Final = 2048
+# In a smaller sum of weights, the largest one, which is 1, would round the others away.
+_DOMINATED: Final = 1.5
+_NEAR_ZERO: Final = -0.25  # and so would exp, above this log-probability
 
 
 def run(
@@ -41,7 +44,8 @@ def run(
     length = source.shape[source.rank - 1]
     tops, spare = scratch, shift(scratch, _BLOCK)
     totals = doubles(shift(spare, _BLOCK))
-    table = words(shift(totals, _BLOCK))
+    smaller = shift(totals, _BLOCK)  # the sum without the largest weight, where that dominates
+    table = words(shift(smaller, _BLOCK))
     keeps_weights = kind in (PROBABILITIES, LOSS_GRADIENT)
     group = max(1, _BLOCK // length)
     kept = rows
@@ -55,7 +59,7 @@ def run(
         values = shift(source.data, row * length)
         for i in range(count):
             top = row_max(shift(values, i * length), length)
-            tops[i], totals[i] = 0 if top == -math.inf else top, 0.0
+            tops[i], totals[i], smaller[i] = 0 if top == -math.inf else top, 0.0, 0.0
         for start in range(0, length, _BLOCK):
             width = min(_BLOCK, length - start)
             weights = shift(out.data, row * length + start) if keeps_weights else spare
@@ -66,10 +70,15 @@ def run(
             table[0] = table[1] = address(weights)
             call_address(exp.data[0], table, count * width)
             for i in range(count):
-                totals[i] += row_sum(shift(weights, i * width), width)
+                part = row_sum(shift(weights, i * width), width)
+                totals[i] += part
+                if kind != PROBABILITIES and 1 <= part < _DOMINATED:
+                    part = _sum_below_one(shift(weights, i * width), width)
+                smaller[i] += part
 
         for i in range(count):
             total = 1.0 if totals[i] == 0 else totals[i]  # 0 only in a fully masked row
+            excess = smaller[i] if total < _DOMINATED else total - 1
             logits = shift(values, i * length)
             label = labels.data[row + i] if kind in (LOSSES, LOSS_GRADIENT) else -1
             has_label = 0 <= label < length
@@ -78,14 +87,14 @@ def run(
                 loss = math.nan
                 if has_label:
                     target = _target(logits, length, label, smoothing, tops[i])
-                    loss = (math.log(total) - target) / kept
+                    loss = (math.log1p(excess) - target) / kept
                 elif not is_ignored:
                     failed.data[0] = 1
                 out.data[row + i] = 0.0 if is_ignored else loss
                 continue
             results = shift(out.data, (row + i) * length)
             if kind == LOG_PROBABILITIES:
-                spare[0] = math.log(total)  # rounds to the element type
+                spare[0] = math.log1p(excess)  # rounds to the element type
                 _subtract(logits, tops[i], length, results)
                 _subtract(results, spare[0], length, results)
             elif is_ignored:
@@ -98,8 +107,8 @@ def run(
                 for j in range(length):
                     results[j] = results[j] * factor - floor
                 if has_label:
-                    excess = (labelled - total) / total + smoothing * (1 - 1 / length)
-                    results[label] = excess * scale
+                    error = (labelled - 1 - excess) / total + smoothing * (1 - 1 / length)
+                    results[label] = error * scale
 
 
 def gradient(
@@ -127,10 +136,15 @@ def gradient(
         for at in range(row * length, (row + count) * length, length):
             g, y, results = shift(upstream.data, at), shift(result.data, at), shift(out.data, at)
             if kind == LOG_PROBABILITIES:
-                scratch[0] = row_sum(g, length)  # rounds to the element type
-                total = scratch[0]
+                exact = row_sum(g, length)
+                scratch[0] = exact  # rounds to the element type
+                total, is_confident = scratch[0], False
                 for j in range(length):
                     results[j] = g[j] - results[j] * total
+                    is_confident |= y[j] > _NEAR_ZERO
+                for j in range(length if is_confident else 0):
+                    if y[j] > _NEAR_ZERO:
+                        results[j] = (g[j] - exact) - math.expm1(np.float64(y[j])) * exact
             else:
                 scratch[0] = _dot(g, y, length)
                 average = scratch[0]
@@ -148,6 +162,14 @@ def _target(logits: Floats, count: int, label: int, smoothing: float, top: float
     for j in range(count):
         others = plus(others, part * (np.float64(logits[j]) - top))
     return labelled + others
+
+
+@helper
+def _sum_below_one(weights: Floats, count: int) -> float:
+    total = 0.0
+    for j in range(count):
+        total = plus(total, np.float64(weights[j]) if weights[j] < 1 else 0.0)
+    return total
 
 
 @helper

@@ -3,7 +3,7 @@
 struct Row {
     const S* items;
     T top;
-    double total;
+    double total, excess;  // the sum of the weights, and that less 1
 
     // A row of -inf gets probabilities of 0.
     Row(const Team& team, const S* items, i64 length) : items(items) {
@@ -12,10 +12,16 @@ struct Row {
         top = team.combined<Max>(top);
         const bool is_masked = top == -INF;
         if (is_masked) top = 0;
-        total = 0;
-        EACH_COLUMN(j, length) total += weight(j);
-        total = team.combined<Sum>(total);
-        if (is_masked) total = 1;
+        // The largest weight is 1, and would round the others away.
+        double ones = 0, smaller = 0;
+        EACH_COLUMN(j, length) {
+            const T w = weight(j);
+            (w == 1 ? ones : smaller) += w;
+        }
+        ones = team.combined<Sum>(ones);
+        smaller = team.combined<Sum>(smaller);
+        excess = is_masked ? 0 : ones - 1 + smaller;
+        total = 1 + excess;
     }
 
     T weight(i64 j) const { return exp(T(items[j]) - top); }
@@ -27,7 +33,7 @@ KERNEL softmax(i64 lanes, i64 rows, i64 columns, const S* x, i64 is_log, S* resu
     EACH_ROW(r, rows) {
         const i64 length = r < rows ? columns : 0, first = r * columns;
         const Row row(team, x + first, length);
-        const T scale = T(is_log ? log(row.total) : 1 / row.total);
+        const T scale = T(is_log ? log1p(row.excess) : 1 / row.total);
         EACH_COLUMN(j, length) result[first + j] =
             S(is_log ? T(x[first + j]) - row.top - scale : row.weight(j) * scale);
     }
@@ -43,8 +49,14 @@ KERNEL softmax_gradient(
         double total = 0;
         EACH_COLUMN(j, length) total += is_log ? T(g[j]) : T(g[j]) * T(y[j]);
         total = team.combined<Sum>(total);
-        EACH_COLUMN(j, length) result[first + j] =
-            S(is_log ? double(g[j]) - exp(T(y[j])) * total : double(y[j]) * (double(g[j]) - total));
+        EACH_COLUMN(j, length) {
+            const double share = double(g[j]) - total;
+            // Near 0, exp would round away how far the probability is from 1.
+            result[first + j] = S(
+                !is_log ? double(y[j]) * share
+                : T(y[j]) > T(-0.25) ? share - expm1(T(y[j])) * total
+                : double(g[j]) - exp(T(y[j])) * total);
+        }
     }
 }
 
@@ -70,8 +82,8 @@ KERNEL losses(
                 report(fault, site, label, 0);
             } else if (!is_ignored) {
                 // A term with no weight is left out, since it may be infinite.
-                if (smoothing < 1) loss = (1 - smoothing) * (log(row.total) - row.shifted(label));
-                if (smoothing > 0) loss += smoothing * (log(row.total) - mean);
+                if (smoothing < 1) loss = (1 - smoothing) * (log1p(row.excess) - row.shifted(label));
+                if (smoothing > 0) loss += smoothing * (log1p(row.excess) - mean);
                 if (kept) loss /= *kept;
             }
             result[r] = loss;
@@ -85,13 +97,17 @@ KERNEL loss_gradient(
 ) {
     const Team team(lanes);
     const T scale = T(double(*upstream) / (kept ? *kept : rows));
-    const T floor = T(smoothing / classes), peak = T(1 - smoothing + smoothing / classes);
+    const T floor = T(smoothing / classes);
     EACH_ROW(r, rows) {
         const i64 length = r < rows ? classes : 0, label = r < rows ? labels[r] : 0;
         const Row row(team, logits + r * classes, length);
         const bool counts = !(kept && label == ignored) && label >= 0 && label < classes;
         const T inverse = T(1 / row.total);
-        EACH_COLUMN(j, length) result[r * classes + j] =
-            S(counts ? (row.weight(j) * inverse - (j == label ? peak : floor)) * scale : T(0));
+        EACH_COLUMN(j, length) {
+            const T w = row.weight(j);
+            const T error = j == label ? T((double(w) - 1 - row.excess) / row.total + smoothing)
+                                       : w * inverse;
+            result[r * classes + j] = S(counts ? (error - floor) * scale : T(0));
+        }
     }
 }
