@@ -56,23 +56,26 @@ class Program:
     def evaluate(self, operands: Sequence[T], renderer: Renderer[T]) -> list[T]:
         given = dict(zip(self.reads, operands, strict=True))
 
-        def compute(output: Expr, known: dict[str, T]) -> T:
-            for step in in_order([output], known, _always_needed):
-                arguments = [known[each.text] for each in _always_needed(step)]
-                if step.operation == "input":
-                    value = given[int(step.number)]
-                elif not arguments:
-                    value = renderer.constant(step.number, step.operation == "wide_constant")
-                elif step.operation == "rarely":
-                    rare = partial(compute, step.arguments[1], dict(known))
-                    value = renderer.rarely(arguments[0], rare, arguments[1])
-                else:
-                    value = renderer.call(step.operation, arguments)
-                known[step.text] = value
-            return known[output.text]
-
         shared: dict[str, T] = {}
-        return [compute(each, shared) for each in self.lowered(renderer.form, renderer.supplied)]
+        outputs = self.lowered(renderer.form, renderer.supplied)
+        return [_compute(each, shared, given, renderer) for each in outputs]
+
+
+# As a closure that calls itself, this would keep the operands alive until a garbage collection.
+def _compute(output: Expr, known: dict[str, T], given: dict[int, T], renderer: Renderer[T]) -> T:
+    for step in in_order([output], known, _always_needed):
+        arguments = [known[each.text] for each in _always_needed(step)]
+        if step.operation == "input":
+            value = given[int(step.number)]
+        elif not arguments:
+            value = renderer.constant(step.number, step.operation == "wide_constant")
+        elif step.operation == "rarely":
+            rare = partial(_compute, step.arguments[1], dict(known), given, renderer)
+            value = renderer.rarely(arguments[0], rare, arguments[1])
+        else:
+            value = renderer.call(step.operation, arguments)
+        known[step.text] = value
+    return known[output.text]
 
 
 def _always_needed(node: Expr) -> Sequence[Expr]:
