@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Final, TypeAlias
 from dfpy._autodiff.anomaly import is_watching
 from dfpy._autodiff.tracing import current_tracer
 from dfpy._autodiff.value import Value
-from dfpy._devices.cpu.locking import compiler_lock
+from dfpy._devices.cpu.locking import import_whole
 from dfpy._errors import JitWarning, RetraceWarning
 from dfpy._jit.invocation import Invocation, Untraceable, difference, invocation
 from dfpy._jit.trees import is_alive
@@ -34,9 +34,9 @@ def must_run_eagerly() -> bool:
 
 
 def compile_call(f: Callable[..., Any], call: Invocation, *, must_last: bool = True) -> Compiled:
-    # Only now, so that importing dfpy loads no compiler. A fork must not find it half imported.
-    with compiler_lock:
-        from dfpy._jit.compiled import Compiled
+    import_whole("dfpy._jit.compiled")  # only now, so that importing dfpy loads no compiler
+    from dfpy._jit.compiled import Compiled
+
     return Compiled(f, call, must_last=must_last)
 
 

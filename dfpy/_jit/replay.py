@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, cast
 
 from dfpy._autodiff.cell import commit
 from dfpy._devices import CPU
-from dfpy._devices.cpu.locking import compiler_lock
+from dfpy._devices.cpu.locking import import_whole
 from dfpy._devices.interface import Array, Call
 from dfpy._errors import DfpyError
 from dfpy._jit.graph import Buffer, Constant, Graph, Step, Varying
@@ -32,13 +32,13 @@ class Replay(Protocol):
 
 def replay_of(graph: Graph) -> Replay:
     if graph.device is CPU:
-        with compiler_lock:  # a fork must not find a module half imported
-            from dfpy._jit.cpu.replay import NativeReplay
+        import_whole("dfpy._jit.cpu.replay")
+        from dfpy._jit.cpu.replay import NativeReplay
 
         return NativeReplay(graph)
     if graph.device.name.startswith("cuda"):
-        with compiler_lock:
-            from dfpy._jit.cuda import CudaReplay
+        import_whole("dfpy._jit.cuda")
+        from dfpy._jit.cuda import CudaReplay
 
         return CudaReplay(graph, cast("CudaDevice", graph.device))
     return StepwiseReplay(graph)

@@ -14,7 +14,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-
 # As MNIST, Fashion-MNIST, KMNIST and EMNIST name their files.
 _NAME = re.compile(
     r"(?P<prefix>.*?)(?P<part>train|t10k|test)[-_](?P<kind>images|labels)[-.]idx\d[-.]ubyte(\.gz)?"

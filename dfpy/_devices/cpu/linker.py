@@ -17,7 +17,7 @@ import llvmlite.binding as llvm
 from dfpy._devices import disk_cache
 from dfpy._devices.cpu import layouts
 from dfpy._devices.cpu.host import host
-from dfpy._devices.cpu.locking import compiler_lock
+from dfpy._devices.cpu.locking import run_whole
 
 _IMPORT = re.compile(r"from dfpy\._devices\.cpu\.?([\w.]*) import (\([^)]*|.*)")
 
@@ -28,7 +28,8 @@ def load(origin: str, description: str, build: Callable[[str], str]) -> int:
     `origin` is the module of this package that it is made from, and `description` must tell it
     from every other function that can be made from there.
     """
-    with compiler_lock:
+
+    def link() -> int:
         identity = _fingerprint(origin) + description.encode()
         symbol = "dfpy_" + hashlib.sha256(identity).hexdigest()[:32]
         engine = _engine()
@@ -41,6 +42,8 @@ def load(origin: str, description: str, build: Callable[[str], str]) -> int:
             engine.finalize_object()
         address: int = engine.get_function_address(symbol)
         return address
+
+    return run_whole(link)
 
 
 def compile_object(source: str, symbol: str) -> bytes:

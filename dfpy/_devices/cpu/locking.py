@@ -1,13 +1,16 @@
-"""Keeps a fork or a Ctrl-C from catching the compiler half way."""
+"""Keeps a fork, a Ctrl-C or the program's exit from catching the compiler half way."""
 
-import contextlib
+import _thread
+import atexit
 import importlib
 import logging  # noqa: F401
 import os
-import sys
 import threading
-from types import ModuleType
-from typing import Final
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Final, TypeVar
+
+T = TypeVar("T")
 
 compiler_lock: Final = threading.RLock()
 
@@ -22,16 +25,49 @@ if hasattr(os, "register_at_fork"):
     )
 
 
-def import_whole(name: str) -> ModuleType:
-    """Import where no KeyboardInterrupt comes: a half-imported Numba stays broken."""
+def run_whole(work: Callable[[], T]) -> T:
+    """Run `work` under the compiler's lock, on a thread that no KeyboardInterrupt reaches.
+
+    One can leave Numba half imported, Python's import lock held, or an LLVM object freed twice.
+    It ends only the wait, which is a single call in C, since `threading` is no safer.
+    """
+    results: list[T] = []
+    errors: list[BaseException] = []
+    running = _thread.allocate_lock()
 
     def attempt() -> None:
-        with contextlib.suppress(Exception):  # the second attempt, below, reports it
-            importlib.import_module(name)
+        try:
+            with compiler_lock:
+                results.append(work())
+        except BaseException as error:
+            errors.append(error)
+        finally:
+            running.release()
 
-    if name not in sys.modules:
-        with contextlib.suppress(RuntimeError):  # no thread can start while Python shuts down
-            importer = threading.Thread(target=attempt)
-            importer.start()
-            importer.join()
-    return importlib.import_module(name)
+    running.acquire()
+    if _thread.get_ident() == threading.main_thread().ident and _has_started(attempt):
+        running.acquire()
+    else:
+        attempt()
+    if errors:
+        raise errors.pop()
+    return results[0]
+
+
+def _has_started(function: Callable[[], None]) -> bool:
+    try:
+        _thread.start_new_thread(function, ())
+    except RuntimeError:  # no thread can start while Python shuts down
+        return False
+    return True
+
+
+@cache
+def import_whole(name: str) -> None:
+    run_whole(partial(importlib.import_module, name))
+
+
+@atexit.register
+def _wait_for_the_compiler() -> None:
+    with compiler_lock:
+        pass

@@ -11,7 +11,6 @@ import numpy as np
 from dfpy._devices.cpu import abi, layouts, linker
 from dfpy._devices.cpu.host import host
 from dfpy._devices.cpu.limits import thread_count
-from dfpy._devices.cpu.locking import import_whole
 from dfpy._devices.interface import Array, StorageType
 from dfpy._expressions.program import Program
 
@@ -26,7 +25,6 @@ def kernel(name: str, element: str = "float64") -> int:
     module, _, function = name.partition(".")
 
     def build(symbol: str) -> str:
-        import_whole("numba")
         from dfpy._devices.cpu.kernels.compiler import to_llvm
 
         source = import_module(f"dfpy._devices.cpu.kernels.{module}")

@@ -7,7 +7,6 @@ from typing import Any, Final, NamedTuple, TypeVar, cast
 import numpy as np
 
 from dfpy._devices.cpu.buffers import Allocator, BufferPool
-from dfpy._devices.cpu.locking import import_whole
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -29,7 +28,6 @@ class Planner:
     """What plans are made from. Making one loads LLVM and starts the threads."""
 
     def __init__(self, buffers: BufferPool) -> None:
-        import_whole("llvmlite.binding")
         from dfpy._devices.cpu import native
 
         threads = native.ThreadPool()

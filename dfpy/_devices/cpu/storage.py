@@ -11,7 +11,7 @@ from dfpy._devices.array_module import ArrayModuleDevice
 from dfpy._devices.array_module.storage import quiet
 from dfpy._devices.cpu import abi, limits
 from dfpy._devices.cpu.buffers import BufferPool
-from dfpy._devices.cpu.locking import compiler_lock
+from dfpy._devices.cpu.locking import compiler_lock, run_whole
 from dfpy._devices.cpu.plans import COMPILED_TYPES, ELEMENT_GRAIN, SMALL, SMALL_PRODUCT, Planner
 from dfpy._devices.interface import Array, Shape, StorageType
 from dfpy._expressions.nodes import inputs
@@ -56,10 +56,11 @@ class CpuStorage(ArrayModuleDevice):
         return np.zeros(1, np.int64)
 
     def _start(self) -> Planner:
-        with compiler_lock:
-            if self._planner is None:
-                self._planner = Planner(self.buffers)
+        def start() -> Planner:
+            self._planner = self._planner or Planner(self.buffers)
             return self._planner
+
+        return run_whole(start)
 
     def empty(self, shape: Shape, dtype: StorageType) -> Array:
         return self.buffers.allocator(shape, dtype)()
