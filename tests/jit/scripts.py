@@ -63,7 +63,14 @@ NUMBERS = [
     *("opt.lr", "net.gain", "len(tags)", "vars(spare)['rate']", "(lambda: beta + RATE)()"),
 ]
 CONDITIONS = [
-    *("config.flag", "beta > 0", "'c' in table", "'b' in tags", "config is spare", "isinstance(net.act, nn.Tanh)"),
+    *(
+        "config.flag",
+        "beta > 0",
+        "'c' in table",
+        "'b' in tags",
+        "config is spare",
+        "isinstance(net.act, nn.Tanh)",
+    ),
     *("hasattr(config, 'extra')", "key == 'a'", "options.flag"),
 ]
 TENSORS = [
@@ -97,9 +104,19 @@ CHANGES = [
     *("rates = [NUMBER]", "array *= NUMBER", "array = array[::-1]", "tags ^= {'b'}"),
     *("helper.__defaults__ = (NUMBER,)", "box.f = config.scale", "box.f = lambda x: x - beta"),
     *("Config.scale = lambda self, x: x + self.rate", "net.act = nn.Sigmoid()", "history = []"),
-    *("net = Net(); opt = optim.SGD(net, lr=0.1)", "opt = optim.Adam(net, lr=0.1)", "net.layer = nn.Linear(2, 2); opt = optim.SGD(net, lr=0.1)"),
+    *(
+        "net = Net(); opt = optim.SGD(net, lr=0.1)",
+        "opt = optim.Adam(net, lr=0.1)",
+        "net.layer = nn.Linear(2, 2); opt = optim.SGD(net, lr=0.1)",
+    ),
     *("net.layer.bias.assign(vector(NUMBER))", "generator = np.random.default_rng(1)"),
-    *("box.h = carried", "history.clear()", "random.random()", "generator.random()"),
+    *(
+        "helper.__code__ = (lambda x, weight: x - weight).__code__",
+        "box.h = carried",
+        "history.clear()",
+        "random.random()",
+        "generator.random()",
+    ),
 ]
 
 

@@ -264,6 +264,20 @@ def test_the_size_and_order_of_a_container():
     follows(lambda x: x * next(iter(table)), lambda beta: (table.clear(), table.update({beta: 1})))
 
 
+def test_a_function_that_is_changed_where_it_lies():
+    def helper(x, scale=1.0, *, shift=0.0):
+        return x * scale + shift
+
+    def reload(beta):
+        helper.__code__ = eval(f"lambda x, scale, *, shift: x * {beta}").__code__
+
+    bound = functools.partial(helper, scale=1.0)
+    follows(lambda x: helper(x), lambda beta: setattr(helper, "__defaults__", (beta,)))
+    follows(lambda x: helper(x), lambda beta: helper.__kwdefaults__.update(shift=beta))
+    follows(lambda x: bound(x), lambda beta: bound.keywords.update(scale=beta))
+    follows(lambda x: helper(x), reload)
+
+
 def test_an_array_that_is_refilled():
     numbers = np.zeros((2, 2), np.float32)
     follows(lambda x: x @ tensor(numbers), numbers.fill)

@@ -6,6 +6,7 @@ import io
 import itertools
 import os
 import sys
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -59,6 +60,7 @@ class Functions(Chains):
     def __init__(self, randomness: Randomness) -> None:
         super().__init__(randomness)
         self._entered: dict[tuple[object, ...], object] = {}
+        self._defined: set[int] = set()
         self._not_imported: set[str] = set()
 
     def check_imports(self) -> None:
@@ -71,6 +73,7 @@ class Functions(Chains):
         if kind is MethodType:
             self._call(f.__func__, (f.__self__, *args), kwargs)
         elif kind is partial:
+            self._usage(Entries(f.keywords), "a partial's keywords").reads_all = True
             self._call(f.func, (*f.args, *args), {**f.keywords, **kwargs})
         elif kind is FunctionType and not libraries.is_library_module(f.__globals__):
             self._enter(f, args, kwargs)
@@ -95,6 +98,7 @@ class Functions(Chains):
         if key in self._entered:
             return
         self._entered[key], code = (f, args, kwargs), f.__code__
+        self._watch_definition(f)
         positional = code.co_varnames[: code.co_argcount]
         names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
         given = dict(zip(positional, args)) | {n: each for n, each in kwargs.items() if n in names}
@@ -104,6 +108,17 @@ class Functions(Chains):
         defaults = dict(zip(positional[::-1], (f.__defaults__ or ())[::-1]))
         frame = _Frame(f, defaults | (f.__kwdefaults__ or {}) | given, set(given))
         self._pending.append(partial(self._read_code, code, frame))
+
+    def _watch_definition(self, f: FunctionType) -> None:
+        """A notebook's autoreload changes a function where it lies."""
+        if id(f) in self._defined:
+            return
+        self._defined.add(id(f))
+        for name in ["__code__", *[x for x in ("__defaults__", "__kwdefaults__") if getattr(f, x)]]:
+            read = partial(getattr, weakref.proxy(f), name)
+            self.readings.append((read, f"{f.__name__}.{name}", read()))
+        if f.__kwdefaults__:
+            self._usage(Entries(f.__kwdefaults__), f"{f.__name__}'s defaults").reads_all = True
 
     def _read_code(self, code: CodeType, frame: _Frame) -> None:
         found, assigned = accesses_of(code)

@@ -14,6 +14,8 @@ from dfpy._jit.outside.survey import Survey
 from dfpy._jit.trees import is_same
 
 _END: Final = (object(),)  # ends each view, so that an item cannot pass for its neighbour's
+# A list is shorter, a variable has been deleted, or a function has died.
+_GONE: Final = IndexError, ValueError, ReferenceError
 
 
 class _Probe(NamedTuple):
@@ -83,7 +85,7 @@ class OutsideGuard:
             is_identical = list(map(id, map(call, self._readers))) == self._ids
             if self._deaths or not (is_identical or self._probes_are_equal()):
                 return False
-        except (IndexError, ValueError):  # a list is shorter, or a variable has been deleted
+        except _GONE:
             return False
         if not all(map(is_, chain.from_iterable(self._views), self._held)):
             now = list(chain.from_iterable(self._views))
@@ -108,7 +110,7 @@ class OutsideGuard:
             try:
                 if not self._is_expected(at, read()):
                     yield label, place
-            except (IndexError, ValueError):
+            except _GONE:
                 yield label, None
         for holder, label, before in self._wholes:
             now = holder.contents()
