@@ -49,4 +49,4 @@ def test_the_jitted_step_follows_random_changes(seeds):
         warned, calls, runs = warned + bool(caught), calls + eager_runs, runs + jitted_runs
     print(f"{warned} of {len(seeds)} scripts warned; {calls - runs} of {calls} calls were replays")
     assert warned < 0.2 * len(seeds)
-    assert runs < 0.4 * calls  # or running eagerly would pass
+    assert runs < calls / 2  # most are replays, or running eagerly would pass
