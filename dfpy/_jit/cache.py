@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, Final, TypeAlias
 
 from dfpy._autodiff.anomaly import is_watching
 from dfpy._autodiff.tracing import current_tracer
-from dfpy._autodiff.value import Value
 from dfpy._devices.cpu.locking import import_whole
 from dfpy._errors import JitWarning, RetraceWarning
 from dfpy._jit.invocation import Invocation, Untraceable, difference, invocation
@@ -25,8 +24,7 @@ _PATIENCE: Final = 3  # calls in a row that miss and are still traced
 _LONGEST_WAIT: Final = 1024  # eager calls between two attempts
 _PAID_OFF: Final = 100  # calls
 
-# A trace, with the tensors and the containers that it is to be called with.
-Found: TypeAlias = "tuple[Compiled, list[Value], Sequence[object]]"
+Found: TypeAlias = "tuple[Compiled, Invocation]"  # a trace, and what to call it with
 
 
 def must_run_eagerly() -> bool:
@@ -71,10 +69,7 @@ class Traces:
                 compiled.last_used = next(self._clock)
                 if self._misses:
                     self._misses.pop(key, None)
-                _, values, containers, *_ = whole
-                return (
-                    (compiled, values, containers) if compiled.allows(values, containers) else None
-                )
+                return (compiled, whole) if compiled.allows_all or compiled.allows(whole) else None
         return self._miss(call, reason)
 
     def _miss(self, call: Invocation, reason: str) -> Found | None:
@@ -114,8 +109,7 @@ class Traces:
             self._keep(call.key, compiled)
             if is_waste and misses <= _PATIENCE:
                 self._count_trace(call.key, reason)
-        is_allowed = compiled.allows(whole.values, whole.containers)
-        return (compiled, whole.values, whole.containers) if is_allowed else None
+        return (compiled, whole) if compiled.allows(whole) else None
 
     def _with_inputs(self, call: Invocation) -> Invocation:
         """Outside tensors are constants of a trace until they change, and inputs after that."""

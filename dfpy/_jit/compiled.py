@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import operator
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from operator import attrgetter
 from typing import Any, Final, NamedTuple
 
@@ -109,14 +110,17 @@ class Compiled:
         ]
         self._sources = trace.randomness.replayed(trace.sources, once=bool(self.obstacle))
         self._samples = trace.samples
-        self._draw = _draw_in_turn if trace.writing_sources > 1 else _draw
-        if not must_last or not self.allows(call.values, call.containers):
+        self._draw: Callable[[Sequence[Source]], Iterable[Any]] = (
+            _draw_in_turn if trace.writing_sources > 1 else partial(map, operator.call)
+        )
+        self.allows_all = self._stores is None and not self.guards.needs_unrelated
+        if not must_last or not self.allows(call):
             boundary.abandon()
 
-    def allows(self, arguments: Sequence[Value], containers: Sequence[object]) -> bool:
+    def allows(self, call: Invocation) -> bool:
         """Whether these arguments are as independent of each other as the trace took them to be."""
         stores = self._stores
-        return self.guards.allow(arguments) and (stores is None or stores.suit(containers))
+        return self.guards.allow(call.values) and (stores is None or stores.suit(call.containers))
 
     @cached_property
     def replay(self) -> Replay:
@@ -137,8 +141,8 @@ class Compiled:
         """Like a call's, but nothing is drawn."""
         return [*_arrays(arguments), *map(_data, self._read), *self._samples]
 
-    def __call__(self, arguments: Sequence[Value], containers: Sequence[object]) -> Any:
-        replay, needs_nodes = self.replay, self._results.needs_state_nodes
+    def run(self, call: Invocation) -> Any:
+        arguments, replay, needs_nodes = call.values, self.replay, self._results.needs_state_nodes
         cells, with_nodes, unshared, others = self._overwriting
         # If nothing else can see a value, its array or its identity, all three can stay.
         in_place = not needs_nodes and _references(cells, with_nodes) == unshared
@@ -157,17 +161,13 @@ class Compiled:
         result = self._results.make(outputs, nodes)
         if self._stores is not None:
             result, stored = result
-            writes += self._stores.writes(stored, containers)
+            writes += self._stores.writes(stored, call.containers)
         finish(writes)
         return result
 
 
 def _arrays(arguments: Sequence[Value]) -> list[Array]:
     return [value.device.contiguous(value.data) for value in arguments]
-
-
-def _draw(sources: Sequence[Source]) -> list[Any]:
-    return list(map(operator.call, sources))
 
 
 def _draw_in_turn(sources: Sequence[Source]) -> list[Any]:

@@ -25,7 +25,7 @@ def explain(f: Callable[P, object], /, *args: P.args, **kwargs: P.kwargs) -> Exp
     """What `jit` makes of `f` for these arguments. No parameter or optimizer changes."""
     call = None if must_run_eagerly() else invocation(args, kwargs)
     compiled = None if call is None else compile_call(f, call, must_last=False)
-    if call is None or compiled is None or not compiled.allows(call.values, call.containers):
+    if call is None or compiled is None or not compiled.allows(call):
         raise JitError(
             "explain: this call would run eagerly, as it does for an argument that is taped, is a "
             "view of a parameter, or is a Gradients. Pass plain tensors, and trace inside."

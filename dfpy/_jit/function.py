@@ -32,7 +32,7 @@ def jit(f: F, /) -> F:
 
     def jitted(*args: Any, **kwargs: Any) -> Any:
         found = find(args, kwargs)
-        return f(*args, **kwargs) if found is None else found[0](found[1], found[2])
+        return f(*args, **kwargs) if found is None else found[0].run(found[1])
 
     functools.update_wrapper(jitted, f)
     return cast("F", jitted)

@@ -22,7 +22,7 @@ class Guards:
         self._layouts = self._current_layouts()
         self._fitting: list[weakref.ref[Value]] = []
         self._settings, self._values = list(trace.settings), list(trace.settings.values())
-        self._needs_unrelated = bool(trace.data_leaves)
+        self.needs_unrelated = bool(trace.data_leaves)
         self._captured = {node for node in trace.data_leaves if not node.cell}
 
     def broken(self) -> str:
@@ -39,7 +39,7 @@ class Guards:
 
     def allow(self, arguments: Sequence[Value]) -> bool:
         """A gradient for plain data depends on how the data were made from each other."""
-        return not self._needs_unrelated or _are_unrelated(arguments, self._captured)
+        return not self.needs_unrelated or _are_unrelated(arguments, self._captured)
 
     def _current_layouts(self) -> tuple[list[Any], list[Any]]:
         values = list(map(_value, self._cells))

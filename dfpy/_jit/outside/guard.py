@@ -1,4 +1,4 @@
-"""Whether all that a trace read outside itself is still the same. The usual check runs in C."""
+"""Whether all that a trace read outside itself is still the same. It is asked at every call."""
 
 from __future__ import annotations
 
@@ -9,13 +9,13 @@ from operator import call, is_
 from typing import Any, Final, NamedTuple, final
 
 from dfpy._jit.outside.findings import Usage
-from dfpy._jit.outside.holders import MISSING, Holder, Place
+from dfpy._jit.outside.holders import MISSING, Entries, Holder, Place
 from dfpy._jit.outside.survey import Survey
 from dfpy._jit.trees import is_same
 
 _END: Final = (object(),)  # ends each view, so that an item cannot pass for its neighbour's
-# A list is shorter, a variable has been deleted, or a function has died.
-_GONE: Final = IndexError, ValueError, ReferenceError
+# A list is shorter, a variable or an attribute has been deleted, or a function has died.
+_GONE: Final = LookupError, ValueError, ReferenceError
 
 
 class _Probe(NamedTuple):
@@ -39,6 +39,10 @@ class OutsideGuard:
         self._wholes: list[_Whole] = []
         self._views: list[Iterable[object]] = []
         self._held: list[object] = []
+        # The attributes of objects are many and small, and their order means nothing. A loop over
+        # them costs a third of what their views do.
+        self._sizes: list[tuple[dict[str, object], int]] = []
+        self._attributes: list[tuple[dict[str, object], str, object]] = []
         expected = [value for _, _, value in survey.readings]
         for usage in usages:
             expected += self._add(
@@ -55,8 +59,12 @@ class OutsideGuard:
         holder, before, views = usage.holder, usage.before, usage.holder.views()
         if usage.reads_all and views and not skipped:
             self._wholes.append(_Whole(holder, usage.label, before))
-            self._views += *views, _END
-            self._held += *(before.keys() if views[1:] else ()), *before.values(), *_END
+            if isinstance(holder, Entries) and holder.are_attributes:
+                self._sizes.append((holder.owner, len(before)))
+                self._attributes += [(holder.owner, *entry) for entry in before.items()]
+            else:
+                self._views += *views, _END
+                self._held += *(before.keys() if views[1:] else ()), *before.values(), *_END
             return []
         labels = dict.fromkeys(before if usage.reads_all else (), usage.label) | usage.reads
         keys = [key for key in labels if key not in skipped]
@@ -85,9 +93,15 @@ class OutsideGuard:
             is_identical = list(map(id, map(call, self._readers))) == self._ids
             if self._deaths or not (is_identical or self._probes_are_equal()):
                 return False
+            for owner, size in self._sizes:
+                if len(owner) != size:
+                    return False
+            for owner, name, value in self._attributes:
+                if owner[name] is not value and not is_same(owner[name], value):
+                    return False
         except _GONE:
             return False
-        if not all(map(is_, chain.from_iterable(self._views), self._held)):
+        if self._views and not all(map(is_, chain.from_iterable(self._views), self._held)):
             now = list(chain.from_iterable(self._views))
             if len(now) != len(self._held) or not all(map(is_same, now, self._held)):
                 return False

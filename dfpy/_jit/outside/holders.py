@@ -55,6 +55,10 @@ class Place(NamedTuple):
 class Entries(Holder):
     """Of a mapping, which may be an object's or a module's `__dict__`."""
 
+    def __init__(self, owner: Any, *, are_attributes: bool = False) -> None:
+        super().__init__(owner)
+        self.are_attributes = are_attributes and type(owner) is dict
+
     def contents(self) -> dict[Any, Any]:
         return dict.copy(self.owner) if isinstance(self.owner, dict) else dict(self.owner)
 
@@ -179,7 +183,7 @@ def attributes_holder(owner: object) -> Holder | None:
     if issubclass(type(owner), threading.local):
         return Attributes(owner)
     attributes = instance_dict(owner)
-    return None if attributes is None else Entries(attributes)
+    return None if attributes is None else Entries(attributes, are_attributes=True)
 
 
 def holders_of(owner: object) -> list[Holder]:

@@ -166,7 +166,7 @@ class Survey(Functions):
         names = {name for each in classes for name in libraries.names_used_by(each)}
         if issubclass(type(value), Module):
             names |= {str(name) for name, each in attributes_of(value) if _may_hold_state(each)}
-            usage = self._usage(Entries(vars(value)), label)
+            usage = self._usage(Entries(vars(value), are_attributes=True), label)
             usage.reads_all |= not users_classes(type(value)) and names >= usage.before.keys()
             usage.reads_size = usage.stores_any = True
             self._use(usage.holder, "_mode", Use.UPDATE, f"the mode of {label}")
