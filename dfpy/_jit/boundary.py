@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from enum import Enum
 from functools import partial
+from types import FunctionType
 from typing import Any, final
 
 from dfpy._autodiff.cell import commit
 from dfpy._devices.interface import Call
 from dfpy._errors import JitError
 from dfpy._jit.invocation import Invocation, Untraceable
-from dfpy._jit.outside.effects import Change, changes_in, holds, is_traced
+from dfpy._jit.outside.arrays import is_array
+from dfpy._jit.outside.effects import Change, changes_in, holds, is_traced, referents
 from dfpy._jit.outside.findings import Usage
 from dfpy._jit.outside.guard import OutsideGuard
-from dfpy._jit.outside.holders import ALL, END, MISSING, Holder, Place, holders_of
+from dfpy._jit.outside.holders import ALL, END, MISSING, Holder, Numbers, Place, holders_of
+from dfpy._jit.outside.libraries import users_classes
 from dfpy._jit.outside.randomness import Randomness
 from dfpy._jit.outside.survey import Survey
 from dfpy._jit.trace import Trace
 from dfpy._jit.trees import describe, is_data, rebuilt
 from dfpy._tensor.core import Core, wrap
+from dfpy._tensor.reading import TRACED
+from dfpy.nn._holders import items_of
 
 
 @final
@@ -43,10 +49,19 @@ class Stores:
 
     def writes(self, values: Sequence[object], containers: Sequence[object]) -> list[Call]:
         holders = _holders(containers)
-        return [
-            (holders[holder] if isinstance(holder, int) else holder).write(key, value)
-            for (holder, key), value in zip(self._targets, values)
-        ]
+        calls = []
+        for (target, key), value in zip(self._targets, values):
+            holder = holders[target] if isinstance(target, int) else target
+            if type(value) is _Increment:
+                value = holder.reader(key)() + value.amount
+            calls.append(holder.write(key, value))
+        return calls
+
+
+@final
+class _Increment:
+    def __init__(self, amount: int) -> None:
+        self.amount = amount
 
 
 def _holders(containers: Sequence[object]) -> list[Holder]:
@@ -111,7 +126,10 @@ class Boundary:
         stored = []
         for change in self._found_changes():
             is_argument = change.usage.holder.identity in self._positions
-            if _is_undone(change) or is_argument:
+            if self._is_tally(change):
+                amount = change.value - change.usage.before[change.key]
+                stored.append(change._replace(value=_Increment(amount)))
+            elif _is_undone(change) or is_argument:
                 stored.append(change)
             if change.usage.is_foreign or (
                 is_argument and (change.is_counter or change.key is END)
@@ -120,6 +138,11 @@ class Boundary:
         for watch in self._survey.arrays.values():
             if not watch.is_unchanged():
                 self.obstacle = f"it changes {watch.label}"
+        for cache, label in self._survey.caches:
+            for kept in referents(cache, lambda each: type(each) is FunctionType):
+                if isinstance(kept, Core) and is_data(kept) and is_traced(kept._value.data):
+                    stored.append(Change(Usage(Numbers(kept), label, {}, False), None, kept))
+                    self.obstacle = f"it adds to the cache of {label}"
         if reason := self._why_not_repeatable(returned, stored):
             if must_last:
                 self._trace.randomness.rewind()
@@ -127,13 +150,39 @@ class Boundary:
             self.obstacle = reason
         return stored
 
+    def _is_tally(self, change: Change) -> bool:
+        """A count beside a stored tensor, as in a running mean. It must advance at every call."""
+        usage = change.usage
+        return (
+            change.is_counter
+            and change.key in usage.before
+            and usage.holder.identity not in self._positions
+            and "__builtins__" not in usage.before  # all of a script's variables are side by side
+            and any(x.usage is usage and is_data(x.value) for x in self._found_changes())
+        )
+
+    def _is_new_and_mutable(self, given: object) -> bool:
+        """A replay would hand out the same one every time."""
+        kind = type(given)
+        is_users = bool(users_classes(kind)) and not issubclass(kind, Enum | type | Core)
+        is_mutable = is_array(given) or (is_users and items_of(given) is None)
+        return is_mutable and not is_data(given) and not self._survey.has(given)
+
     def _why_not_repeatable(self, returned: object, stored: list[Change]) -> str:
+        if self._trace.recorder.refusals:
+            return "it reads the numbers of a tensor, and catches the error"
         for label, value in [("its result", returned), *[(x.label, x.value) for x in stored]]:
             # What is left once the tensors in plain containers are taken out.
             tensors: list[object] = []
             rest = rebuilt(value, tensors.append, lambda x: is_data(x) or self.is_outside(x))
             if holds(rest, is_traced, self._survey.has):
                 return f"{label} holds tensors in an object that is no plain container or dataclass"
+            others: list[object] = []
+            rebuilt(value, others.append, lambda x: self.is_outside(x) or items_of(x) is None)
+            if any(map(self._is_new_and_mutable, others)):
+                return f"{label} holds an array or an object that it makes"
+            if any(type(each) is str and TRACED in each for each in others):
+                return f"{label} holds a tensor's numbers as text"
             tapes = [each._tape for each in tensors if isinstance(each, Core)]
             if value is not returned and any(tape and not tape.spent for tape in tapes):
                 return f"it leaves a tensor with a live tape in {label}"
@@ -159,7 +208,11 @@ class Boundary:
     def close(self) -> None:
         """It can be called again if it was interrupted."""
         self._trace.close()
-        undoing = [each.undoing() for each in self._found_changes() if _is_undone(each)]
+        undoing = [
+            each.undoing()
+            for each in self._found_changes()
+            if _is_undone(each) or self._is_tally(each)
+        ]
         restoring = [
             holder.write(key, x) for (holder, key), x in zip(self._call.places, self._call.held)
         ]
@@ -183,6 +236,10 @@ class Boundary:
                 if is_idle and usage.before.get(key, MISSING) is not MISSING:
                     usage.reads.setdefault(key, label)
         return OutsideGuard(self._survey, self._outside_usages(), self._call.places)
+
+    def compared_values(self) -> set[int] | None:
+        """If the function uses `is`: the ids of the values that no argument may have."""
+        return self._survey.values if self._survey.tests_identity else None
 
     def inputs_read(self) -> list[Place]:
         usages = self._survey.usages

@@ -113,12 +113,19 @@ class Compiled:
         self._draw: Callable[[Sequence[Source]], Iterable[Any]] = (
             _draw_in_turn if trace.writing_sources > 1 else partial(map, operator.call)
         )
-        self.allows_all = self._stores is None and not self.guards.needs_unrelated
+        self._compared = boundary.compared_values()
+        self.allows_all = (
+            self._stores is None and self._compared is None and not self.guards.needs_unrelated
+        )
         if not must_last or not self.allows(call):
             boundary.abandon()
 
     def allows(self, call: Invocation) -> bool:
         """Whether these arguments are as independent of each other as the trace took them to be."""
+        if self._compared is not None and len({*map(id, call.values)} - self._compared) < len(
+            call.values
+        ):
+            return False  # `is` would find a stand-in unlike the tensor that it stands for
         stores = self._stores
         return self.guards.allow(call.values) and (stores is None or stores.suit(call.containers))
 

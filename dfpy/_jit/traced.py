@@ -46,6 +46,7 @@ class Traced:
 
     def refuse(self, *_: object, **__: object) -> Never:
         if self.recorder.is_open:
+            self.recorder.refusals += 1
             raise JitError(
                 "The numbers of a traced tensor cannot be read, tested or moved to another device, "
                 "since a compiled step runs no Python. Return the tensor and read it outside, or "
@@ -65,6 +66,7 @@ class Recorder:
     def __init__(self, hooks: Hooks) -> None:
         self.graph: Graph | None = None
         self.is_open = True
+        self.refusals = 0  # which the function has caught, if it returns
         self._hooks = hooks
         # Not a WeakSet, whose callbacks would swallow a Ctrl-C.
         self._made: list[weakref.ref[Traced]] = []

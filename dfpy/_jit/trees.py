@@ -3,7 +3,7 @@
 import copy
 import weakref
 from collections.abc import Callable
-from types import MappingProxyType
+from types import MappingProxyType, MethodType
 from typing import Any, Final, NamedTuple, final
 
 import numpy as np
@@ -94,6 +94,8 @@ def _value_or_identity(given: object) -> object:
         return type(given), given
     if isinstance(given, set):
         return set, frozenset(given)
+    if isinstance(given, MethodType):  # made anew each time that it is looked up
+        return _Itself(given.__func__), _Itself(given.__self__)
     return repr(given) if isinstance(given, _BY_TEXT) else _Itself(given)
 
 

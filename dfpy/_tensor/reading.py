@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any, Final, Self, cast, overload
 
 import numpy as np
@@ -12,7 +13,7 @@ from dfpy._autodiff.value import Value
 from dfpy._devices.interface import Array
 from dfpy._devices.interface.exchange import DLPACK_HOST, marked_as_copy, read_only
 from dfpy._dtypes import I64, Bool, name_of
-from dfpy._errors import ArgumentError, DfpyError, DLPackError, ExportError, JitError, OperandError
+from dfpy._errors import ArgumentError, DfpyError, DLPackError, ExportError, OperandError
 from dfpy._shapes import rules
 from dfpy._tensor.core import Core, wrap
 from dfpy._tensor.types import E, H, S, Tape
@@ -20,6 +21,7 @@ from dfpy._tensor.types import E, H, S, Tape
 # A repr shows a small tensor whole. Of any other it shows, by rank, so many at each end of an axis.
 _SHOWN_WHOLE: Final = 100
 _EDGE_ITEMS: Final = (3, 3, 3, 2, 1)
+TRACED: Final = "<traced>"  # in place of numbers that do not exist yet
 
 
 class Reading(Core[S, H, E]):
@@ -108,17 +110,16 @@ class Reading(Core[S, H, E]):
         if tape is not None:
             state = "spent" if tape.spent else "moved" if self._moved_by else "owned"
             details.append(f"tape={state}")
-        try:
-            edges = _EDGE_ITEMS[data.ndim]
-            numbers = np.array2string(
-                self._host(),
-                separator=", ",
-                prefix=opening,
-                threshold=_SHOWN_WHOLE,
-                edgeitems=edges,
-            )
-        except (JitError, ExportError):
-            numbers = "<traced>"
+        numbers = TRACED
+        if hasattr(type(data), "__dlpack__"):
+            with suppress(ExportError):
+                numbers = np.array2string(
+                    self._host(),
+                    separator=", ",
+                    prefix=opening,
+                    threshold=_SHOWN_WHOLE,
+                    edgeitems=_EDGE_ITEMS[data.ndim],
+                )
         return f"{opening}{numbers}, {', '.join(details)})"
 
     def __copy__(self) -> Self:

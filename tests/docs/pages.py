@@ -98,4 +98,4 @@ def column_in(page, title):
     for table in re.findall(r"(?:^\|.*\n)+", prose_of(page), re.MULTILINE):
         titles, _, *rows = (re.split(r" ?(?<!\\)\| ?", line) for line in table.splitlines())
         if title in titles:
-            yield from (row[titles.index(title)] for row in rows)
+            yield from (row[titles.index(title)].replace(r"\|", "|") for row in rows)

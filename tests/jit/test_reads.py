@@ -7,6 +7,7 @@ import contextvars
 import dataclasses
 import enum
 import functools
+import operator
 import os
 import sys
 import threading
@@ -287,6 +288,56 @@ def test_an_array_that_is_refilled():
     follows(lambda x: x @ tensor(read_only), numbers.fill)
 
 
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda table: partial_of(lambda view, x: x * sum(view), table.values()),
+        lambda table: partial_of(lambda view, x: x * dict(view)["beta"], table.items()),
+        lambda table: lambda x: x * table.get("beta"),
+        lambda table: lambda x: x * table.get("beta", 7.0) * 2,
+    ],
+)
+def test_a_dict_through_its_views_and_methods(make):
+    table = {}
+    follows(make(table), lambda beta: table.update(beta=beta))
+
+
+def partial_of(f, first):
+    return lambda x: f(first, x)
+
+
+def test_fields_that_a_getter_a_format_or_a_comparison_reads():
+    owner, other = Config(), Config(0.5)
+    getter, weights = operator.attrgetter("beta"), {"0.0": 3, "0.5": 4, "1.0": 5}
+    for f in (
+        lambda x: x * getter(owner),
+        lambda x: x * weights["{.beta}".format(owner)],  # noqa: UP032
+        lambda x: x * (2 if owner == other else 3),
+        lambda x: x * (2 if owner == Config(0.5) else 3),
+    ):
+        follows(f, lambda beta: setattr(owner, "beta", beta))
+
+
+def test_the_overloads_of_singledispatch():
+    @functools.singledispatch
+    def scaled(x):
+        raise TypeError
+
+    class Scaler:
+        @functools.singledispatchmethod
+        def scaled(self, x):
+            raise TypeError
+
+        @scaled.register
+        def _(self, x: df.Tensor):
+            return x * self.beta
+
+    owner = Scaler()
+    scaled.register(df.Tensor, lambda x: x * owner.beta)
+    for f in (lambda x: scaled(x), lambda x: owner.scaled(x)):
+        follows(f, lambda beta: setattr(owner, "beta", beta))
+
+
 def test_the_environment_and_a_context_variable():
     variable = contextvars.ContextVar("beta")
     follows(lambda x: x * variable.get(), variable.set)
@@ -427,6 +478,45 @@ def unread_but_for_printing(jit):
 
     for n in range(30):  # noqa: B007
         yield step(X)
+
+
+def unread_field_of_a_dataclass_that_a_helper_gets(jit):
+    @dataclasses.dataclass
+    class Settings:
+        beta: float = 2.0
+        step: int = 0
+
+    config = Settings()
+
+    def scaled(x, settings):
+        return x * settings.beta
+
+    step = jit(lambda x: scaled(x, config))
+    for config.step in range(30):
+        yield step(X)
+
+
+def unread_item_beside_one_that_it_gets(jit):
+    config = {"beta": 2.0}
+    step = jit(lambda x: x * config.get("beta", 1.0) + config.get("absent", 3))
+    for config["step"] in range(30):
+        yield step(X)
+
+
+def unread_machinery_of_an_assert_that_pytest_rewrote(jit):
+    @jit
+    def step(x):
+        assert x.shape == (2,)
+        return x * 2
+
+    for _ in range(30):
+        yield step(X)
+
+
+def unread_identity_of_a_bound_method(jit):
+    owner, step = Computed(), jit(lambda x, method: method(x))
+    for _ in range(30):
+        yield step(X, owner.scaled)
 
 
 @pytest.mark.parametrize("name", programs_in(globals(), "unread_"))

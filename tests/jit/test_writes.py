@@ -1,6 +1,8 @@
 """What a jitted function writes outside itself, and the functions that no trace can stand for."""
 
+import ctypes
 import dataclasses
+import functools
 import itertools
 import logging
 import queue
@@ -209,6 +211,28 @@ def stores_and_deletes_in_an_argument(jit):
     for n in range(CALLS):
         batch = {"x": X + n}
         yield step(batch), batch
+
+
+def stores_a_random_tensor_in_a_cache(jit):
+    @functools.lru_cache
+    def projection(size):
+        return Tensor1D.randn(size)
+
+    step = jit(lambda x: x * projection(2))
+    for _ in range(12):
+        yield step(X), projection(2)
+
+
+def stores_a_running_sum_beside_its_count(jit):
+    meter = types.SimpleNamespace(total=X, count=0)
+
+    @jit
+    def step(x):
+        meter.total += x
+        meter.count += 2
+
+    for _ in range(12):
+        yield step(X), meter.total / meter.count
 
 
 @pytest.mark.parametrize("name", programs_in(globals(), "stores_"))
@@ -453,6 +477,66 @@ def eager_for_a_counter_that_a_schedule_reads(jit):
 
     for _ in range(6):
         yield step(), w, n
+
+
+def eager_for_a_read_whose_refusal_it_catches(jit):
+    @jit
+    def step(x):
+        try:
+            return float(x.sum())
+        except RuntimeError:
+            return None
+
+    for n in range(4):
+        yield step(X + n)
+
+
+def eager_for_numbers_as_text(jit):
+    step = jit(lambda x: f"{x.sum()}")
+    for n in range(4):
+        yield step(X + n)
+
+
+def eager_for_an_array_or_an_object_that_it_makes(jit):
+    class Report:
+        def __init__(self):
+            self.count = 0
+
+    owner = Plain()
+    stores = jit(lambda x: setattr(owner, "array", np.zeros(1)) or x * 2)
+    returns = jit(lambda x: (x * 2, Report()))
+    for _ in range(4):
+        stores(X)
+        report = returns(X)[1]
+        owner.array += 1
+        report.count += 1
+        yield owner.array.tolist(), report.count
+
+
+def eager_for_an_argument_whose_identity_it_tests(jit):
+    outside = jit(lambda x: x * (2 if x is X else 3))
+    paired = jit(lambda x, y: x * (2 if x is y else 3))
+    labels = X.astype(df.I64)
+    for other in (X + 0, X, X + 0, X):
+        yield outside(other), paired(X, other), paired(labels, labels)
+
+
+def eager_for_state_that_only_a_library_holds(jit):
+    class Base:
+        pass
+
+    class Derived(Base):
+        beta = 0
+
+    log, shared = logging.Logger("step"), ctypes.c_double()
+    steps = [
+        jit(lambda x: x * log.isEnabledFor(logging.INFO)),
+        jit(lambda x: x * shared.value),
+        jit(lambda x: x * sum(each.beta for each in Base.__subclasses__())),
+    ]
+    for n in range(4):
+        log.disabled, shared.value, Derived.beta = n % 2, n, n
+        yield [step(X) for step in steps]
 
 
 @pytest.mark.parametrize("name", programs_in(globals(), "eager_for_"))

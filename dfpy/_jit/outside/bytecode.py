@@ -7,9 +7,11 @@ chain, which then counts as a read of all that the chain had reached.
 from __future__ import annotations
 
 import dis
+import re
 from collections.abc import Iterator, Sequence
 from enum import Enum, auto
 from functools import lru_cache
+from itertools import pairwise
 from types import CodeType
 from typing import Any, Final, NamedTuple, TypeAlias
 
@@ -29,6 +31,7 @@ class Kind(Enum):
 class Link(NamedTuple):
     kind: Kind
     key: Any = None
+    item: str | None = None  # for `.get("item")`
 
 
 Chain: TypeAlias = tuple[Link, ...]
@@ -53,6 +56,7 @@ class Access(NamedTuple):
 class Accesses(NamedTuple):
     found: list[Access]
     assigned: set[str]  # the variables that it binds
+    tests_identity: bool  # with `is`, other than against a constant
 
 
 class _Op(NamedTuple):
@@ -93,6 +97,8 @@ _BY_NAME: Final = {"getattr": Use.READ, "hasattr": Use.READ, "setattr": Use.STOR
 _JUMPS: Final = {dis.opname[code] for code in dis.hasjrel}
 _UNKNOWN: Final = Link(Kind.EXPRESSION)
 _END: Final = _Op("END", None, 0, -1, False)
+_READS_FIELDS: Final = Access((Link(Kind.GLOBAL, "vars"),), Use.READ)
+_FORMATS_A_FIELD: Final = re.compile(r"\{\w*\.[A-Za-z_]")  # as "{0.name}".format(x) does
 
 
 @lru_cache(4096)
@@ -108,7 +114,11 @@ def accesses_of(code: CodeType) -> Accesses:
         for at, op in enumerate(ops)
         if at not in spans and _key_of(op).kind in (Kind.GLOBAL, Kind.VARIABLE) and _is_key(ops, at)
     ]
-    return Accesses(found, {op.argument for op in ops if op.name == "STORE_DEREF"})
+    if any(type(each) is str and _FORMATS_A_FIELD.search(each) for each in code.co_consts):
+        found.append(_READS_FIELDS)
+    assigned = {op.argument for op in ops if op.name == "STORE_DEREF"}
+    tests = [left for left, op in pairwise(ops) if op.name == "IS_OP"]
+    return Accesses(found, assigned, any(each.name != "LOAD_CONST" for each in tests))
 
 
 def text_of(chain: Sequence[Link]) -> str:
@@ -163,7 +173,7 @@ def _spans(ops: Sequence[_Op]) -> Iterator[tuple[int, tuple[Access, int]]]:
         elif op.name == "STORE_ATTR":
             yield at, (Access((_UNKNOWN, Link(Kind.ATTRIBUTE, op.argument)), Use.STORE), at)
         elif op.name == "MATCH_CLASS":  # which reads attributes that the class names
-            yield at, (Access((Link(Kind.GLOBAL, "vars"),), Use.READ), at)
+            yield at, (_READS_FIELDS, at)
         elif op.name in _LOADS and op.name != "LOAD_CONST":
             access, end = _by_constant_name(ops, at) or _chain(ops, at, _key_of(op))
             yield at, (access, end)
@@ -175,6 +185,8 @@ def _chain(ops: Sequence[_Op], at: int, *links: Link) -> tuple[Access, int]:
     while not ops[at + 1].is_target:
         first, second, third, fourth = ops[at + 1 : at + 5]
         attribute, item = Link(Kind.ATTRIBUTE, first.argument), Link(Kind.ITEM, _key_of(first))
+        if first[:2] == ("LOAD_ATTR", "get") and _is_text_argument(ops, at + 2):
+            return Access((*links, attribute._replace(item=second.argument)), Use.READ), at + 1
         if first.name == "LOAD_ATTR":
             links, at = (*links, attribute), at + 1
         elif first.name == "STORE_ATTR":
@@ -214,17 +226,16 @@ def _by_constant_name(ops: Sequence[_Op], at: int) -> tuple[Access, int] | None:
     if _key_of(ops[at + 1]).kind not in (Kind.GLOBAL, Kind.VARIABLE):
         return None
     owner, end = _chain(ops, at + 1, _key_of(ops[at + 1]))
-    name = ops[end + 1]
-    if name.name != "LOAD_CONST" or name.is_target or type(name.argument) is not str:
+    if not _is_text_argument(ops, end + 1):
         return None
-    if not _is_whole_argument(ops, end + 1):
-        return None
-    chain = (*owner.chain, Link(Kind.ATTRIBUTE, name.argument))
+    chain = (*owner.chain, Link(Kind.ATTRIBUTE, ops[end + 1].argument))
     return Access(chain, _BY_NAME[ops[at].argument]), end + 1
 
 
-def _is_whole_argument(ops: Sequence[_Op], at: int) -> bool:
-    """Whether the value loaded there goes to a call as it is, unlike that in `f("a" + b)`."""
+def _is_text_argument(ops: Sequence[_Op], at: int) -> bool:
+    """Whether a string is loaded there, and goes to a call as it is, unlike in `f("a" + b)`."""
+    if ops[at].name != "LOAD_CONST" or ops[at].is_target or type(ops[at].argument) is not str:
+        return False
     depth = 0
     for op in ops[at + 1 :]:
         depth += op.effect

@@ -63,7 +63,9 @@ class Chains(Findings):
                 self._loosen(links[at:], use)
                 return
             own_use, inner = use if at == len(links) - 1 else Use.READ, label + text_of([link])
-            if link.kind is Kind.ATTRIBUTE:
+            if link.item is not None and type(value) is dict:
+                value = self._use(Entries(value), link.item, use, f"{label}[{link.item!r}]")
+            elif link.kind is Kind.ATTRIBUTE:
                 value = self._attribute(value, link.key, own_use, label, inner)
             else:
                 value = self._item(value, key_of(link.key), own_use, label, inner)
@@ -92,7 +94,7 @@ class Chains(Findings):
 
     def _attribute(self, owner: Any, name: str, use: Use, label: str, inner: str) -> Any:
         kind = type(owner)
-        if libraries.is_impure_method(owner, name):
+        if libraries.is_impure_method(owner, name) or name == "__subclasses__":
             self._refuse(f"it uses {inner}")
         if name in _APPENDS.get(kind, ()):
             self._usage(Items(owner), label).stores_any = True

@@ -84,18 +84,20 @@ def holds(
     is_skipped: Callable[[object], bool] = lambda _: False,
 ) -> bool:
     """Whether it is, or refers to, such an object."""
+    return any(map(is_wanted, referents(value, is_skipped)))
+
+
+def referents(value: object, is_skipped: Callable[[object], bool]) -> Iterator[Any]:
     pending, seen = [value], set()
     while pending:
         each = pending.pop()
         if id(each) in seen or is_skipped(each) or issubclass(type(each), type | ModuleType):
             continue
-        if is_wanted(each):
-            return True
+        yield each
         seen.add(id(each))
         if type(each) is FunctionType:
             pending += each.__closure__, each.__defaults__
         elif issubclass(type(each), Core):
             pending += [each._value.data] if is_data(each) else []  # type: ignore[attr-defined]
-        else:
+        elif not is_traced(each):
             pending += gc.get_referents(each)
-    return False

@@ -42,6 +42,8 @@ class Findings(ABC):
         self.arrays: dict[object, arrays.ArrayWatch] = {}
         # Of what is in no holder: how to read it, its label and its value.
         self.readings: list[tuple[Callable[[], object], str, object]] = []
+        self.caches: list[tuple[object, str]] = []  # the functions under `lru_cache`
+        self.tests_identity = False
         self.obstacle = ""  # why no trace could stand for later calls
         self._randomness = randomness
         self._pending: list[Callable[[], object]] = []

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import itertools
+import operator
 import os
 import sys
 import weakref
@@ -29,7 +30,7 @@ class _Frame(NamedTuple):
 
     def peek(self, *chain: Link) -> Any:
         """The value of a chain of plain attributes, which is not noted as read."""
-        (kind, name), *links = chain
+        (kind, name, _), *links = chain
         value: Any = constant(chain[0])
         if kind is Kind.GLOBAL:
             value = self.function.__globals__.get(name, self.function.__builtins__.get(name, value))
@@ -37,7 +38,7 @@ class _Frame(NamedTuple):
             value = self.scope[name]
             if type(value) is CellType:
                 value = Variable(value).contents().get("cell_contents", UNKNOWN)
-        for kind, name in links:
+        for kind, name, _ in links:
             attributes = instance_dict(value) or {}
             if kind is Kind.ATTRIBUTE and name in attributes:
                 value = attributes[name]
@@ -91,7 +92,12 @@ class Functions(Chains):
         if f is os.getenv:
             self._escape(os.environ, "os.environ")
         self._reflect(libraries.reflection_of(f))
-        self._escape((instance_dict(f) or {}).get("__wrapped__"), label)
+        self.tests_identity |= f is id or f is operator.is_
+        attributes = instance_dict(f) or {}
+        self._escape(attributes.get("__wrapped__"), label)
+        self._escape(attributes.get("registry"), label)  # the overloads of `singledispatch`
+        if "cache_parameters" in attributes:
+            self.caches.append((f, label))
 
     def _enter(self, f: FunctionType, args: Sequence[object], kwargs: Mapping[str, object]) -> None:
         key = id(f), *map(id, args), *kwargs, *map(id, kwargs.values())
@@ -121,7 +127,8 @@ class Functions(Chains):
             self._usage(Entries(f.__kwdefaults__), f"{f.__name__}'s defaults").reads_all = True
 
     def _read_code(self, code: CodeType, frame: _Frame) -> None:
-        found, assigned = accesses_of(code)
+        found, assigned, tests_identity = accesses_of(code)
+        self.tests_identity |= tests_identity
         frame = frame._replace(certain=frame.certain - assigned)
         for access in found:
             if not frame.only_shows(access):
@@ -134,7 +141,7 @@ class Functions(Chains):
                 self._read_code(inner, _Frame(frame.function, scope, frame.certain & scope.keys()))
 
     def _access(self, access: Access, frame: _Frame) -> None:
-        (kind, name), *links = access.chain
+        (kind, name, _), *links = access.chain
         use, function = Use.READ if links else access.use, frame.function
         value: object = UNKNOWN
         if kind is Kind.IMPORT:

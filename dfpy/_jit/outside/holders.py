@@ -153,6 +153,20 @@ class Variable(Holder):
         return (delattr, self.owner, key) if value is MISSING else (setattr, self.owner, key, value)
 
 
+@final
+class Numbers(Holder):
+    """Of a tensor that a trace left in a cache, which is given its real numbers afterwards."""
+
+    def contents(self) -> dict[Any, Any]:
+        return {}
+
+    def reader(self, key: Any) -> Callable[[], Any]:
+        return partial(getattr, self.owner, "_value")
+
+    def write(self, key: Any, value: Any) -> Call:
+        return setattr, self.owner, "_value", value._value
+
+
 def _delete(owner: object, name: str) -> None:
     with suppress(AttributeError):
         delattr(owner, name)

@@ -57,9 +57,12 @@ _IMPURE_NAMES: Final = {
 _IMPURE_METHODS: Final = {
     "datetime": {"now", "utcnow", "today"},
     "pathlib": {"read_text", "read_bytes", "open", "exists", "is_file", "glob", "iterdir", "stat"},
+    "logging": {"isEnabledFor", "getEffectiveLevel", "level"},
     "random": {"seed", "getstate", "setstate"},
     "numpy": {"seed", "spawn", "state", "get_state", "set_state"},
 }
+# Their objects' contents lie outside Python's objects.
+SHARED_MEMORY: Final = {"multiprocessing", "ctypes", "mmap"}
 # Called with no arguments, these take a seed from the system.
 _SEEDED: Final = {
     "default_rng",
@@ -139,6 +142,8 @@ class Reflection(IntEnum):
 
 
 def reflection_of(function: object) -> Reflection:
+    if type(function) in (operator.attrgetter, operator.methodcaller):
+        function = type(function)
     if _is_among(function, _READS_METHODS):
         return Reflection.METHODS
     return Reflection.FIELDS if _is_among(function, _READS_FIELDS) else Reflection.NONE

@@ -6,10 +6,11 @@ A chain from a global, a closure or a known argument is followed exactly. The ob
 
 from __future__ import annotations
 
+import gc
 import sys
 import weakref
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from functools import partial
 from types import (
@@ -30,7 +31,7 @@ from dfpy._jit.outside.functions import Functions
 from dfpy._jit.outside.holders import Entries, attributes_holder, holders_of, items_holder
 from dfpy._jit.outside.libraries import package_of, users_classes
 from dfpy._jit.outside.randomness import Randomness, is_generator
-from dfpy._jit.trees import is_value
+from dfpy._jit.trees import is_data, is_value
 from dfpy._tensor.core import Core
 from dfpy._tensor.gradients import Gradients
 from dfpy._tensor.state import State
@@ -38,6 +39,7 @@ from dfpy.nn._holders import attributes_of, items_of
 from dfpy.nn._module import Module
 
 _MOST_OBJECTS: Final = 50_000
+_DICT_VIEWS: Final[tuple[type, ...]] = type({}.keys()), type({}.values()), type({}.items())
 _CONSTRUCTORS: Final = {"__new__", "__init__", "__post_init__"}
 # Special methods that no step's result depends on.
 _IRRELEVANT: Final = {"__repr__", "__str__", "__init_subclass__", "__del__", "__annotate_func__"}
@@ -48,7 +50,9 @@ class Survey(Functions):
     def __init__(self, randomness: Randomness) -> None:
         super().__init__(randomness)
         self.schedules: list[object] = []  # which dfpy calls anew at every replay
+        self.values: set[int] = set()  # the ids of the outside tensors' values
         self._escaped: dict[int, object] = {}
+        self._uncompared: dict[type, Callable[[], None] | None] = {}
 
     def add_call(self, f: object, args: Sequence[object], kwargs: Mapping[str, object]) -> None:
         self._call(f, args, kwargs)
@@ -76,6 +80,7 @@ class Survey(Functions):
     def _examine(self, value: Any, label: str, is_foreign: bool) -> None:
         kind = type(value)
         if issubclass(kind, Core):
+            self.values |= {id(value._value)} if is_data(value) else set()
             if value._tape is not None and not value._tape.spent:
                 self._refuse(f"{label} has a tape that began outside it")
         elif kind is Gradients:
@@ -93,6 +98,8 @@ class Survey(Functions):
             self._escape(value.__func__, label)
         elif kind in (BuiltinMethodType, MethodWrapperType) and _is_bound(value):
             self._escape(value.__self__, label)
+        elif issubclass(kind, _DICT_VIEWS):
+            self._escape(gc.get_referents(value)[0], label)
         elif kind in (weakref.ref, ContextVar):
             read = value if kind is weakref.ref else partial(value.get, None)
             self.readings.append((read, label, read()))
@@ -123,6 +130,7 @@ class Survey(Functions):
                     self._escape(member, f"{label}.{name}")
         if not users_classes(kind):
             self._library_function(kind, label)
+        self._once_comparable(kind, lambda: None)
         self._add_record(kind, label)
 
     def _examine_instance(self, value: Any, label: str, is_foreign: bool) -> None:
@@ -134,6 +142,8 @@ class Survey(Functions):
         if (is_running and not is_foreign) or package_of(kind) == "queue":
             self._refuse(f"it takes items from {label}")
 
+        if package_of(kind) in libraries.SHARED_MEMORY:
+            self._refuse(f"it reads {label}, which is memory outside Python's objects")
         if holder := items_holder(value):
             usage = self._usage(holder, label, is_foreign)
             usage.reads_all = usage.stores_any = True
@@ -153,11 +163,24 @@ class Survey(Functions):
         skipped = {"__eq__", "__hash__"} if issubclass(kind, Module) else set()
         for each in classes:
             for name in vars(each).keys() - _CONSTRUCTORS - _IRRELEVANT - skipped:
-                if name.startswith("__") and callable(vars(each)[name]):
-                    self._escape(self._bound(vars(each)[name], value, label), label)
+                if name.startswith("__") and callable(member := vars(each)[name]):
+                    follow = partial(self._follow_member, member, value, label)
+                    if name == "__eq__" and _is_generated(member):
+                        self._once_comparable(kind, follow)
+                    else:
+                        follow()
         is_opaque = is_foreign or (package_of(kind) == "dfpy" and not issubclass(kind, Module))
         if classes or (attributes_holder(value) and not is_opaque):
             self._add_record(value, label)
+
+    def _follow_member(self, member: object, owner: object, label: str) -> None:
+        self._escape(self._bound(member, owner, label), label)
+
+    def _once_comparable(self, kind: type, follow: Callable[[], None]) -> None:
+        """A dataclass's `==` reads the fields only if there is a second instance to compare."""
+        if self._uncompared.setdefault(kind, follow) is not follow:
+            self._pending += filter(None, (self._uncompared[kind], follow))
+            self._uncompared[kind] = None
 
     def _read_by_libraries(self, value: Any, label: str) -> None:
         """The attributes that the methods of its classes from libraries may use."""
@@ -181,6 +204,10 @@ class Survey(Functions):
             for name in names & holder.contents().keys():
                 held_there = self._use(holder, name, Use.UPDATE, f"{label}.{name}", is_foreign)
                 self._escape(held_there, f"{label}.{name}", is_foreign)
+
+
+def _is_generated(member: object) -> bool:
+    return type(member) is FunctionType and member.__code__.co_filename == "<string>"
 
 
 def _is_bound(method: Any) -> bool:
