@@ -1,4 +1,4 @@
-"""Every error and warning. A message names the operation, what it got, and the mend."""
+"""Every error and warning. A message names the operation, what it got, and the fix."""
 
 
 class DfpyError(Exception):

@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-from dfpy._autodiff.anomaly import detect_anomaly
-from dfpy._devices.interface import Device
-from dfpy._dtypes import F16, F32, F64, I64, Bool, DType, Float
+from dfpy._core.anomaly import detect_anomaly
+from dfpy._core.device import Device
+from dfpy._dtypes import BF16, F16, F32, F64, I8, I32, I64, U8, Bool, DType, Float, Int
 from dfpy._errors import (
     AnomalyError,
     ArgumentError,
@@ -46,7 +46,7 @@ from dfpy._tensor.maps import binary_map, unary_map
 from dfpy._tensor.melding import meld, unmeld
 from dfpy._tensor.random import seed
 from dfpy._tensor.ranges import arange
-from dfpy._tensor.ranks import Tensor0D, Tensor1D, Tensor2D, Tensor3D, Tensor4D
+from dfpy._tensor.ranks import Tensor0D, Tensor1D, Tensor2D, Tensor3D, Tensor4D, Tensor5D, Tensor6D
 from dfpy._tensor.tensor import Tensor
 from dfpy._tensor.types import Dyn, Mul, NoneTape, OwnedTape, Size, Tape
 from dfpy._transforms import grad, hessian, jacobian, jvp, vjp
@@ -73,10 +73,14 @@ LATE = {
 }
 
 __all__ = [
+    "BF16",
     "F16",
     "F32",
     "F64",
+    "I8",
+    "I32",
     "I64",
+    "U8",
     "AnomalyError",
     "ArgumentError",
     "Bool",
@@ -94,6 +98,7 @@ __all__ = [
     "Float",
     "GradientCheckError",
     "Gradients",
+    "Int",
     "JitError",
     "JitWarning",
     "LostGradientError",
@@ -116,6 +121,8 @@ __all__ = [
     "Tensor2D",
     "Tensor3D",
     "Tensor4D",
+    "Tensor5D",
+    "Tensor6D",
     "UnusedParametersError",
     "add",
     "arange",

@@ -42,6 +42,12 @@ def users_position() -> Position:
     return code, 0
 
 
+def callers_position() -> Position | None:
+    """Of the caller's caller, unless that is dfpy's own code."""
+    frame = sys._getframe(2)
+    return None if frame.f_code.co_filename.startswith(_PACKAGE) else (frame.f_code, frame.f_lasti)
+
+
 def site_of(position: Position) -> Site:
     code, offset = position
     lines = (line for start, end, line in code.co_lines() if line and start <= offset < end)

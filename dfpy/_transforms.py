@@ -11,20 +11,19 @@ import math
 from collections.abc import Callable
 from typing import Any, Protocol, TypeVar, cast
 
-from dfpy import _refusals
-from dfpy._autodiff.anomaly import detect_anomaly
-from dfpy._autodiff.nodes import Computed, Node
-from dfpy._autodiff.op import Emit, as_constant
-from dfpy._autodiff.sweep import sweep
-from dfpy._autodiff.tape import Recording
-from dfpy._autodiff.value import Value
-from dfpy._devices.interface import Shape
+from dfpy._core.anomaly import detect_anomaly
+from dfpy._core.backward import backward_pass
+from dfpy._core.device import Shape
+from dfpy._core.dispatch import alias, current_interpreter
+from dfpy._core.primitive import Emit, as_constant
+from dfpy._core.provenance import Computed, Node
+from dfpy._core.tape import GradientTape
+from dfpy._core.value import Value
 from dfpy._errors import LostGradientWarning, OperandError
-from dfpy._ops import pieces
-from dfpy._ops.accumulate import accumulate
-from dfpy._ops.views import Reshape, reshape
-from dfpy._shapes import rules, transforms
+from dfpy._ops import indexing
+from dfpy._ops.views import Place, Reshape, accumulate, full, reshape
 from dfpy._sites import warn
+from dfpy._spec import errors, rules
 from dfpy._tensor.core import Core, tensor_argument, wrap
 from dfpy._tensor.tensor import Tensor
 from dfpy._tensor.types import NoneTape, OwnedTape
@@ -108,7 +107,7 @@ class _Run:
         point = self.x._floats(name)
         if not callable(f):
             raise OperandError(f"{name}: f is a {type(f).__name__}. Pass a function, and then x.")
-        self.tape = self.x._tape or Recording(point.node, is_private=True)
+        self.tape = self.x._tape or GradientTape(point.node, is_private=True)
         # Nothing will differentiate a private tape again, so its last pass need not be recorded.
         self.last_emit: Emit = as_constant if self.x._tape is None else self.tape.record
         self.tape.admit(name, point.node)
@@ -144,15 +143,17 @@ class _Run:
 
     def pull_back(self, emit: Emit, source: Value, result: Value, seed: Value) -> Value:
         found = None
+        if interpreter := current_interpreter():
+            interpreter.note_backward((), ())
         if source.node is not None and result.node is not None:
             records = self.tape.records[self._start :]
-            found = sweep(records, result.node, seed, {source.node}, emit, accumulate).get(
+            found = backward_pass(records, result.node, seed, {source.node}, emit, accumulate).get(
                 source.node
             )
         return _filled(source, source.data.shape, 0) if found is None else found
 
     def gradient(self, emit: Emit) -> Value:
-        transforms.check_one_output(self.name, self.output.data.shape)
+        rules.check_one_output(self.name, self.output.data.shape)
         return self.pull_back(emit, self.argument, self.output, _filled(self.output, (), 1))
 
     def transposed(self) -> tuple[Value, Value]:
@@ -163,40 +164,41 @@ class _Run:
 
     def jacobian(self, output: Value) -> Value:
         x, y, emit = self.argument.data, output.data, self.last_emit
-        shape = transforms.jacobian(self.name, y.shape, x.shape)
+        shape = rules.jacobian(self.name, y.shape, x.shape)
         if 0 in shape:
             return _filled(self.argument, shape, 0)
         is_alike = y.dtype == x.dtype and output.device is self.argument.device
         by_columns = is_alike and x.size < y.size
         source, result = self.transposed() if by_columns else (self.argument, output)
-        one, device, sizes = _filled(result, (), 1).data, result.device, result.data.shape
+        one, sizes = _filled(result, (), 1), result.data.shape
         lines = []
         for position in itertools.product(*map(range, sizes)):
-            seed = Value(device.place([one], [position], sizes), device)
+            seed = as_constant(Place(sizes, [position]), one)
             line = self.pull_back(emit, source, result, seed)
             lines.append(reshape(emit, line, (math.prod(line.data.shape),)))
-        return reshape(emit, pieces.stack(emit, lines, int(by_columns)), shape)
+        return reshape(emit, indexing.stack(emit, lines, int(by_columns)), shape)
 
     def finish(self, result: Value) -> Any:
         if self.x._tape is not None:
             return self.x._pass_on(self.name, self._renamed(result))
         _, used = self.tape.spend()
-        return self.x._pass_on(self.name, Value(result.data, result.device, Computed(list(used))))
+        return self.x._pass_on(self.name, alias(result, Computed(list(used))))
 
     def _renamed(self, value: Value) -> Value:
         self.tape.admit(self.name, value.node)
-        return self.tape.record(Reshape(value.data.shape, value.data.shape), value)
+        renamed: Value = self.tape.record(Reshape(value.data.shape, value.data.shape), value)
+        return renamed
 
     def _recorded(self, returned: object) -> Value:
         if not isinstance(returned, Core):
-            raise _refusals.off_argument_tape(self.name, type(returned).__name__)
+            raise errors.off_argument_tape(self.name, type(returned).__name__)
         returned._own(self.name)
         if returned._tape is not self.tape:
             kind = "an untaped tensor" if returned._tape is None else "a tensor on another tape"
-            raise _refusals.off_argument_tape(self.name, kind)
+            raise errors.off_argument_tape(self.name, kind)
         self.tape.admit(self.name, returned._value.node)
         return returned._floats(self.name)
 
 
 def _filled(like: Value, shape: Shape, number: float) -> Value:
-    return Value(like.device.full(shape, number, like.data.dtype), like.device)
+    return full(like.device, shape, number, like.data.dtype)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from dfpy._devices import CPU
+from dfpy._backends import CPU
 from tests.cuda import gpus
 from tests.helpers import PLAIN
 

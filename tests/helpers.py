@@ -7,15 +7,23 @@ from pathlib import Path
 import numpy as np
 
 import dfpy as df
-from dfpy._devices.array_module import ArrayModuleDevice
+from dfpy._core.device import Backend
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = ROOT / "docs" / "examples"
 FASHION_MNIST = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
-CLASSES = (df.Tensor0D, df.Tensor1D, df.Tensor2D, df.Tensor3D, df.Tensor4D)
+CLASSES = (
+    df.Tensor0D,
+    df.Tensor1D,
+    df.Tensor2D,
+    df.Tensor3D,
+    df.Tensor4D,
+    df.Tensor5D,
+    df.Tensor6D,
+)
 FLOATS = {df.F16: np.float16, df.F32: np.float32, df.F64: np.float64}
 # The base that every device inherits, with nothing overridden. It also serves as a second device.
-PLAIN = ArrayModuleDevice("plain", np)
+PLAIN = Backend("plain")
 
 
 def tensor(data, dtype=df.F32, device="cpu"):

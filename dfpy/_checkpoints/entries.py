@@ -1,15 +1,16 @@
 """An array that is read a piece at a time, so that no second copy of it need ever exist."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import IO, Final
 
 import numpy as np
 
-from dfpy._devices.interface import Array, Shape, StorageType
+from dfpy._core.device import Array, Shape
+from dfpy._dtypes import StorageType, info
 
-VERSION: Final = 1
+VERSION: Final = 2  # the newest
 VERSION_KEY: Final = "dfpy.version"
 _PIECE: Final = 1 << 16  # elements
 
@@ -48,10 +49,11 @@ def _pieces_of(array: Array) -> Iterator[Array]:
     return pieces
 
 
-def bytes_of(array: Array) -> Iterator[bytes]:
+def bytes_of(array: Array, dtype: StorageType) -> Iterator[bytes]:
     """The elements in C order, little-endian."""
     for piece in _pieces_of(array):
-        yield piece.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()
+        bits = piece.astype(dtype, copy=False).view(f"u{dtype.itemsize}")
+        yield bits.astype(bits.dtype.newbyteorder("<"), copy=False).tobytes()
 
 
 def read_pieces(stream: IO[bytes], count: int, dtype: StorageType) -> Iterator[Array]:
@@ -74,8 +76,14 @@ def declared_shape(name: str, sizes: object) -> Shape:
     return tuple(sizes)
 
 
+def version_for(layouts: Iterable[tuple[Shape, StorageType]]) -> int:
+    """The oldest that holds such tensors, so that older releases read all that they can."""
+    versions = (2 if len(shape) > 4 else info(dtype).checkpoint_version for shape, dtype in layouts)
+    return max(versions, default=1)
+
+
 def check_version(declared: object) -> None:
-    if declared == str(VERSION):
+    if any(declared == str(known) for known in range(1, VERSION + 1)):
         return
     if isinstance(declared, str) and declared.isdecimal() and declared.strip("0"):
         raise BadFileError(

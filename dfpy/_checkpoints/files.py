@@ -8,8 +8,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Protocol, TypeAlias
 
-from dfpy._autodiff.value import Value
 from dfpy._checkpoints.entries import BadFileError, Entry
+from dfpy._core.value import Value
 from dfpy._errors import CheckpointError
 
 FilePath: TypeAlias = str | os.PathLike[str]

@@ -5,13 +5,14 @@ from typing import Final
 
 import numpy as np
 
-from dfpy._autodiff.value import Value
+from dfpy._backends import CPU
 from dfpy._checkpoints.entries import Entry, entry_of
 from dfpy._checkpoints.renaming import Route
-from dfpy._devices import CPU
-from dfpy._devices.interface import Array, StorageType
-from dfpy._dtypes import F64, name_of
+from dfpy._core.device import Array
+from dfpy._core.value import Value
+from dfpy._dtypes import F64, MASK, StorageType, name_of
 from dfpy._errors import CheckpointError, DTypeError, ShapeError
+from dfpy._ops.views import copied
 from dfpy._tensor.conversion import read_numbers
 
 _MISFITS: Final = (DTypeError, ShapeError)
@@ -59,7 +60,7 @@ def fit(
     if problems:
         raise CheckpointError(
             f"{operation}: the values do not fit, so nothing was loaded. Build everything as it "
-            "was when they were saved, or mend these entries with rename=:\n  "
+            "was when they were saved, or fix these entries with rename=:\n  "
             + "\n  ".join(problems)
         )
     values = {name: _copied(current[name]) for name in absent}
@@ -75,7 +76,7 @@ def _is_optional(name: str, names: Container[str]) -> bool:
 
 
 def _copied(value: Value) -> Value:
-    return Value(value.device.copy(value.data, value.data.dtype), value.device)
+    return copied(value)
 
 
 def entry_from(name: str, data: object) -> Entry:
@@ -107,7 +108,7 @@ def _read(label: str, entry: Entry, like: Value) -> Value:
 
 
 def _agrees(label: str, entry: Entry, value: Value) -> bool:
-    array = value.device.to_host(value.data)
+    array = value.to_host()
     # To the end, where a damaged entry is found to be so.
     differences = sum(
         not np.array_equal(elements[place], _converted(label, piece, array.dtype), equal_nan=True)
@@ -120,7 +121,7 @@ def _agrees(label: str, entry: Entry, value: Value) -> bool:
 def _converted(label: str, piece: Array, dtype: StorageType) -> Array:
     if piece.dtype == dtype:
         return piece
-    if dtype.kind == "b":
+    if dtype == MASK:
         raise DTypeError(f"{label} is {piece.dtype}, and must be {name_of(dtype)}")
     result = read_numbers(label, piece, dtype).astype(dtype)
     if not np.can_cast(piece.dtype, dtype) and (np.isinf(result) & np.isfinite(piece)).any():

@@ -8,10 +8,10 @@ from typing import Any, Final
 
 import numpy as np
 
-from dfpy._autodiff.value import Value
+from dfpy._backends import CPU
 from dfpy._checkpoints.saveable import Saveable
-from dfpy._devices import CPU
-from dfpy._devices.interface import Call
+from dfpy._core.device import Call
+from dfpy._core.value import Value
 from dfpy._errors import CheckpointError
 
 # NumPy indexes its buffers with these fields, and does not check them.

@@ -12,10 +12,12 @@ from typing import IO, Final
 
 import numpy as np
 
-from dfpy._autodiff.value import Value
+from dfpy import _dtypes as dtypes
 from dfpy._checkpoints import entries
-from dfpy._checkpoints.entries import VERSION, VERSION_KEY, Entry, damaged
-from dfpy._devices.interface import Array
+from dfpy._checkpoints.entries import VERSION_KEY, Entry, damaged
+from dfpy._core.device import Array
+from dfpy._core.value import Value
+from dfpy._dtypes import StorageType, computing_type
 
 _MAGIC: Final = b"\x93NUMPY"
 _LONGEST_HEADER: Final = 10_000
@@ -26,18 +28,29 @@ _EXPANSION: Final = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: 1032}
 
 def write(file: IO[bytes], values: Mapping[str, Value]) -> None:
     with zipfile.ZipFile(file, "w") as archive:
-        archive.comment = f"{VERSION_KEY}={VERSION}".encode()
+        version = entries.version_for(
+            (x.data.shape, _stored(x.data.dtype)) for x in values.values()
+        )
+        archive.comment = f"{VERSION_KEY}={version}".encode()
         for name, value in values.items():
-            array, header = value.device.to_host(value.data), io.BytesIO()
-            descr = array.dtype.newbyteorder("<").str
+            array, header = value.to_host(), io.BytesIO()
+            dtype = _stored(array.dtype)
+            descr = dtype.newbyteorder("<").str
             np.lib.format.write_array_header_1_0(
                 header, {"descr": descr, "fortran_order": False, "shape": array.shape}
             )
             info = zipfile.ZipInfo(f"{name}.npy")
-            info.file_size = header.tell() + array.nbytes  # which says whether it needs zip64
+            info.file_size = (
+                header.tell() + array.size * dtype.itemsize
+            )  # which says whether it needs zip64
             with archive.open(info, "w") as member:
                 member.write(header.getvalue())
-                member.writelines(entries.bytes_of(array))
+                member.writelines(entries.bytes_of(array, dtype))
+
+
+def _stored(dtype: StorageType) -> StorageType:
+    """A type that NumPy itself lacks is stored exactly in a wider one."""
+    return dtype if dtypes.info(dtype).module == "numpy" else computing_type(dtype)
 
 
 def read(file: IO[bytes], file_size: int) -> dict[str, Entry]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Final, NamedTuple, TypeAlias
 
-from dfpy._devices.interface import Array
+from dfpy._core.device import Array
 from dfpy._errors import ArgumentError
 
 if TYPE_CHECKING:

@@ -7,14 +7,14 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from dfpy._autodiff.value import Value
+from dfpy._backends import CPU
 from dfpy._checkpoints import files
 from dfpy._checkpoints.files import FilePath
 from dfpy._checkpoints.generators import GeneratorState
 from dfpy._checkpoints.renaming import Rename, Route, routes
 from dfpy._checkpoints.saveable import DEFAULT_GENERATOR, Saveable, part_of
-from dfpy._devices import CPU
-from dfpy._devices.interface import Call
+from dfpy._core.device import Call
+from dfpy._core.value import Value
 from dfpy._dtypes import F64, I64
 from dfpy._errors import ArgumentError, OperandError
 from dfpy._tensor.core import as_element
@@ -48,8 +48,8 @@ def load(
 
     It returns the numbers that were saved. The file's other parts are not read.
     """
-    mend = "leave it out: the saved numbers are returned"
-    wanted = {name: _saveable("load", name, part, mend) for name, part in parts.items()}
+    fix = "leave it out: the saved numbers are returned"
+    wanted = {name: _saveable("load", name, part, fix) for name, part in parts.items()}
     with files.opened(path) as (entries, size):
         is_run = DEFAULT_GENERATOR in map(part_of, entries)
         random: list[Route] = []

@@ -9,10 +9,11 @@ from typing import IO, Any, Final
 
 import numpy as np
 
-from dfpy._autodiff.value import Value
 from dfpy._checkpoints import entries
-from dfpy._checkpoints.entries import VERSION, VERSION_KEY, Entry, altered, damaged
-from dfpy._devices.interface import Array, StorageType
+from dfpy._checkpoints.entries import VERSION_KEY, Entry, altered, damaged
+from dfpy._core.device import Array
+from dfpy._core.value import Value
+from dfpy._dtypes import StorageType, name_of
 
 _METADATA: Final = "__metadata__"
 _CHECKSUM: Final = "dfpy.crc32."
@@ -31,19 +32,20 @@ def write(file: IO[bytes], values: Mapping[str, Value]) -> None:
     # The widest types come first, so that every tensor is aligned.
     names = sorted(values, key=lambda name: -values[name].data.itemsize)
     # Hugging Face's loaders ask for "format". The checksums are filled in afterwards.
-    metadata = {"format": "pt", VERSION_KEY: str(VERSION)}
+    version = entries.version_for((each.data.shape, each.data.dtype) for each in values.values())
+    metadata = {"format": "pt", VERSION_KEY: str(version)}
     header: dict[str, Any] = {_METADATA: metadata}
     end = 0
     for name in names:
         data = values[name].data
-        kind = "BOOL" if data.dtype.kind == "b" else f"{data.dtype.kind.upper()}{data.itemsize * 8}"
+        kind = name_of(data.dtype).upper()
         start, end = end, end + data.size * data.itemsize
         header[name] = {"dtype": kind, "shape": data.shape, "data_offsets": (start, end)}
         metadata[_CHECKSUM + name] = "0" * 8
     file.write(_encoded(header))
     for name in names:
         value, checksum = values[name], zlib.crc32(header[name]["dtype"].encode())
-        for piece in entries.bytes_of(value.device.to_host(value.data)):
+        for piece in entries.bytes_of(value.to_host(), value.data.dtype):
             file.write(piece)
             checksum = zlib.crc32(piece, checksum)
         metadata[_CHECKSUM + name] = f"{checksum:08x}"

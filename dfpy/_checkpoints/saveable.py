@@ -7,14 +7,14 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Final, TypeAlias
 
 from dfpy._assignments import check_assignment
-from dfpy._autodiff.cell import commit
-from dfpy._autodiff.value import Value, leaf
 from dfpy._checkpoints import files
 from dfpy._checkpoints.entries import Entry
 from dfpy._checkpoints.files import FilePath
 from dfpy._checkpoints.fitting import entry_from, fit
 from dfpy._checkpoints.renaming import Rename, Route, routes
-from dfpy._devices.interface import Call
+from dfpy._core.device import Call
+from dfpy._core.state import commit
+from dfpy._core.value import Value, leaf
 from dfpy._errors import CheckpointError
 from dfpy._tensor.core import wrap
 from dfpy._tensor.tensor import Tensor

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from dfpy._autodiff.value import Value
-from dfpy._devices import CPU
+from dfpy._backends import CPU
+from dfpy._core.value import Value
 from dfpy._dtypes import F64, I64
 from dfpy._errors import CheckpointError
 

@@ -8,8 +8,9 @@ from functools import partial
 from types import FunctionType
 from typing import Any, final
 
-from dfpy._autodiff.cell import commit
-from dfpy._devices.interface import Call
+from dfpy._core.device import Call
+from dfpy._core.dispatch import interpreted_by
+from dfpy._core.state import commit
 from dfpy._errors import JitError
 from dfpy._jit.invocation import Invocation, Untraceable
 from dfpy._jit.outside.arrays import is_array
@@ -101,8 +102,11 @@ class Boundary:
             raise Untraceable(survey.obstacle)
         self._has_run = True
         try:
-            returned = trace.run(partial(f, *args, **kwargs))
+            returned = interpreted_by(trace, partial(f, *args, **kwargs))
         except JitError as error:
+            if trace.left_its_thread:
+                trace.randomness.rewind()
+                raise Untraceable("it computes in another thread") from error
             if not call.places:
                 raise
             trace.randomness.rewind()  # it may have been reading a tensor that was a constant
@@ -169,7 +173,7 @@ class Boundary:
         return is_mutable and not is_data(given) and not self._survey.has(given)
 
     def _why_not_repeatable(self, returned: object, stored: list[Change]) -> str:
-        if self._trace.recorder.refusals:
+        if self._trace.refusals:
             return "it reads the numbers of a tensor, and catches the error"
         for label, value in [("its result", returned), *[(x.label, x.value) for x in stored]]:
             # What is left once the tensors in plain containers are taken out.
@@ -207,7 +211,7 @@ class Boundary:
 
     def close(self) -> None:
         """It can be called again if it was interrupted."""
-        self._trace.close()
+        self._trace.is_open = False
         undoing = [
             each.undoing()
             for each in self._found_changes()

@@ -6,9 +6,9 @@ import itertools
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, Final, TypeAlias
 
-from dfpy._autodiff.anomaly import is_watching
-from dfpy._autodiff.tracing import current_tracer
-from dfpy._devices.cpu.locking import import_whole
+from dfpy._backends.cpu.runtime.locking import import_whole
+from dfpy._core.anomaly import is_watching
+from dfpy._core.dispatch import current_interpreter
 from dfpy._errors import JitWarning, RetraceWarning
 from dfpy._jit.invocation import Invocation, Untraceable, difference, invocation
 from dfpy._jit.trees import is_alive
@@ -28,7 +28,7 @@ Found: TypeAlias = "tuple[Compiled, Invocation]"  # a trace, and what to call it
 
 
 def must_run_eagerly() -> bool:
-    return current_tracer() is not None or is_watching()
+    return current_interpreter() is not None or is_watching()
 
 
 def compile_call(f: Callable[..., Any], call: Invocation, *, must_last: bool = True) -> Compiled:
@@ -55,7 +55,7 @@ class Traces:
 
     def find(self, args: Any, kwargs: Any) -> Found | None:
         """`None` if the call must run eagerly."""
-        if current_tracer() is not None or is_watching():
+        if current_interpreter() is not None or is_watching():
             return None
         call = invocation(args, kwargs)
         if call is None:

@@ -6,44 +6,25 @@ import operator
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from operator import attrgetter
-from typing import Any, Final, NamedTuple
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from dfpy._autodiff.cell import Cell, commit
-from dfpy._autodiff.nodes import Node, StateValue, Taint
-from dfpy._autodiff.tracing import Source
-from dfpy._autodiff.value import Value
+from dfpy._backends import CPU
+from dfpy._backends.cpu.runtime.locking import import_whole
 from dfpy._caching import cached_property
-from dfpy._devices import CPU
-from dfpy._devices.interface import Array, Backend, Call
+from dfpy._core.device import Array, Backend, Call
+from dfpy._core.dispatch import Source
+from dfpy._core.provenance import StateValue, Taint
+from dfpy._core.state import Cell, are_unshared, commit, held_array, held_node, run_then
+from dfpy._core.value import Value
+from dfpy._ir.fuse import fuse
+from dfpy._ir.graph import Constant
+from dfpy._ir.replay import Replay, StepwiseReplay
+from dfpy._ir.simplify import simplify
 from dfpy._jit.boundary import Boundary
-from dfpy._jit.fuse import fuse
-from dfpy._jit.graph import Constant, Graph
 from dfpy._jit.guards import Guards
-from dfpy._jit.hooks import run_then
 from dfpy._jit.invocation import Invocation
-from dfpy._jit.replay import Replay, replay_of
 from dfpy._jit.results import Results
-from dfpy._jit.simplify import simplify
 from dfpy._jit.trace import Trace
-
-_value: Final = attrgetter("value")
-_data: Final = attrgetter("value.data")
-_node: Final = attrgetter("value.node")
-
-
-def _references(cells: Sequence[Cell[Value]], with_nodes: Sequence[Cell[Value]]) -> int:
-    count = sys.getrefcount
-    return (
-        sum(map(count, map(_value, cells)))
-        + sum(map(count, map(_data, cells)))
-        + sum(map(count, map(_node, with_nodes)))
-    )
-
-
-_ONLY_ONE: Final = _references([], [Cell(Value(np.empty(0), CPU, Node()))])
 
 
 class _Write(NamedTuple):
@@ -60,7 +41,6 @@ class _Overwriting(NamedTuple):
 
     cells: list[Cell[Value]]
     with_nodes: list[Cell[Value]]
-    unshared: int  # their references while nothing else can see them
     others: list[_Write]  # which are still to be made
 
 
@@ -72,20 +52,20 @@ class Compiled:
         outputs: list[Any] = []
 
         def export(value: Value) -> int:
-            outputs.append(trace.recorder.operand(value.data))
+            outputs.append(trace.argument(value.data))
             return len(outputs) - 1
 
         def work() -> tuple[dict[Cell[Any], Value], list[int], Results]:
             returned = boundary.run(f, must_last)
             written = {cell: new for cell, new in trace.written.items() if type(new) is Value}
             positions = list(map(export, written.values()))
-            everything = (*trace.arguments, *trace.read.values(), *written.values())
+            everything = (*trace.arguments, *trace.old.values(), *written.values())
             nodes = [value.node for value in everything]
             results = Results(returned, len(call.values), nodes, export, boundary.is_outside)
             return written, positions, results
 
         written, positions, self._results = run_then(work, boundary.close)
-        graph = trace.recorder.graph or Graph(CPU)
+        graph = trace.graph
         self.obstacle, self.inputs, self._stores = boundary.obstacle, call.places, boundary.stores
         self.key, self.outside, self.inputs_read = (
             call.key,
@@ -94,16 +74,16 @@ class Compiled:
         )
 
         graph.inputs, graph.outputs = trace.inputs(), outputs
-        graph.state = {trace.recorder.operand(old.data).buffer for old in trace.read.values()}
+        graph.state = {trace.argument(old.data).buffer for old in trace.old.values()}
         graph.successors = {
-            at: trace.recorder.operand(trace.read[cell].data).buffer
+            at: trace.argument(trace.old[cell].data).buffer
             for at, cell in zip(positions, written)
             if type(outputs[at]) is not Constant
         }
         self.traced, self.improved = graph, fuse(simplify(graph))
         self.guards = Guards(trace)
         self.first_used = self.last_used = 0
-        self._read = list(trace.read)
+        self._read = list(trace.old)
         self._written = [
             _Write(at, cell, new.device, (new.node.cell, new.node.taint) if new.node else None)
             for at, (cell, new) in zip(positions, written.items())
@@ -131,8 +111,13 @@ class Compiled:
 
     @cached_property
     def replay(self) -> Replay:
-        self.improved.device.empty_cache()  # what the trace used is of no use to the replay
-        return replay_of(self.improved)
+        graph = self.improved
+        if graph.device is not CPU and not graph.device.name.startswith("cuda"):
+            return StepwiseReplay(graph)
+        module = f"dfpy._backends.{'cpu.replay.native' if graph.device is CPU else 'cuda.replay'}"
+        import_whole(module)
+        replay: Replay = sys.modules[module].replay_of(graph)
+        return replay
 
     @cached_property
     def _overwriting(self) -> _Overwriting:
@@ -140,20 +125,19 @@ class Compiled:
         kept = [self._written[at] for at in overwritten]
         cells = [each.cell for each in kept]
         with_nodes = [each.cell for each in kept if each.identity]
-        unshared = _ONLY_ONE * (2 * len(cells) + len(with_nodes))
         others = [each for each in self._written if each.output not in overwritten]
-        return _Overwriting(cells, with_nodes, unshared, others)
+        return _Overwriting(cells, with_nodes, others)
 
     def sample_inputs(self, arguments: Sequence[Value]) -> list[Any]:
         """Like a call's, but nothing is drawn."""
-        return [*_arrays(arguments), *map(_data, self._read), *self._samples]
+        return [*_arrays(arguments), *map(held_array, self._read), *self._samples]
 
     def run(self, call: Invocation) -> Any:
         arguments, replay, needs_nodes = call.values, self.replay, self._results.needs_state_nodes
-        cells, with_nodes, unshared, others = self._overwriting
+        cells, with_nodes, others = self._overwriting
         # If nothing else can see a value, its array or its identity, all three can stay.
-        in_place = not needs_nodes and _references(cells, with_nodes) == unshared
-        inputs = [*_arrays(arguments), *map(_data, self._read)]
+        in_place = not needs_nodes and are_unshared(cells, with_nodes)
+        inputs = [*_arrays(arguments), *map(held_array, self._read)]
         writes: list[Call] = []
         for numbers, advances in self._draw(self._sources):
             inputs += numbers
@@ -161,10 +145,10 @@ class Compiled:
         outputs, finish = replay.start(inputs, in_place)
         nodes = [value.node for value in arguments]
         if needs_nodes:
-            nodes += map(_node, self._read)
+            nodes += map(held_node, self._read)
         for at, cell, device, identity in others if in_place else self._written:
             nodes.append(identity and StateValue(*identity))
-            writes.append(cell.write(Value(outputs[at], device, nodes[-1])))
+            writes.append((setattr, cell, "held", Value(outputs[at], device, nodes[-1])))
         result = self._results.make(outputs, nodes)
         if self._stores is not None:
             result, stored = result

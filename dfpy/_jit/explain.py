@@ -10,12 +10,15 @@ from typing import TYPE_CHECKING, Any, ParamSpec, final
 
 from dfpy._dtypes import name_of
 from dfpy._errors import JitError
+from dfpy._ir.graph import Buffer, Constant, Graph, RuntimeScalar, Step, View
 from dfpy._jit.cache import compile_call, must_run_eagerly
-from dfpy._jit.graph import Buffer, Constant, Graph, Step, Varying, View, is_operand, leaves
 from dfpy._jit.invocation import invocation
+from dfpy._ops.elementwise import Map
+from dfpy._ops.updates import Update
+from dfpy._sites import site_of
 
 if TYPE_CHECKING:
-    from dfpy._autodiff.value import Value
+    from dfpy._core.value import Value
     from dfpy._jit.compiled import Compiled
 
 P = ParamSpec("P")
@@ -44,7 +47,7 @@ class Explanation:
         return self.text()
 
     def text(self, *, fused: bool = True) -> str:
-        """One step a line. A bar joins steps that run as one pass, band by band."""
+        """One step a line. A bar joins steps that run as one pass, tile by tile."""
         graph, passes = self._passes(fused)
         names = _Names()
         obstacle = self._compiled.obstacle
@@ -57,7 +60,12 @@ class Explanation:
         for steps in passes:
             for step in steps:
                 results = ", ".join(f"{names[each]}: {_type(each)}" for each in step.results)
-                operands = ", ".join(map(names.operand, leaves(is_operand, step.arguments)))
+                operands = ", ".join(
+                    map(
+                        names.operand,
+                        [x for x in step.arguments if type(x) in (View, Constant, RuntimeScalar)],
+                    )
+                )
                 bar = "| " * (len(steps) > 1)
                 lines.append(f"{bar}{results} = {_title(step)}({operands})  # {_line(step)}")
         return "\n".join([*lines, f"return {', '.join(map(names.operand, graph.outputs))}"])
@@ -74,7 +82,7 @@ class Explanation:
                 source |= dict.fromkeys(step.results, names[step.results[0]])
                 nodes.append(f'{source[step.results[0]]} [shape=box, label="{_title(step)}"]')
             lines += [f"subgraph cluster{number} {{ {'; '.join(nodes)} }}"] if nodes[1:] else nodes
-        targets = [(source[step.results[0]], step.operands) for step in graph.steps]
+        targets = [(source[step.results[0]], step.views) for step in graph.steps]
         targets.append(("outputs", [each for each in graph.outputs if isinstance(each, View)]))
         for target, views in targets:
             lines += [f'{source[x.buffer]} -> {target} [label="{_type(x)}"]' for x in views]
@@ -105,11 +113,11 @@ class _Names(dict[Buffer, str]):
     def __missing__(self, buffer: Buffer) -> str:
         return self.setdefault(buffer, f"t{len(self)}")
 
-    def operand(self, given: View | Constant | Varying) -> str:
+    def operand(self, given: View | Constant | RuntimeScalar) -> str:
         if isinstance(given, View):
             view = "" if given == given.buffer.whole() else f" as {list(given.shape)}"
             return self[given.buffer] + view
-        return "number" if isinstance(given, Varying) else f"constant {_type(given)}"
+        return "number" if isinstance(given, RuntimeScalar) else f"constant {_type(given)}"
 
 
 def _seconds(timers: Sequence[Callable[[], Any]]) -> Iterator[float]:
@@ -124,11 +132,12 @@ def _type(array: Buffer | View | Constant) -> str:
 
 
 def _title(step: Step) -> str:
-    if step.primitive in ("map", "plan_update"):
-        used = dict.fromkeys(each.operation for each in step.arguments[0].steps if each.arguments)
+    if isinstance(step.op, Map | Update):
+        used = dict.fromkeys(each.operation for each in step.op.program.steps if each.arguments)
         return f"pointwise<{' '.join(used)}>"
-    return str(step.arguments[0]) if step.primitive == "reduce" else step.primitive
+    return str(step.op.name)
 
 
 def _line(step: Step) -> str:
-    return f"{Path(step.site.file).name}:{step.site.line}"
+    site = site_of(step.position)
+    return f"{Path(site.file).name}:{site.line}"

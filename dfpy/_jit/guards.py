@@ -6,11 +6,11 @@ from itertools import repeat
 from operator import attrgetter
 from typing import Any, Final
 
-from dfpy._autodiff.nodes import Computed, Node, View
-from dfpy._autodiff.value import Value
+from dfpy._core.provenance import Computed, Node, View
+from dfpy._core.state import held_value
+from dfpy._core.value import Value
 from dfpy._jit.trace import Trace
 
-_value: Final = attrgetter("value")
 _layout: Final = attrgetter("data.shape", "data.dtype", "device")
 _node: Final = attrgetter("node")
 _NONE: Final = repeat(None)
@@ -18,7 +18,7 @@ _NONE: Final = repeat(None)
 
 class Guards:
     def __init__(self, trace: Trace) -> None:
-        self._cells = list(trace.read)
+        self._cells = list(trace.old)
         self._layouts = self._current_layouts()
         self._fitting: list[weakref.ref[Value]] = []
         self._settings, self._values = list(trace.settings), list(trace.settings.values())
@@ -28,12 +28,12 @@ class Guards:
     def broken(self) -> str:
         """What has changed, if anything."""
         # Values are immutable, and an update in place keeps them.
-        values = list(map(weakref.ref, map(_value, self._cells)))
+        values = list(map(weakref.ref, map(held_value, self._cells)))
         if values != self._fitting:
             if self._current_layouts() != self._layouts:
                 return "a parameter or buffer was moved, converted, frozen or unfrozen"
             self._fitting = values
-        if self._settings and list(map(_value, self._settings)) != self._values:
+        if self._settings and list(map(held_value, self._settings)) != self._values:
             return "a setting that it reads as a Python number, such as opt.steps, changed"
         return ""
 
@@ -42,7 +42,7 @@ class Guards:
         return not self.needs_unrelated or _are_unrelated(arguments, self._captured)
 
     def _current_layouts(self) -> tuple[list[Any], list[Any]]:
-        values = list(map(_value, self._cells))
+        values = list(map(held_value, self._cells))
         taints = map(getattr, map(_node, values), repeat("taint"), _NONE)
         return list(map(_layout, values)), list(taints)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
-from dfpy._autodiff.value import Value
+from dfpy._core.value import Value
 from dfpy._errors import JitError
 from dfpy._jit.trees import describe
 from dfpy._tensor.core import CLASS_OF_RANK, Core

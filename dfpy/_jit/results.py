@@ -6,21 +6,21 @@ from collections.abc import Callable, Sequence
 from operator import itemgetter
 from typing import Any, TypeAlias
 
-from dfpy._autodiff.nodes import (
+from dfpy._core.device import Array
+from dfpy._core.provenance import (
     Computed,
-    Detours,
     Gradient,
     Node,
     Recorded,
     StateValue,
     Taint,
+    UntapedPaths,
     View,
     tick,
 )
-from dfpy._autodiff.value import Value
-from dfpy._devices.interface import Array
+from dfpy._core.value import Value
 from dfpy._errors import JitError
-from dfpy._jit.traced import Traced
+from dfpy._ir.tracer import Traced
 from dfpy._jit.trees import is_data, rebuilt
 from dfpy._tensor.core import Core, wrap
 from dfpy._tensor.gradients import Gradients, store_of
@@ -109,9 +109,9 @@ class Results:
         lost = [
             self._known(node)
             for node in self._places
-            if not node.taint and store._detours.may_start_at(node)
+            if not node.taint and store._untaped_paths.may_start_at(node)
         ]
-        arguments, detours = self._arguments, store._detours
+        arguments, untaped_paths = self._arguments, store._untaped_paths
 
         def make(arrays: Sequence[Array], nodes: Nodes) -> Gradients:
             values = {key(nodes): Value(arrays[at], device) for key, at, device in entries}
@@ -119,7 +119,7 @@ class Results:
             made = [each for each in nodes[:arguments] if each and type(each) is not Node]
             missed = [nodes[at] for at in lost] + [each.root for each in made if each.root]
             entered = [Computed(missed), *[each for each in made if type(each) is Computed]]
-            return store_of(values, detours | Detours(entered), tick())
+            return store_of(values, untaped_paths | UntapedPaths(entered), tick())
 
         return _Recipe(make)
 

@@ -2,75 +2,91 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
-from typing import Any, Final, TypeVar
+from typing import Any, Never, TypeVar
 
-from dfpy._autodiff.cell import Cell, commit
-from dfpy._autodiff.nodes import Node, StateValue
-from dfpy._autodiff.tracing import Source, current_tracer, traced_by
-from dfpy._autodiff.value import Value
-from dfpy._devices.interface import Backend
+from dfpy._backends.cpu.device import CPU
+from dfpy._core.device import Backend
+from dfpy._core.dispatch import Source, current_interpreter, interpreted_by
+from dfpy._core.provenance import Node, StateValue
+from dfpy._core.state import Cell, commit
+from dfpy._core.value import Value
 from dfpy._errors import JitError
-from dfpy._jit.graph import Buffer, Varying, View
-from dfpy._jit.hooks import Hooks, run_then
+from dfpy._ir.graph import Buffer, RuntimeScalar
+from dfpy._ir.tracer import CompilingTracer, Traced
 from dfpy._jit.outside.randomness import Randomness
 from dfpy._jit.outside.survey import Survey
-from dfpy._jit.traced import Recorder
 from dfpy._sites import users_site
 from dfpy._tensor.random import Draw
-from dfpy.nn import Module
 from dfpy.nn._holders import attributes_of
+from dfpy.nn._module import Module
 
 T = TypeVar("T")
 
-_SLOT: Final = vars(Cell)["value"]
 
-
-class Trace:
+class Trace(CompilingTracer):
     def __init__(self) -> None:
-        self._hooks = Hooks()
-        self.recorder = Recorder(self._hooks)
+        super().__init__(CPU)
         self.randomness = Randomness()
         self.survey = Survey(self.randomness)
         self.arguments: list[Value] = []
-        self.read: dict[Cell[Value], Value] = {}  # the state's values before the call
+        self.old: dict[Cell[Value], Value] = {}  # the state's values before the call
         self.written: dict[Cell[Any], Any] = {}
         self.settings: dict[Cell[Any], Any] = {}  # plain state that the function itself looked at
         self.sources: list[Source] = []
         self.samples: list[Any] = []  # of all that they give
-        self._varying: list[Any] = []  # and their stand-ins
+        self._drawn: list[Any] = []  # and their stand-ins
         self.writing_sources = 0
         self._replaced: set[Cell[Any]] = set()  # plain state that the function itself has set
         self._modules: set[int] = set()
         # If a gradient is kept for plain data: every leaf of the tapes.
         self.data_leaves: set[Node] = set()
+        self.refusals = 0  # which the function has caught, if it returns
+        self.left_its_thread = False
         self._is_in_source = False
         self._twins: dict[Node, Node] = {}
 
-    def run(self, work: Callable[[], T]) -> T:
-        def hooked() -> T:
-            self._hooks.replace(Cell, {"value": property(_get, _set)})
-            self._hooks.replace(Module, {"__getattribute__": _get_attribute})
-            return traced_by(self, work)
-
-        return run_then(hooked, self._hooks.remove)
-
-    def close(self) -> None:
-        self._hooks.remove()
-        self.recorder.close()
+    def refuse(self) -> Never:
+        if not self.is_open:
+            raise JitError(
+                "This tensor was kept from inside a jitted function, so it has no numbers. "
+                "Return it from the function, or assign it to an nn.buffer."
+            )
+        self.refusals += 1
+        self.left_its_thread |= current_interpreter() is not self
+        raise JitError(
+            "The numbers of a traced tensor cannot be read, tested or moved to another device, "
+            "since a compiled step runs no Python. Return the tensor and read it outside, or "
+            f"choose with x.where(mask, other).\n{users_site()}"
+        )
 
     def add_argument(self, value: Value) -> None:
         self.arguments.append(self._stand_in(f"argument {len(self.arguments)}", value))
 
-    def inputs(self) -> list[Buffer | Varying]:
+    def inputs(self) -> list[Buffer | RuntimeScalar]:
         """In the order in which a call gives them: the arguments, the state, and the sources."""
-        values = (*self.arguments, *self.read.values())
-        operands = self.recorder.operand([*[value.data for value in values], *self._varying])
-        return [each.buffer if type(each) is View else each for each in operands]
+        given: list[Any] = [
+            *[value.data for value in (*self.arguments, *self.old.values())],
+            *self._drawn,
+        ]
+        return [each.view.buffer if type(each) is Traced else each for each in given]
+
+    def _input(self, device: Backend, given: Any, label: str) -> Any:
+        if not self.graph.inputs:
+            self.graph.device = device
+        elif device is not self.graph.device:
+            raise JitError(
+                f"A jitted function computes on one device, and this one has tensors on "
+                f"{self.graph.device} and {device}. Move them before the call.\n{users_site()}"
+            )
+        if not isinstance(given, float | int):
+            return self.add_input(given, label)
+        self.graph.inputs.append(RuntimeScalar(given))
+        return self.graph.inputs[-1]
 
     def _stand_in(self, label: str, value: Value) -> Value:
-        data = self.recorder.add_input(value.device, value.data, label)
+        data = self._input(value.device, value.data, label)
         return Value(data, value.device, value.node and self._twin(value.node))
 
     def _twin(self, node: Node) -> Node:
@@ -91,14 +107,14 @@ class Trace:
         self.sources.append(source)
         self.samples += given
         self.writing_sources += bool(writes)
-        stand_ins = [self.recorder.add_input(device, each, "varying") for each in given]
-        self._varying += stand_ins
+        stand_ins = [self._input(device, each, "drawn") for each in given]
+        self._drawn += stand_ins
         return stand_ins
 
     def note_backward(self, leaves: Collection[Node], kept: Collection[Node]) -> None:
         if any(not (root.cell and root.taint) for root in (node.root or node for node in kept)):
             self.data_leaves.update(leaves)
-        values = (*self.read.values(), *self.written.values())
+        values = (*self.old.values(), *self.written.values())
         current = {value.node for value in values if type(value) is Value}
         if any(node.cell and node.taint and node not in current for node in leaves):
             raise JitError(
@@ -106,60 +122,35 @@ class Trace:
                 f"jitted function, and would not follow updates. Take it inside.\n{users_site()}"
             )
 
-    def note_assignment(self, module: Module) -> None:
+    def note_module(self, module: Module) -> None:
         """The survey may have missed a module that a library's code found."""
         if id(module) not in self._modules:
             self._modules.add(id(module))
             if not self.survey.has(module) and attributes_of(module):  # or it is being made
-                traced_by(None, partial(self.survey.add, module))
+                interpreted_by(None, partial(self.survey.add, module))
 
-    def get(self, cell: Cell[Any]) -> Any:
-        value = _SLOT.__get__(cell)
+    def note_new_cell(self) -> None:
+        raise JitError(
+            "A parameter, buffer or optimizer cannot be made inside a jitted function, which "
+            f"runs only once. Make it outside.\n{users_site()}"
+        )
+
+    def read(self, cell: Cell[Any]) -> Any:
+        value = cell.held
         if type(value) is not Value and not self._is_in_source and cell not in self._replaced:
             self.settings[cell] = value
         if cell in self.written or type(value) is not Value:
             return self.written.get(cell, value)
-        if cell not in self.read:
-            self.read[cell] = self._stand_in(f"state {len(self.read)}", value)
-        return self.read[cell]
+        if cell not in self.old:
+            self.old[cell] = self._stand_in(f"state {len(self.old)}", value)
+        return self.old[cell]
 
-    def set(self, cell: Cell[Any], value: Any) -> None:
-        if not _is_filled(cell):
-            raise JitError(
-                "A parameter, buffer or optimizer cannot be made inside a jitted function, which "
-                f"runs only once. Make it outside.\n{users_site()}"
-            )
+    def write(self, cell: Cell[Any], value: Any) -> None:
         if type(value) is Value:
-            self.get(cell)
+            self.read(cell)
         elif not self._is_in_source:
-            writes = [cell.write(value)]
+            writes = [(setattr, cell, "held", value)]
             self.sources.append(lambda: ((), writes))
             self.writing_sources += 1
             self._replaced.add(cell)
         self.written[cell] = value
-
-
-def _is_filled(cell: Cell[Any]) -> bool:
-    try:
-        _SLOT.__get__(cell)
-    except AttributeError:
-        return False
-    return True
-
-
-def _get(cell: Cell[Any]) -> Any:
-    trace = current_tracer()
-    return trace.get(cell) if isinstance(trace, Trace) else _SLOT.__get__(cell)
-
-
-def _set(cell: Cell[Any], value: Any) -> None:
-    trace = current_tracer()
-    write: Callable[..., None] = trace.set if isinstance(trace, Trace) else _SLOT.__set__
-    write(cell, value)
-
-
-def _get_attribute(module: Module, name: str) -> Any:
-    trace = current_tracer()
-    if isinstance(trace, Trace) and name != "__class__":  # which isinstance asks for
-        trace.note_assignment(module)
-    return object.__getattribute__(module, name)

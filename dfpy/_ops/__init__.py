@@ -1,1 +1,1 @@
-"""Operations with their derivative rules, and composites of them. They check no arguments."""
+"""The primitives, each with all its rules, and the functions that are composed of them."""

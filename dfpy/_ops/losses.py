@@ -2,15 +2,17 @@
 
 import math
 
-from dfpy._autodiff.op import Emit, Op, as_constant
-from dfpy._autodiff.value import Number, Operand, Value
+from dfpy._core.device import Axes
+from dfpy._core.primitive import Emit, Primitive, as_constant
+from dfpy._core.value import Number, Operand, Value
 from dfpy._expressions.functions.logistic import minus_magnitude, sigmoid, softplus
 from dfpy._expressions.nodes import Expr, equal, log, sqrt, where
 from dfpy._ops.elementwise import nary, unary
 from dfpy._ops.pointwise import SQUARED_ERROR
-from dfpy._ops.reductions import Axes, Extreme, mean, total
+from dfpy._ops.reductions import Reduce, broadcast_along, mean, reduce_sum
 from dfpy._ops.softmax import SMOOTHED, softmax
-from dfpy._ops.views import cast, spread, widened
+from dfpy._ops.views import astype, widened
+from dfpy._spec.formulas import larger
 
 
 def _huber(a: Expr, b: Expr, delta: Expr) -> Expr:
@@ -60,11 +62,11 @@ _SQUARE_IN_UNITS = nary("rmse", lambda a, b, unit: ((a - b) / unit) ** 2)
 _ROOT = nary("rmse", lambda square, unit: where(equal(square, 0), 0, sqrt(square) * unit))
 
 
-def mean_of(emit: Emit, term: Op, a: Value, b: Value, *settings: float) -> Value:
+def mean_of(emit: Emit, term: Primitive, a: Value, b: Value, *settings: float) -> Value:
     """The mean of `term(a, b, *settings)` over all elements."""
     numbers = [Number(setting, a.device) for setting in settings]
     terms = emit(term, widened(emit, a), widened(emit, b), *numbers)
-    return cast(emit, mean(emit, terms, _all_axes(a)), a.data.dtype)
+    return astype(emit, mean(emit, terms, _all_axes(a)), a.data.dtype)
 
 
 def root_mean_squared_error(emit: Emit, a: Value, b: Value) -> Value:
@@ -72,24 +74,26 @@ def root_mean_squared_error(emit: Emit, a: Value, b: Value) -> Value:
     if not a.data.size:
         return mean_of(emit, SQUARED_ERROR, a, b)
     dtype, axes, a, b = a.data.dtype, _all_axes(a), widened(emit, a), widened(emit, b)
-    largest = as_constant(Extreme("max", axes), as_constant(ABSOLUTE_ERROR, a, b))
+    largest = as_constant(Reduce("max", axes), as_constant(ABSOLUTE_ERROR, a, b))
     unit = as_constant(_UNIT, largest)
-    squares = emit(_SQUARE_IN_UNITS, a, b, spread(as_constant, unit, a.data.shape, axes))
-    return cast(emit, emit(_ROOT, mean(emit, squares, axes), unit), dtype)
+    squares = emit(_SQUARE_IN_UNITS, a, b, broadcast_along(as_constant, unit, a.data.shape, axes))
+    return astype(emit, emit(_ROOT, mean(emit, squares, axes), unit), dtype)
 
 
 def mean_over_rows(
-    emit: Emit, term: Op, logits: Value, target: Value, smoothing: float = 0.0
+    emit: Emit, term: Primitive, logits: Value, target: Value, smoothing: float = 0.0
 ) -> Value:
     """`term(log_softmax(logits), target)`, summed over the last axis and averaged over the rest."""
     *rows, last = _all_axes(logits)
     target = widened(emit, target)
     if smoothing:
-        floor = smoothing / max(logits.data.shape[last], 1)
+        floor = smoothing / larger(logits.data.shape[last], 1)
         shares: list[Operand] = [Number(each, logits.device) for each in (smoothing, floor)]
         target = emit(SMOOTHED, target, *shares)
     terms = emit(term, softmax(emit, widened(emit, logits), last, log=True), target)
-    return cast(emit, mean(emit, total(emit, terms, (last,)), tuple(rows)), logits.data.dtype)
+    return astype(
+        emit, mean(emit, reduce_sum(emit, terms, (last,)), tuple(rows)), logits.data.dtype
+    )
 
 
 def _all_axes(x: Value) -> Axes:

@@ -10,15 +10,15 @@ from typing import Final, final
 
 import numpy as np
 
-from dfpy._autodiff.op import Emit, as_constant
-from dfpy._autodiff.value import Value
-from dfpy._devices.interface import Shape
+from dfpy._core.primitive import Emit, as_constant
+from dfpy._core.value import Value
+from dfpy._dtypes import MASK
 from dfpy._expressions.nodes import Expr, equal, where
 from dfpy._ops.elementwise import nary, unary
+from dfpy._ops.indexing import concat, split
 from dfpy._ops.matmul import matmul
-from dfpy._ops.pieces import concat, split
-from dfpy._ops.reductions import mean
-from dfpy._ops.views import Broadcast, Slice, cast, reshape, spread, swap_axes
+from dfpy._ops.reductions import broadcast_along, broadcast_to, mean
+from dfpy._ops.views import Slice, astype, full, reshape, swap_axes
 
 
 def _is_finite(x: Expr) -> Expr:
@@ -69,7 +69,7 @@ class NonFinite:
         (*batch, keys, _), last, device = key.data.shape, key.data.ndim - 1, key.device
         row, dtype = (*batch, 1, keys), key.data.dtype
         # For each key: that it is there, that it is not finite, and that its value is not.
-        flags = [Value(device.full(row, 1, dtype), device)]
+        flags = [full(device, row, 1, dtype)]
         for each in (key, value):
             flags.append(reshape(as_constant, as_constant(_IS_BAD, _means(each, last)), row))
         self._flags = concat(as_constant, flags, last - 1)
@@ -88,18 +88,24 @@ class NonFinite:
             for other in others:
                 both = np.broadcast_shapes(allowed.data.shape, other.data.shape)
                 allowed = as_constant(
-                    _KEPT, *[stretched(as_constant, x, both) for x in (allowed, other)]
+                    _KEPT, *[broadcast_to(as_constant, x, both) for x in (allowed, other)]
                 )
             flags = _columns_of(flags, 0, allowed.data.shape[-1])
             if allowed.data.ndim > 2:
-                allowed = stretched(as_constant, allowed, (*shape[:-2], *allowed.data.shape[-2:]))
+                allowed = broadcast_to(
+                    as_constant, allowed, (*shape[:-2], *allowed.data.shape[-2:])
+                )
             seen = matmul(as_constant, flags, swap_axes(as_constant, allowed, -2, -1))
         else:
-            seen = spread(as_constant, _means(flags, last), (*shape[:-2], 3, shape[-2]), (last,))
+            seen = broadcast_along(
+                as_constant, _means(flags, last), (*shape[:-2], 3, shape[-2]), (last,)
+            )
         queries = _columns_of(self._queries, start, start + shape[-2])
         rows = as_constant(_ROW, *split(as_constant, seen, [1] * 3, last - 1), queries)
-        rows = stretched(as_constant, swap_axes(as_constant, rows, -2, -1), shape)
-        return emit(_RESTORED, result, rows, spread(as_constant, self._columns, shape, (last - 1,)))
+        rows = broadcast_to(as_constant, swap_axes(as_constant, rows, -2, -1), shape)
+        return emit(
+            _RESTORED, result, rows, broadcast_along(as_constant, self._columns, shape, (last - 1,))
+        )
 
 
 def _means(x: Value, axis: int) -> Value:
@@ -108,8 +114,8 @@ def _means(x: Value, axis: int) -> Value:
 
 def _as_numbers(mask: Value, like: Value) -> Value:
     """1 where it lets a query see a key, and otherwise 0."""
-    if mask.data.dtype.kind == "b":
-        return cast(as_constant, mask, like.data.dtype)
+    if mask.data.dtype == MASK:
+        return astype(as_constant, mask, like.data.dtype)
     return as_constant(_IS_OPEN, mask)
 
 
@@ -118,10 +124,4 @@ def _columns_of(x: Value, start: int, stop: int) -> Value:
 
 
 def _like(x: Value, other: Value) -> Value:
-    return stretched(as_constant, x, other.data.shape)
-
-
-def stretched(emit: Emit, x: Value, shape: Shape) -> Value:
-    """By NumPy's rule."""
-    aligned = (*[1] * (len(shape) - x.data.ndim), *x.data.shape)
-    return emit(Broadcast(aligned, shape), reshape(emit, x, aligned, "attention"))
+    return broadcast_to(as_constant, x, other.data.shape)

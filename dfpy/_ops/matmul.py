@@ -4,51 +4,64 @@ import math
 from collections.abc import Sequence
 from typing import Final, final
 
-from dfpy._autodiff.builder import Builder, Wire
-from dfpy._autodiff.op import Emit, Op
-from dfpy._autodiff.value import Operand, Value
-from dfpy._devices.interface import Array, Backend
-from dfpy._ops.reductions import total
+import numpy as np
+
+from dfpy._core.device import Array, Backend, in_computing_type, quiet
+from dfpy._core.onnx import Builder, Wire
+from dfpy._core.primitive import Emit, Grads, Layout, Needs, Primitive
+from dfpy._core.value import Value
+from dfpy._ops.reductions import Reduce
 from dfpy._ops.views import reshape, swap_axes
 
 
 @final
-class _Product(Op):
-    """`left @ right`, either of them transposed first, plus an optional bias on every row."""
+class Matmul(Primitive):
+    """`left @ right` with equal batch axes, either transposed first, plus any bias on every row."""
+
+    transposed: tuple[bool, bool]
 
     name = "matmul"
 
-    def __init__(self, transposed: tuple[bool, bool]) -> None:
-        self.transposed = transposed
+    def infer(self, left: Layout, right: Layout, bias: object = None) -> Layout:
+        rows, columns = left.shape[self.transposed[0] - 2], right.shape[-1 - self.transposed[1]]
+        return Layout((*left.shape[:-2], rows, columns), left.dtype)
 
-    def forward(self, device: Backend, operands: Sequence[Array]) -> Array:
-        bias = operands[2] if len(operands) == 3 else None
-        return device.matmul(operands[0], operands[1], self.transposed, bias)
+    @in_computing_type
+    @quiet
+    def compute(
+        self, device: Backend, left: Array, right: Array, bias: Array | None = None
+    ) -> Array:
+        a, b = (
+            x.swapaxes(-1, -2) if swap else x for x, swap in zip((left, right), self.transposed)
+        )
+        result = np.matmul(a, b, out=device.empty((*a.shape[:-1], b.shape[-1]), a.dtype))
+        if bias is not None:
+            result += bias
+        return result
 
-    def save(self, operands: Sequence[Operand], result: Value) -> Sequence[Operand]:
+    def save(self, operands: Sequence[Value], result: Value) -> Sequence[Value]:
         return operands[:2]
 
-    def backward(
-        self, emit: Emit, upstream: Value, saved: Sequence[Value], wanted: tuple[bool, ...]
-    ) -> Sequence[Value | None]:
+    def backward(self, emit: Emit, grad: Value, saved: Sequence[Value], needs: Needs) -> Grads:
         left, right = saved
         flip_left, flip_right = self.transposed
-        gradients: list[Value | None] = [None] * len(wanted)
-        if wanted[0]:
-            gradients[0] = _gradient(emit, left, flip_left, upstream, False, right, not flip_right)
-        if wanted[1]:
-            gradients[1] = _gradient(emit, right, flip_right, left, not flip_left, upstream, False)
-        if len(wanted) == 3 and wanted[2]:
-            gradients[2] = total(emit, upstream, (0,))
+        gradients: list[Value | None] = [None] * len(needs)
+        if needs[0]:
+            gradients[0] = _gradient(emit, left, flip_left, grad, False, right, not flip_right)
+        if needs[1]:
+            gradients[1] = _gradient(emit, right, flip_right, left, not flip_left, grad, False)
+        if len(needs) == 3 and needs[2]:
+            gradients[2] = emit(_COLUMN_SUMS, grad)
         return gradients
 
-    def to_onnx(self, graph: Builder, operands: Sequence[Wire]) -> Wire:
+    def to_onnx(self, graph: Builder, *operands: Wire) -> Wire:
         if len(operands[0].shape) > 2:  # only derivatives transpose a batch
             return graph.node("MatMul", *operands)
         return graph.node("Gemm", *operands, transA=self.transposed[0], transB=self.transposed[1])
 
 
-_PRODUCTS: Final = {(a, b): _Product((a, b)) for a in (False, True) for b in (False, True)}
+PRODUCTS: Final = {(a, b): Matmul((a, b)) for a in (False, True) for b in (False, True)}
+_COLUMN_SUMS: Final = Reduce("sum", (0,))
 
 
 def _gradient(
@@ -61,26 +74,26 @@ def _gradient(
     strides = of.data.strides
     is_transposed_view = strides[-2] < strides[-1]
     if flip == is_transposed_view:
-        product = emit(_PRODUCTS[flip_a, flip_b], a, b)
+        product = emit(PRODUCTS[flip_a, flip_b], a, b)
     else:
-        product = emit(_PRODUCTS[not flip_b, not flip_a], b, a)
+        product = emit(PRODUCTS[not flip_b, not flip_a], b, a)
     return swap_axes(emit, product, -2, -1) if is_transposed_view else product
 
 
 def matmul(emit: Emit, left: Value, right: Value) -> Value:
     left_shape, right_shape = left.data.shape, right.data.shape
     if len(right_shape) > 2:
-        return emit(_PRODUCTS[False, False], left, right)
+        return emit(PRODUCTS[False, False], left, right)
     if len(right_shape) == 1:
         right = reshape(emit, right, (*right_shape, 1))
-    product = emit(_PRODUCTS[False, False], as_rows(emit, left), right)
+    product = emit(PRODUCTS[False, False], as_rows(emit, left), right)
     return reshape(emit, product, left_shape[:-1] + right_shape[1:])
 
 
 def linear(emit: Emit, x: Value, weight: Value, *bias: Value) -> Value:
     if x.data.ndim == 2:
-        return emit(_PRODUCTS[False, True], x, weight, *bias)
-    product = emit(_PRODUCTS[False, True], as_rows(emit, x), weight, *bias)
+        return emit(PRODUCTS[False, True], x, weight, *bias)
+    product = emit(PRODUCTS[False, True], as_rows(emit, x), weight, *bias)
     return reshape(emit, product, (*x.data.shape[:-1], weight.data.shape[0]))
 
 

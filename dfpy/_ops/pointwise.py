@@ -35,7 +35,7 @@ from dfpy._expressions.nodes import (
     where,
 )
 from dfpy._ops.elementwise import Elementwise, nary, unary
-from dfpy._ops.pointwise_forms import clip, operator, tanh_gelu, with_alpha
+from dfpy._ops.pointwise_onnx import clip, operator, tanh_gelu, with_alpha
 
 
 def _to_quotient(g: Expr, y: Expr, a: Expr, b: Expr) -> tuple[Expr, Expr]:

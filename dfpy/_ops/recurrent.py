@@ -1,23 +1,22 @@
-"""A recurrent cell run over a whole sequence, as one operation.
+"""A recurrent cell run over a whole sequence, as one primitive.
 
 Were each step on the tape, the weight would get a product and a sum for each. Here it gets one.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Final, NamedTuple, TypeAlias, final
+from typing import Any, Final, NamedTuple, TypeAlias, final
 
-from dfpy._autodiff.builder import Builder, Wire
-from dfpy._autodiff.op import Emit, Op, as_constant
-from dfpy._autodiff.value import Operand, Value
-from dfpy._devices.interface import Array, Backend
+from dfpy._core.onnx import Builder, Wire
+from dfpy._core.primitive import Composite, Emit, Grads, Layout, MultiPrimitive, Needs, as_constant
+from dfpy._core.value import Value
 from dfpy._expressions.functions.logistic import sigmoid
 from dfpy._expressions.nodes import Expr, tanh
 from dfpy._ops.elementwise import nary
+from dfpy._ops.indexing import concat, split
 from dfpy._ops.matmul import linear, matmul
-from dfpy._ops.pieces import concat, split
 from dfpy._ops.pointwise import ADD
-from dfpy._ops.reductions import total
-from dfpy._ops.views import reshape, swap_axes
+from dfpy._ops.reductions import reduce_sum
+from dfpy._ops.views import accumulate, full, narrow, reshape, swap_axes
 
 Values: TypeAlias = Sequence[Value]
 
@@ -56,9 +55,9 @@ def _gru_step(emit: Emit, of_x: Value, of_h: Value, state: Values) -> tuple[Valu
     return [emit(_GRU_HIDDEN, *operands)], operands
 
 
-def _gru_back(emit: Emit, upstream: Values, saved: Values) -> tuple[Value, Value, Values]:
-    shares = _GRU_HIDDEN.pull_back(emit, upstream[0], saved)
-    return concat(emit, shares[:3], 1), concat(emit, shares[3:6], 1), shares[6:]
+def _gru_back(emit: Emit, grad: Values, saved: Values) -> tuple[Value, Value, Values]:
+    grads = _GRU_HIDDEN.pull_back(emit, grad[0], saved)
+    return concat(emit, grads[:3], 1), concat(emit, grads[3:6], 1), grads[6:]
 
 
 def _lstm_step(emit: Emit, of_x: Value, of_h: Value, state: Values) -> tuple[Values, Values]:
@@ -68,10 +67,10 @@ def _lstm_step(emit: Emit, of_x: Value, of_h: Value, state: Values) -> tuple[Val
 
 
 def _lstm_back(
-    emit: Emit, upstream: Values, saved: Values
+    emit: Emit, grad: Values, saved: Values
 ) -> tuple[Value, Value, Sequence[Value | None]]:
-    to_o, to_c = _LSTM_HIDDEN.pull_back(emit, upstream[0], saved[4:])
-    *to_gates, to_c = _LSTM_CELL.pull_back(emit, emit(ADD, to_c, upstream[1]), saved[:4])
+    to_o, to_c = _LSTM_HIDDEN.pull_back(emit, grad[0], saved[4:])
+    *to_gates, to_c = _LSTM_CELL.pull_back(emit, emit(ADD, to_c, grad[1]), saved[:4])
     to_terms = concat(emit, [*to_gates, to_o], 1)
     return to_terms, to_terms, [None, to_c]
 
@@ -81,59 +80,96 @@ LSTM: Final = CellKind("LSTM", 4, 2, _lstm_step, _lstm_back, (0, 3, 1, 2), {})
 
 
 @final
-class _Scan(Op):
-    """Takes the input's terms with each step's rows in turn, the state, a weight and any bias.
+class _Steps(MultiPrimitive):
+    """Of the input's terms with each step's rows in turn, the state, a weight and any bias.
 
-    The result's rows are the first h, each step's h, and the rest of the last state.
+    It gives each step's h and the last state. Then come, for the gradient, the h before each step
+    and what each step keeps.
     """
 
-    def __init__(self, cell: CellKind, length: int, sources: Values) -> None:
-        self.name, self.cell, self.length = cell.name, cell, length
-        self.sources = sources  # of the input's terms: x, a weight and any bias
-        self._steps: list[Values] = []
+    cell: CellKind
+    length: int
 
-    def forward(self, device: Backend, operands: Sequence[Array]) -> Array:
-        rows, self._steps = self._unroll(as_constant, [Value(each, device) for each in operands])
-        return concat(as_constant, rows, 0).data
+    @property
+    def name(self) -> str:
+        return self.cell.name
 
-    def save(self, operands: Sequence[Operand], result: Value) -> object:
-        steps, self._steps = self._steps, []
-        return operands, result, steps
+    def __post_init__(self) -> None:
+        self.differentiable = 1 + self.cell.states
 
-    def backward(
-        self,
-        emit: Emit,
-        upstream: Value,
-        saved: tuple[Values, Value, list[Values]],
-        wanted: tuple[bool, ...],
-    ) -> Sequence[Value | None]:
-        operands, result, steps = saved
+    def decompose(self, emit: Emit, terms: Value, *operands: Value) -> tuple[Value, ...]:
+        state: Values = operands[: self.cell.states]
+        parameters, batch = operands[self.cell.states :], len(state[0].data)
+        hiddens, kept = [state[0]], list[Value]()
+        for of_x in split(emit, terms, [batch] * self.length, 0):
+            state, more = self.cell.step(emit, of_x, linear(emit, state[0], *parameters), state)
+            hiddens.append(state[0])
+            kept += more
+        rows, end = concat(emit, hiddens, 0), self.length * batch
+        return narrow(emit, rows, 0, batch, None), *state, narrow(emit, rows, 0, 0, end), *kept
+
+    def save(self, operands: Values, results: Values) -> object:
+        return operands, results[self.differentiable :]
+
+    def backward(self, emit: Emit, grads: Any, saved: tuple[Values, Values], needs: Needs) -> Grads:
+        cell, length, (operands, constants) = self.cell, self.length, saved
         if emit is not as_constant:  # the steps must then be on the tape, too
-            steps = self._unroll(emit, operands)[1]
-        cell, length, batch = self.cell, self.length, len(operands[1].data)
-        weight = operands[1 + cell.states]
-        given = split(emit, upstream, [batch] * (length + cell.states), 0)
-        to_state, to_inputs, to_hiddens = given[length:], [], []
+            constants = self.decompose(emit, *operands)[self.differentiable :]
+        (earlier, *kept), first, weight = constants, operands[1], operands[1 + cell.states]
+        zeros, each = full(first.device, first.data.shape, 0, first.data.dtype), len(kept) // length
+        of_outputs = grads[0] and split(emit, grads[0], [len(first.data)] * length, 0)
+        to_h, *to_rest = [grad or zeros for grad in grads[1:]]
+        to_inputs, to_hiddens = [], []
         for time in reversed(range(length)):
-            to_input, to_hidden, (to_h, *to_rest) = cell.back(emit, to_state, steps[time])
+            to_state = [emit(ADD, to_h, of_outputs[time]) if of_outputs else to_h, *to_rest]
+            to_input, to_hidden, (direct, *to_rest) = cell.back(
+                emit, to_state, kept[time * each : (time + 1) * each]
+            )
             to_inputs.append(to_input)
             to_hiddens.append(to_hidden)
-            to_h = given[time] if to_h is None else emit(ADD, to_h, given[time])
-            to_state = [emit(ADD, to_h, matmul(emit, to_hidden, weight)), *filter(None, to_rest)]
-
+            to_h = accumulate(emit, direct, matmul(emit, to_hidden, weight))
         to_input = to_hidden = concat(emit, to_inputs[::-1], 0)
         if to_hiddens[0] is not to_inputs[0]:
             to_hidden = concat(emit, to_hiddens[::-1], 0)
-        (earlier,) = split(emit, result, [length * batch], 0)
         to_weight = matmul(emit, swap_axes(emit, to_hidden, 0, 1), earlier)
-        to_bias = [total(emit, to_hidden, (0,)) for _ in operands[2 + cell.states :]]
-        gradients = [to_input, *to_state, to_weight, *to_bias]
-        return [each if is_wanted else None for each, is_wanted in zip(gradients, wanted)]
+        to_bias = [reduce_sum(emit, to_hidden, (0,)) for _ in operands[2 + cell.states :]]
+        gradients = [to_input, to_h, *to_rest, to_weight, *to_bias]
+        return [gradient if is_needed else None for gradient, is_needed in zip(gradients, needs)]
 
-    def to_onnx(self, graph: Builder, operands: Sequence[Wire]) -> Wire:
-        cell, (batch, size) = self.cell, operands[1].shape
-        state, of_hidden = operands[1 : 1 + cell.states], operands[1 + cell.states :]
-        x, *of_input = (graph.wire(each.data) for each in self.sources)
+
+@final
+class Recurrent(Composite):
+    """Of x as (length, batch, width), the state, the input's and h's weights, and any biases.
+
+    It gives each step's h, and then the last state.
+    """
+
+    cell: CellKind
+
+    @property
+    def name(self) -> str:
+        return self.cell.name
+
+    def infer(self, x: Layout, h: Layout, *others: Layout) -> list[Layout]:
+        return [
+            Layout((x.shape[0], *h.shape), x.dtype),
+            *[Layout(h.shape, x.dtype)] * self.cell.states,
+        ]
+
+    def decompose(self, emit: Emit, x: Value, *operands: Value) -> Values:
+        state, parameters = operands[: self.cell.states], operands[self.cell.states :]
+        (length, batch, width), size = x.data.shape, state[0].data.shape[1]
+        terms = linear(emit, reshape(emit, x, (length * batch, width), self.name), *parameters[::2])
+        if length:
+            terms, *results = emit(_Steps(self.cell, length), terms, *state, *parameters[1::2])
+            state = tuple(results[: self.cell.states])
+        return reshape(emit, terms, (length, batch, size)), *state
+
+    def has_onnx(self, x: Layout, *others: Layout) -> bool:
+        return x.shape[0] > 0
+
+    def to_onnx(self, graph: Builder, x: Wire, *operands: Wire) -> list[Wire]:
+        cell, (batch, size) = self.cell, operands[0].shape
 
         def reordered(parameter: Wire) -> Wire:
             gates = graph.reshape(parameter, (cell.gates, size, *parameter.shape[1:]))
@@ -141,38 +177,11 @@ class _Scan(Op):
                 graph.node("Gather", gates, cell.onnx_order), (1, *parameter.shape)
             )
 
-        weights, *biases = ([*map(reordered, pair)] for pair in zip(of_input, of_hidden))
-        bias = graph.node("Concat", *biases[0], axis=1) if biases else None
-        starts = [graph.reshape(each, (1, batch, size)) for each in state]
-        settings = {"hidden_size": size, **cell.onnx_settings}
-        steps = graph.node(cell.name, x, *weights, bias, None, *starts, gives=None, **settings)
-        rows = [state[0], graph.reshape(steps, (self.length * batch, size))]
-        if cell.states > 1:
-            rows.append(graph.reshape(graph.output(steps, 2, x.dtype), (batch, size)))
-        return graph.node("Concat", *rows, axis=0)
-
-    def _unroll(self, emit: Emit, operands: Values) -> tuple[list[Value], list[Values]]:
-        state, parameters = operands[1 : 1 + self.cell.states], operands[1 + self.cell.states :]
-        hiddens, steps = [state[0]], []
-        for of_x in split(emit, operands[0], [len(state[0].data)] * self.length, 0):
-            state, kept = self.cell.step(emit, of_x, linear(emit, state[0], *parameters), state)
-            hiddens.append(state[0])
-            steps.append(kept)
-        return [*hiddens, *state[1:]], steps
-
-
-def scan(
-    emit: Emit, cell: CellKind, x: Value, state: Values, of_input: Values, of_hidden: Values
-) -> tuple[Value, Values]:
-    """Each step's h and the last state, for an `x` of (length, batch, width).
-
-    `of_input` and `of_hidden` are each a weight and any bias.
-    """
-    (length, batch, width), size = x.data.shape, state[0].data.shape[1]
-    terms = linear(emit, reshape(emit, x, (length * batch, width), cell.name), *of_input)
-    if not length:
-        return reshape(emit, terms, (0, batch, size)), state
-    rows = emit(_Scan(cell, length, (x, *of_input)), terms, *state, *of_hidden)
-    _, outputs = split(emit, rows, [batch, length * batch], 0)
-    _, *last = split(emit, rows, [length * batch, *[batch] * cell.states], 0)
-    return reshape(emit, outputs, (length, batch, size)), last
+        of_input, of_hidden, *biases = map(reordered, operands[cell.states :])
+        bias = graph.node("Concat", *biases, axis=1) if biases else None
+        starts = [graph.reshape(each, (1, batch, size)) for each in operands[: cell.states]]
+        settings: dict[str, Any] = {"hidden_size": size, **cell.onnx_settings}
+        steps = graph.node(cell.name, x, of_input, of_hidden, bias, None, *starts, **settings)
+        last = [graph.output(steps, 1 + at, x.dtype) for at in range(cell.states)]
+        outputs = graph.reshape(steps, (x.shape[0], batch, size))
+        return [outputs, *[graph.reshape(each, (batch, size)) for each in last]]

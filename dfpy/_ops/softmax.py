@@ -1,23 +1,30 @@
 """Softmax and cross entropy."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
-from typing import Final, final
+from typing import Any, Final, Literal, Never, final
 
-from dfpy._autodiff.builder import Builder, Wire
-from dfpy._autodiff.op import Emit, Op, as_constant
-from dfpy._autodiff.value import Number, Operand, Value
-from dfpy._devices.array_module.reductions import NEAR_ZERO
-from dfpy._devices.interface import Array, Backend
-from dfpy._dtypes import computing_type
+import numpy as np
+
+from dfpy._core.device import Array, Backend, in_computing_type, quiet
+from dfpy._core.onnx import Builder, Wire, unreshaped
+from dfpy._core.primitive import Emit, FusedGradient, Grads, Layout, Needs, Primitive, as_constant
+from dfpy._core.value import Number, Operand, Value
+from dfpy._dtypes import WIDE
+from dfpy._errors import OutOfRangeError
 from dfpy._expressions.functions.exponential import expm1
 from dfpy._expressions.nodes import exp, where
-from dfpy._ops import forms
 from dfpy._ops.elementwise import nary
+from dfpy._ops.indexing import OneHot
 from dfpy._ops.matmul import as_rows
 from dfpy._ops.pointwise import MUL, NE
-from dfpy._ops.reductions import total
-from dfpy._ops.views import cast, reshape, spread, swap_axes
+from dfpy._ops.reductions import Reduce, broadcast_along, reduce_sum
+from dfpy._ops.views import astype, reshape, swap_axes, widened
+
+# Above this log-probability, exp would round away how far the probability is from 1.
+NEAR_ZERO: Final = -0.25
 
 _SOFTMAX_GRADIENT = nary("gradient of softmax", lambda g, y, average: y * (g - average))
 _LOG_SOFTMAX_GRADIENT = nary(
@@ -37,118 +44,184 @@ _LOSS_GRADIENT = nary(
 
 
 @final
-class _Softmax(Op):
-    """Along the last axis."""
+class Softmax(Primitive):
+    """Along the last axis. A row of -inf has probabilities of 0."""
 
-    def __init__(self, *, log: bool) -> None:
-        self.name = "log_softmax" if log else "softmax"
-        self.log = log
+    name: Literal["softmax", "log_softmax"]
 
-    def forward(self, device: Backend, operands: Sequence[Array]) -> Array:
-        return device.softmax(operands[0], log=self.log)
+    @in_computing_type
+    @quiet
+    def compute(self, device: Backend, x: Array) -> Array:
+        if not x.size:
+            return device.empty(x.shape, x.dtype)
+        top = x.max(-1, keepdims=True)
+        is_masked = top == -math.inf
+        shifted = x - np.where(is_masked, 0, top)
+        weights = np.exp(shifted)
+        # The largest weight is 1, and would swallow the others in a plain sum.
+        ones = weights == 1
+        smaller = (weights - ones).sum(-1, WIDE, keepdims=True)
+        excess = np.where(is_masked, 0, smaller + (ones.sum(-1, keepdims=True) - 1))
+        result = weights / (1 + excess) if self.name == "softmax" else shifted - np.log1p(excess)
+        return device.copy(result, x.dtype)
 
-    def save(self, operands: Sequence[Operand], result: Value) -> Value:
+    def save(self, operands: Sequence[Value], result: Value) -> Value:
         return result
 
-    def backward(
-        self, emit: Emit, upstream: Value, saved: Value, wanted: tuple[bool, ...]
-    ) -> Sequence[Value]:
-        if emit is as_constant:
-            fused = saved.device.softmax_gradient(upstream.data, saved.data, log=self.log)
-            return (Value(fused, saved.device),)
-        shape, last = saved.data.shape, (saved.data.ndim - 1,)
-        terms = upstream if self.log else emit(MUL, upstream, saved)
-        sums = spread(emit, total(emit, terms, last), shape, last)
-        return (
-            emit(_LOG_SOFTMAX_GRADIENT if self.log else _SOFTMAX_GRADIENT, upstream, saved, sums),
-        )
+    def backward(self, emit: Emit, grad: Value, saved: Value, needs: Needs) -> Grads:
+        return (SoftmaxBackward(self.name == "log_softmax")(emit, grad, saved),)
 
-    def to_onnx(self, graph: Builder, operands: Sequence[Wire]) -> Wire:
-        (x,) = operands
-        result = graph.node("LogSoftmax" if self.log else "Softmax", x, axis=-1)
-        if x.operator in ("Gemm", "MatMul"):  # which nothing has masked
+    def to_onnx(self, graph: Builder, x: Wire) -> Wire:
+        is_log = self.name == "log_softmax"
+        result = graph.node("LogSoftmax" if is_log else "Softmax", x, axis=-1)
+        if unreshaped(x).node.operator in ("Gemm", "MatMul"):  # which nothing has masked
             return result
         # ONNX gives NaN for a row of -inf.
-        top = forms.reduce(graph, "max", x, (len(x.shape) - 1,), keepdims=True)
-        is_masked = forms.equal(graph, top, -math.inf)
-        return forms.where(graph, is_masked, -math.inf if self.log else 0, result)
+        top = graph.reduce("max", x, (len(x.shape) - 1,), keepdims=True)
+        return graph.where(graph.equal(top, -math.inf), -math.inf if is_log else 0, result)
+
+
+SOFTMAX: Final = Softmax("softmax")
+LOG_SOFTMAX: Final = Softmax("log_softmax")
 
 
 @final
-class _CrossEntropy(Op):
+class SoftmaxBackward(FusedGradient):
+    log: bool
+
+    name = "softmax_backward"
+
+    def decompose(self, emit: Emit, grad: Value, y: Value) -> Value:
+        shape, last = y.data.shape, (y.data.ndim - 1,)
+        terms = grad if self.log else emit(MUL, grad, y)
+        sums = broadcast_along(emit, reduce_sum(emit, terms, last), shape, last)
+        return emit(_LOG_SOFTMAX_GRADIENT if self.log else _SOFTMAX_GRADIENT, grad, y, sums)
+
+    @in_computing_type
+    @quiet
+    def compute(self, device: Backend, g: Array, y: Array) -> Array:
+        total = (g if self.log else g * y).sum(-1, WIDE, keepdims=True)
+        if not self.log:
+            return device.copy(y * (g - total), y.dtype)
+        near_one = (g - total) - np.expm1(y) * total
+        return device.copy(np.where(y > NEAR_ZERO, near_one, g - np.exp(y) * total), y.dtype)
+
+
+@final
+class CrossEntropy(Primitive):
+    """The mean over a matrix's rows whose label is not `ignored`, or 0 if it is in all."""
+
+    ignored: int | None
+    smoothing: float  # the share of each target that is spread over all classes
+
     name = "cross_entropy"
+    may_raise = True
 
-    def __init__(self, ignored: int | None, smoothing: float) -> None:
-        self.ignored, self.smoothing = ignored, smoothing
+    def infer(self, logits: Layout, labels: Layout) -> Layout:
+        return Layout((), logits.dtype)
 
-    def forward(self, device: Backend, operands: Sequence[Array]) -> Array:
-        return device.cross_entropy(
-            *operands, ignore_index=self.ignored, label_smoothing=self.smoothing
-        )
+    def check(self, labels: Array, classes: int) -> None:
+        outside = labels[(labels < 0) | (labels >= classes)]
+        for label in outside[outside != self.ignored][:1]:
+            refuse_label(classes, int(label))
 
-    def save(self, operands: Sequence[Operand], result: Value) -> Sequence[Operand]:
+    @in_computing_type
+    @quiet
+    def compute(self, device: Backend, logits: Array, labels: Array) -> Array:
+        self.check(labels, logits.shape[1])
+        if self.ignored is not None and not logits.size:  # or the check would have failed
+            return device.full((), 0, logits.dtype)
+        logs, kept = device.run(LOG_SOFTMAX, logits), labels != self.ignored
+        # A term with no weight is left out, since it may be infinite.
+        losses: Any = np.zeros(len(labels), logits.dtype)
+        if self.smoothing < 1:
+            losses = (self.smoothing - 1) * logs[np.arange(len(labels)), np.where(kept, labels, 0)]
+        if self.smoothing > 0:
+            losses = losses - self.smoothing * device.run(Reduce("mean", (1,)), logs)
+        if self.ignored is None:
+            return device.copy(device.run(Reduce("mean", (0,)), losses), logits.dtype)
+        shares = np.where(kept, losses.astype(WIDE) / kept.sum(), 0)
+        return device.copy(device.run(Reduce("sum", (0,)), shares), logits.dtype)
+
+    def save(self, operands: Sequence[Value], result: Value) -> Sequence[Value]:
         return operands
 
-    def backward(
-        self, emit: Emit, upstream: Value, saved: Sequence[Value], wanted: tuple[bool, ...]
-    ) -> Sequence[Value | None]:
-        logits, labels = saved
-        device = logits.device
-        if emit is as_constant:
-            fused = device.cross_entropy_gradient(
-                upstream.data,
-                logits.data,
-                labels.data,
-                ignore_index=self.ignored,
-                label_smoothing=self.smoothing,
-            )
-            return Value(fused, device), None
-        shape, dtype = logits.data.shape, logits.data.dtype
-        wide = computing_type(dtype)  # F16 cannot count far
-        logits, upstream = cast(emit, logits, wide), cast(emit, upstream, wide)
+    def backward(self, emit: Emit, grad: Value, saved: Sequence[Value], needs: Needs) -> Grads:
+        return CrossEntropyBackward(self.ignored, self.smoothing)(emit, *saved, grad), None
+
+    def to_onnx(self, graph: Builder, logits: Wire, labels: Wire) -> Wire:
+        logs = LOG_SOFTMAX.to_onnx(graph, graph.widened(logits))
+        rows = graph.constant(logits.shape[0], logs.dtype)
+        if self.ignored is not None:
+            is_ignored = graph.equal(labels, self.ignored)
+            labels = graph.where(is_ignored, 0, labels)
+        column = graph.reshape(labels, (logits.shape[0], 1))
+        terms = graph.reshape(graph.node("GatherElements", logs, column, axis=1), logits.shape[:1])
+        if self.smoothing:
+            even = graph.node("Mul", graph.reduce("mean", logs, (1,)), self.smoothing)
+            terms = graph.node("Add", graph.node("Mul", terms, 1 - self.smoothing), even)
+        if self.ignored is not None:
+            terms = graph.where(is_ignored, 0, terms)
+            skipped = graph.reduce("sum", graph.cast(is_ignored, logs.dtype), (0,))
+            rows = graph.node("Max", graph.node("Sub", rows, skipped), 1)
+        return graph.node("Div", graph.node("Neg", graph.reduce("sum", terms, (0,))), rows)
+
+
+@final
+class CrossEntropyBackward(FusedGradient):
+    ignored: int | None
+    smoothing: float
+
+    name = "cross_entropy_backward"
+
+    def decompose(self, emit: Emit, logits: Value, labels: Value, grad: Value) -> Value:
+        shape, dtype, device = logits.data.shape, logits.data.dtype, logits.device
+        logits, grad = widened(emit, logits), widened(emit, grad)  # F16 cannot count far
         if self.ignored is not None:
             kept = as_constant(NE, labels, Number(self.ignored, device))
             labels = as_constant(_IF_KEPT, labels, kept)
-        targets = Value(device.one_hot(labels.data, shape[1], wide), device)
+        targets = OneHot(shape[1], grad.data.dtype)(as_constant, labels)
         if self.smoothing:
             shares = self.smoothing, self.smoothing / max(shape[1], 1)
             targets = as_constant(SMOOTHED, targets, *[Number(each, device) for each in shares])
         rows: Operand = Number(float(shape[0]), device)
-        upstream = spread(emit, upstream, shape, (0, 1))
+        grad = broadcast_along(emit, grad, shape, (0, 1))
         if self.ignored is not None:
-            count = total(as_constant, cast(as_constant, kept, wide), (0,))
-            rows = spread(as_constant, count, shape, (0, 1))
-            kept = spread(as_constant, kept, shape, (1,))
+            count = reduce_sum(as_constant, astype(as_constant, kept, grad.data.dtype), (0,))
+            rows = broadcast_along(as_constant, count, shape, (0, 1))
+            kept = broadcast_along(as_constant, kept, shape, (1,))
             # An ignored row may hold anything, even NaN.
-            logits, upstream = emit(_IF_KEPT, logits, kept), emit(_IF_KEPT, upstream, kept)
-        gradient = emit(_LOSS_GRADIENT, emit(_SOFTMAX[True], logits), targets, upstream, rows)
-        return cast(emit, gradient, dtype), None
+            logits, grad = emit(_IF_KEPT, logits, kept), emit(_IF_KEPT, grad, kept)
+        gradient = emit(_LOSS_GRADIENT, emit(LOG_SOFTMAX, logits), targets, grad, rows)
+        return astype(emit, gradient, dtype)
 
-    def to_onnx(self, graph: Builder, operands: Sequence[Wire]) -> Wire:
-        logits, labels = operands
-        logs = _SOFTMAX[True].to_onnx(graph, [forms.widened(graph, logits)])
-        rows = graph.constant(logits.shape[0], logs.dtype)
-        if self.ignored is not None:
-            is_ignored = forms.equal(graph, labels, self.ignored)
-            labels = forms.where(graph, is_ignored, 0, labels)
-        column = graph.reshape(labels, (logits.shape[0], 1))
-        terms = graph.reshape(graph.node("GatherElements", logs, column, axis=1), logits.shape[:1])
-        if self.smoothing:
-            even = graph.node("Mul", forms.reduce(graph, "mean", logs, (1,)), self.smoothing)
-            terms = graph.node("Add", graph.node("Mul", terms, 1 - self.smoothing), even)
-        if self.ignored is not None:
-            terms = forms.where(graph, is_ignored, 0, terms)
-            skipped = forms.reduce(graph, "sum", graph.cast(is_ignored, logs.dtype), (0,))
-            rows = graph.node("Max", graph.node("Sub", rows, skipped), 1)
-        loss = graph.node("Neg", forms.reduce(graph, "sum", terms, (0,)))
-        return graph.cast(graph.node("Div", loss, rows), logits.dtype)
+    @in_computing_type
+    @quiet
+    def compute(self, device: Backend, logits: Array, labels: Array, grad: Array) -> Array:
+        excess, classes = device.run(SOFTMAX, logits), logits.shape[1]
+        is_labelled = labels[:, None] == np.arange(classes)
+        # The label's probability less 1 is minus the sum of the others, which does not cancel.
+        others = np.where(is_labelled, 0, excess).sum(1, WIDE, keepdims=True)
+        labelled = np.where(excess > 0.5, -others, excess - 1)
+        excess = np.where(is_labelled, labelled, excess).astype(logits.dtype)
+        if self.smoothing and classes:
+            excess += self.smoothing * (is_labelled - 1 / classes)
+        if self.ignored is None:
+            return np.asarray(excess * (grad / len(labels)))
+        kept = labels[:, None] != self.ignored
+        return np.where(kept, excess * (grad / kept.sum()), 0).astype(logits.dtype)
 
 
-_SOFTMAX: Final = {log: _Softmax(log=log) for log in (False, True)}
+def refuse_label(classes: int, label: int, coordinate: int = 0) -> Never:
+    raise OutOfRangeError(
+        f"cross_entropy: label {label} is out of range for {classes} classes. "
+        f"Number the classes from 0 to {classes - 1}, or give the model more outputs."
+    )
 
 
 def softmax(emit: Emit, x: Value, axis: int, *, log: bool) -> Value:
-    return swap_axes(emit, emit(_SOFTMAX[log], swap_axes(emit, x, axis, -1)), axis, -1)
+    op = LOG_SOFTMAX if log else SOFTMAX
+    return swap_axes(emit, emit(op, swap_axes(emit, x, axis, -1)), axis, -1)
 
 
 def cross_entropy(
@@ -160,5 +233,6 @@ def cross_entropy(
     label_smoothing: float = 0.0,
 ) -> Value:
     """The caller checks that `ignore_index` fits I64, and that `label_smoothing` is in [0, 1]."""
-    op = _CrossEntropy(ignore_index, float(label_smoothing))
-    return emit(op, as_rows(emit, logits), reshape(emit, labels, (labels.data.size,)))
+    op = CrossEntropy(ignore_index, float(label_smoothing))
+    labels = labels if labels.data.ndim == 1 else reshape(emit, labels, (labels.data.size,))
+    return emit(op, as_rows(emit, logits), labels)

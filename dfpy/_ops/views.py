@@ -1,248 +1,263 @@
-"""Views and other linear maps, with their adjoints. Each needs at most its operand's shape."""
+"""Views and copies: the linear maps that only move or convert elements."""
 
-from abc import abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar, Final, final
+from typing import Final, cast, final
 
-from dfpy._autodiff.builder import Builder, Wire
-from dfpy._autodiff.op import Emit, Op, Part
-from dfpy._autodiff.value import Value
-from dfpy._devices.interface import Array, Backend, Index, Shape, StorageType
-from dfpy._dtypes import computing_type
+import numpy as np
+
+from dfpy._core.device import Array, Axes, Backend, Index, Shape, quiet
+from dfpy._core.dispatch import current_interpreter
+from dfpy._core.onnx import END, Builder, Wire, carrier
+from dfpy._core.primitive import Emit, Grads, Layout, Needs, Part, Primitive, as_constant
+from dfpy._core.value import Number, Value
+from dfpy._dtypes import FLOATS, HALVES, INDEX, INTEGERS, WIDE, StorageType, computing_type, info
 from dfpy._expressions.nodes import where
-from dfpy._ops import forms
-from dfpy._ops.elementwise import nary, unary
+from dfpy._ops.elementwise import nary
+from dfpy._ops.pointwise import ADD
+from dfpy._spec import views as view_rules
+from dfpy._spec.formulas import are_same, larger, smaller
 
 
-class _Linear(Op):
-    """A linear map of one operand, whose gradient is its adjoint."""
+class LinearMap(Primitive):
+    """Of one operand. Its gradient is its adjoint."""
 
-    is_view: ClassVar[bool] = True
+    def adjoint(self, emit: Emit, grad: Value) -> Value | Part:
+        raise NotImplementedError
 
-    @abstractmethod
-    def adjoint(self, emit: Emit, upstream: Value) -> Value: ...
-
-    def backward(
-        self, emit: Emit, upstream: Value, saved: None, wanted: tuple[bool, ...]
-    ) -> Sequence[Value]:
-        return (self.adjoint(emit, upstream),)
+    def backward(self, emit: Emit, grad: Value, saved: None, needs: Needs) -> Grads:
+        return (self.adjoint(emit, grad),)
 
 
-@final
-class Reshape(_Linear):
-    def __init__(self, before: Shape, after: Shape, name: str = "reshape") -> None:
-        self.before, self.after, self.name = before, after, name
+class Strided(LinearMap):
+    """Its result shares its operand's memory, wherever strides allow that."""
 
-    def forward(self, device: Backend, operands: Sequence[Array]) -> Array:
-        return device.reshape(operands[0], self.after)
-
-    def adjoint(self, emit: Emit, upstream: Value) -> Value:
-        return reshape(emit, upstream, self.before)
-
-    def to_onnx(self, graph: Builder, operands: Sequence[Wire]) -> Wire:
-        return graph.reshape(operands[0], self.after)
+    is_view = is_portable = True
 
 
 @final
-class Permute(_Linear):
+class Reshape(Strided):
+    before: Shape
+    after: Shape
+    name: str = "reshape"
+
+    def infer(self, x: Layout) -> Layout:
+        return Layout(self.after, x.dtype)
+
+    def compute(self, device: Backend, x: Array) -> Array:
+        return device.reshape(x, self.after)
+
+    def adjoint(self, emit: Emit, grad: Value) -> Value:
+        return reshape(emit, grad, self.before)
+
+    def to_onnx(self, graph: Builder, x: Wire) -> Wire:
+        return graph.reshape(x, self.after)
+
+
+@final
+class Permute(Strided):
+    axes: tuple[int, ...]
+
     name = "permute"
 
-    def __init__(self, axes: tuple[int, ...]) -> None:
-        self.axes = axes
+    def infer(self, x: Layout) -> Layout:
+        return Layout(tuple([x.shape[axis] for axis in self.axes]), x.dtype)
 
-    def forward(self, device: Backend, operands: Sequence[Array]) -> Array:
-        return device.permute(operands[0], self.axes)
+    def compute(self, device: Backend, x: Array) -> Array:
+        return x.transpose(self.axes)
 
-    def adjoint(self, emit: Emit, upstream: Value) -> Value:
-        return emit(Permute(tuple(map(self.axes.index, range(len(self.axes))))), upstream)
+    def adjoint(self, emit: Emit, grad: Value) -> Value:
+        return emit(Permute(tuple(map(self.axes.index, range(len(self.axes))))), grad)
 
-    def to_onnx(self, graph: Builder, operands: Sequence[Wire]) -> Wire:
-        return graph.node("Transpose", *operands, perm=self.axes) if self.axes else operands[0]
+    def to_onnx(self, graph: Builder, x: Wire) -> Wire:
+        return graph.node("Transpose", x, perm=self.axes) if self.axes else x
+
+
+class Slice(Strided):
+    whole: Shape
+    index: Index
+
+    name = "index"
+
+    def infer(self, x: Layout) -> Layout:
+        return Layout(cast("Shape", view_rules.index(x.shape, self.index)), x.dtype)
+
+    def compute(self, device: Backend, x: Array) -> Array:
+        return device.index(x, self.index)
+
+    def adjoint(self, emit: Emit, grad: Value) -> Value | Part:
+        return Part(self.whole, self.index, grad)
+
+    def to_onnx(self, graph: Builder, x: Wire) -> Wire:
+        wholes = [slice(None)] * (
+            len(x.shape) - sum(i is not None and i is not ... for i in self.index)
+        )
+        spelled = [each for item in self.index for each in (wholes if item is ... else [item])]
+        on_axes = list(enumerate(item for item in spelled if item is not None))
+        cuts = [
+            (*_bounds(item, x.shape[axis]), axis, _clamped(item.step or 1))
+            for axis, item in on_axes
+            if isinstance(item, slice) and item != slice(None)
+        ]
+        if cuts:
+            x = graph.node("Slice", x, *zip(*cuts))
+        for axis, item in reversed(on_axes):
+            if isinstance(item, int):
+                x = graph.node("Gather", x, graph.constant(item, INDEX), axis=axis)
+        kept = [item for item in spelled if not isinstance(item, int)]
+        added = [axis for axis, item in enumerate(kept) if item is None]
+        return graph.node("Unsqueeze", x, added) if added else x
+
+
+def _bounds(cut: slice, size: int) -> tuple[int, int]:
+    start, stop = (0, END) if (cut.step or 1) > 0 else (-1, -END)
+    start, stop = (
+        _clamped(d if b is None else b) for b, d in [(cut.start, start), (cut.stop, stop)]
+    )
+    if (cut.step or 1) > 0 or start >= -1:
+        return start, stop
+    # Going backward from before the first element, ONNX would still take that one.
+    is_inside = larger(smaller(size + start + 1, 1), 0)
+    return start * is_inside, stop * is_inside
+
+
+def _clamped(number: int) -> int:
+    return min(max(number, -END), END)
 
 
 @final
-class Flip(_Linear):
+class Flip(Slice):
     name = "flip"
 
-    def __init__(self, rank: int, axes: tuple[int, ...]) -> None:
-        self.index = tuple([slice(None, None, -1 if n in axes else 1) for n in range(rank)])
-
-    def forward(self, device: Backend, operands: Sequence[Array]) -> Array:
-        return device.index(operands[0], self.index)
-
-    def adjoint(self, emit: Emit, upstream: Value) -> Value:
-        return emit(self, upstream)
-
-    def to_onnx(self, graph: Builder, operands: Sequence[Wire]) -> Wire:
-        return forms.index(graph, operands[0], self.index)
+    def adjoint(self, emit: Emit, grad: Value) -> Value:
+        return emit(self, grad)
 
 
 @final
-class Broadcast(_Linear):
-    name = "broadcast"
+class Place(Primitive):
+    """Zeros, with each operand added at its index: the adjoint of several slices together."""
 
-    def __init__(self, before: Shape, after: Shape) -> None:
-        self.before, self.after = before, after
+    whole: Shape
+    indices: Sequence[Index]
 
-    def forward(self, device: Backend, operands: Sequence[Array]) -> Array:
-        return device.broadcast(operands[0], self.after)
+    name = "gradient of index"
+    is_portable = True
 
-    def adjoint(self, emit: Emit, upstream: Value) -> Value:
-        padded = (1,) * (len(self.after) - len(self.before)) + self.before
-        axes = tuple([axis for axis, size in enumerate(self.after) if size != padded[axis]])
-        return reshape(emit, emit(Sum(self.after, axes), upstream), self.before)
+    def infer(self, *operands: Layout) -> Layout:
+        return Layout(self.whole, operands[0].dtype)
 
-    def to_onnx(self, graph: Builder, operands: Sequence[Wire]) -> Wire:
-        return graph.node("Expand", *operands, self.after)
+    def compute(self, device: Backend, *operands: Array) -> Array:
+        result = device.full(self.whole, 0, operands[0].dtype)
+        for array, index in zip(operands, self.indices):
+            device.add(device.index(result, index), array)
+        return result
 
-
-@final
-class Sum(_Linear):
-    """No view, but here as the adjoint of broadcasting."""
-
-    name = "sum"
-    is_view = False
-
-    def __init__(self, before: Shape, axes: tuple[int, ...]) -> None:
-        self.before, self.axes = before, axes
-
-    def forward(self, device: Backend, operands: Sequence[Array]) -> Array:
-        return device.reduce("sum", operands[0], self.axes)
-
-    def adjoint(self, emit: Emit, upstream: Value) -> Value:
-        return spread(emit, upstream, self.before, self.axes)
-
-    def to_onnx(self, graph: Builder, operands: Sequence[Wire]) -> Wire:
-        return forms.reduce(graph, "sum", operands[0], self.axes)
+    def backward(self, emit: Emit, grad: Value, saved: None, needs: Needs) -> Grads:
+        return [
+            emit(Slice(self.whole, index), grad) if is_needed else None
+            for index, is_needed in zip(self.indices, needs)
+        ]
 
 
 @final
-class Roll(_Linear):
-    name = "roll"
-    is_view = False
+class Cast(LinearMap):
+    """A contiguous copy. A float must be within the range of an integer type that it becomes."""
 
-    def __init__(self, shift: int, axis: int) -> None:
-        self.shift, self.axis = shift, axis
+    before: StorageType
+    after: StorageType
 
-    def forward(self, device: Backend, operands: Sequence[Array]) -> Array:
-        x, before = operands[0], (slice(None),) * self.axis
-        cut = -self.shift % (x.shape[self.axis] or 1)
-        parts = [device.index(x, (*before, part)) for part in (slice(cut, None), slice(cut))]
-        return device.concat(parts, self.axis)
-
-    def adjoint(self, emit: Emit, upstream: Value) -> Value:
-        return emit(Roll(-self.shift, self.axis), upstream)
-
-    def to_onnx(self, graph: Builder, operands: Sequence[Wire]) -> Wire:
-        x, axes = operands[0], [self.axis]
-        # The remainder is taken in the graph, as the size may be the batch's.
-        shift = -self.shift if abs(self.shift) < forms.END else -self.shift % x.shape[self.axis]
-        cut = graph.node("Mod", graph.constant([shift], forms.INDEX), [x.shape[self.axis]])
-        tail = graph.node("Slice", x, cut, [forms.END], axes)
-        return graph.node("Concat", tail, graph.node("Slice", x, [0], cut, axes), axis=self.axis)
-
-
-@final
-class Triangle(_Linear):
-    is_view = False
-
-    def __init__(self, name: str, diagonal: int) -> None:
-        self.name, self.diagonal = name, diagonal
-
-    def forward(self, device: Backend, operands: Sequence[Array]) -> Array:
-        rows, columns = operands[0].shape[-2:]
-        diagonal = min(max(self.diagonal, -rows), columns)
-        return device.triangle(operands[0], diagonal, lower=self.name == "tril")
-
-    def adjoint(self, emit: Emit, upstream: Value) -> Value:
-        return emit(self, upstream)
-
-    def to_onnx(self, graph: Builder, operands: Sequence[Wire]) -> Wire:
-        return forms.triangle(graph, operands[0], self.diagonal, lower=self.name == "tril")
-
-
-@final
-class Slice(Op):
-    name = "index"
-    is_view = True
-
-    def __init__(self, whole: Shape, index: Index) -> None:
-        self.whole, self.index = whole, index
-
-    def forward(self, device: Backend, operands: Sequence[Array]) -> Array:
-        return device.index(operands[0], self.index)
-
-    def backward(
-        self, emit: Emit, upstream: Value, saved: None, wanted: tuple[bool, ...]
-    ) -> Sequence[Part]:
-        return (Part(self.whole, self.index, upstream),)
-
-    def to_onnx(self, graph: Builder, operands: Sequence[Wire]) -> Wire:
-        return forms.index(graph, operands[0], self.index)
-
-
-@final
-class Cast(_Linear):
     name = "astype"
+    is_view = is_portable = True
 
-    def __init__(self, before: StorageType, after: StorageType) -> None:
-        self.before, self.after = before, after
+    def infer(self, x: Layout) -> Layout:
+        return Layout(x.shape, self.after)
 
-    def forward(self, device: Backend, operands: Sequence[Array]) -> Array:
-        return device.copy(operands[0], self.after)
+    def compute(self, device: Backend, x: Array) -> Array:
+        return device.copy(x, self.after)
 
-    def adjoint(self, emit: Emit, upstream: Value) -> Value:
-        return cast(emit, upstream, self.before)
+    def adjoint(self, emit: Emit, grad: Value) -> Value:
+        return astype(emit, grad, self.before)
 
-    def to_onnx(self, graph: Builder, operands: Sequence[Wire]) -> Wire:
-        return graph.cast(operands[0], self.after)
+    def to_onnx(self, graph: Builder, x: Wire) -> Wire:
+        return graph.cast(x, self.after)
 
 
 @final
-class Transfer(_Linear):
-    name = "to"
+class Transfer(LinearMap):
+    source: Backend
     destination: Backend
 
-    def __init__(self, source: Backend, destination: Backend) -> None:
-        self.source, self.destination = source, destination
+    name = "to"
+    is_view = is_portable = True
 
-    def forward(self, device: Backend, operands: Sequence[Array]) -> Array:
-        return self.destination.from_device(device, operands[0], operands[0].dtype)
+    def compute(self, device: Backend, x: Array) -> Value:
+        """A value, which says what device it is on."""
+        return Value(self.destination.from_device(device, x, x.dtype), self.destination)
 
-    def adjoint(self, emit: Emit, upstream: Value) -> Value:
-        return emit(Transfer(self.destination, self.source), upstream)
+    def adjoint(self, emit: Emit, grad: Value) -> Value:
+        return emit(Transfer(self.destination, self.source), grad)
 
-    def to_onnx(self, graph: Builder, operands: Sequence[Wire]) -> Wire:
-        return operands[0]
+    def to_onnx(self, graph: Builder, x: Wire) -> Wire:
+        return x
 
 
-_WITHIN_I64: Final = unary(
-    "astype", lambda x: where(x < 2.0**63, where(x > -(2.0**63), x, -(2.0**63)), 0)
-)
-_IS_TOO_LARGE: Final = unary("astype", lambda x: x >= 2.0**63)
-_EITHER: Final = nary("astype", lambda mask, chosen, otherwise: where(mask, chosen, otherwise))
+@final
+class Full(Primitive):
+    """Of a number."""
+
+    layout: Layout
+
+    name = "full"
+    is_portable = True
+
+    def infer(self, number: float) -> Layout:
+        return self.layout
+
+    def compute(self, device: Backend, number: float) -> Array:
+        return device.full(self.layout.shape, number, self.layout.dtype)
+
+    def to_onnx(self, graph: Builder, number: float) -> Wire:
+        return graph.full(self.layout.shape, number, carrier(self.layout.dtype))
+
+
+@final
+class Arange(Primitive):
+    """`start + i * step`, worked out in 64 bits: as integers if both numbers are."""
+
+    count: int
+    dtype: StorageType
+
+    name = "arange"
+
+    def infer(self, start: float, step: float) -> Layout:
+        return Layout((self.count,), self.dtype)
+
+    @quiet
+    def compute(self, device: Backend, start: float, step: float) -> Array:
+        result = device.empty((self.count,), self.dtype)
+        result[...] = start + step * np.arange(self.count, dtype=INDEX)
+        return result
+
+    def to_onnx(self, graph: Builder, start: float, step: float) -> Wire:
+        if isinstance(start, int) and isinstance(step, int):
+            return graph.count(start + step * self.count, start, step)
+        steps = graph.node("Mul", graph.cast(graph.count(self.count), WIDE), step)
+        return graph.node("Add", steps, start)
+
+
+def full(device: Backend, shape: Shape, number: float, dtype: StorageType) -> Value:
+    return as_constant(Full(Layout(shape, dtype)), Number(number, device))
+
+
+def positions(device: Backend, count: int) -> Value:
+    return as_constant(Arange(count, INDEX), Number(0, device), Number(1, device))
 
 
 def reshape(emit: Emit, x: Value, shape: Shape, name: str = "reshape") -> Value:
     """A composite passes its own `name`, for the error if `x` may not enter the tape."""
-    return x if x.data.shape == shape else emit(Reshape(x.data.shape, shape, name), x)
-
-
-def cast(emit: Emit, x: Value, dtype: StorageType) -> Value:
-    if x.data.dtype == dtype:
+    own = x.data.shape
+    if own == shape and (current_interpreter() is None or are_same(own, shape)):
         return x
-    if (x.data.dtype.kind, dtype.kind) != ("f", "i"):
-        return emit(Cast(x.data.dtype, dtype), x)
-    # Devices and ONNX leave a cast undefined out of range, so they are given only what fits.
-    wide = widened(emit, x)
-    fitting = emit(Cast(wide.data.dtype, dtype), emit(_WITHIN_I64, wide))
-    largest = Value(x.device.broadcast(x.device.full((), 2**63 - 1, dtype), x.data.shape), x.device)
-    return emit(_EITHER, emit(_IS_TOO_LARGE, wide), largest, fitting)
-
-
-def widened(emit: Emit, x: Value) -> Value:
-    """In the type that it is computed in. In F16, terms overflow and 1 / count underflows."""
-    return cast(emit, x, computing_type(x.data.dtype))
+    return emit(Reshape(own, shape, name), x)
 
 
 def swap_axes(emit: Emit, x: Value, first: int, second: int) -> Value:
@@ -251,9 +266,52 @@ def swap_axes(emit: Emit, x: Value, first: int, second: int) -> Value:
     return x if axes == sorted(axes) else emit(Permute(tuple(axes)), x)
 
 
-def spread(emit: Emit, reduced: Value, shape: Shape, axes: tuple[int, ...]) -> Value:
-    """Repeat the result of a reduction along the `axes` of `shape` that it dropped."""
-    if axes and axes[-1] >= len(axes):  # leading axes are added by broadcasting itself
-        kept = tuple([1 if axis in axes else size for axis, size in enumerate(shape)])
-        reduced = reshape(emit, reduced, kept)
-    return emit(Broadcast(reduced.data.shape, shape), reduced)
+def narrow(emit: Emit, x: Value, axis: int, start: int | None, stop: int | None) -> Value:
+    return emit(Slice(x.data.shape, (*[slice(None)] * axis, slice(start, stop))), x)
+
+
+def flip(emit: Emit, x: Value, axes: Axes) -> Value:
+    index = tuple([slice(None, None, -1 if n in axes else None) for n in range(x.data.ndim)])
+    return emit(Flip(x.data.shape, index), x)
+
+
+_WITHIN: Final = nary("astype", lambda x, low, end: where(x < end, where(x > low, x, low), 0))
+_IS_TOO_LARGE: Final = nary("astype", lambda x, end: x >= end)
+_UNLESS: Final = nary("astype", lambda x, mask, other: where(mask, other, x))
+
+
+def astype(emit: Emit, x: Value, dtype: StorageType) -> Value:
+    """A float becomes an integer by truncation and saturates, and NaN becomes 0."""
+    if x.data.dtype == dtype:
+        return x
+    if dtype not in INTEGERS or x.data.dtype not in FLOATS:
+        return emit(Cast(x.data.dtype, dtype), x)
+    # Devices and ONNX leave a cast undefined out of range, so they are given only what fits.
+    wide, entry, device = widened(emit, x), info(dtype), x.device
+    low, end = Number(float(entry.lowest), device), Number(float(entry.highest + 1), device)
+    fitting = emit(Cast(wide.data.dtype, dtype), emit(_WITHIN, wide, low, end))
+    return emit(_UNLESS, fitting, emit(_IS_TOO_LARGE, wide, end), Number(entry.highest, device))
+
+
+def widened(emit: Emit, x: Value) -> Value:
+    """In the type that it is computed in. In F16, terms overflow and 1 / count underflows."""
+    return astype(emit, x, computing_type(x.data.dtype)) if x.data.dtype in HALVES else x
+
+
+def copied(x: Value, dtype: StorageType | None = None) -> Value:
+    """A contiguous constant, whose memory is its own."""
+    return as_constant(Cast(x.data.dtype, x.data.dtype if dtype is None else dtype), x)
+
+
+def moved(x: Value, device: Backend, dtype: StorageType) -> Value:
+    """`x` itself if it already fits, and otherwise a contiguous constant."""
+    if x.device is not device:
+        x = as_constant(Transfer(x.device, device), x)
+    return astype(as_constant, x, dtype)
+
+
+def accumulate(emit: Emit, so_far: Value | None, more: Value | list[Part]) -> Value:
+    """Adds up the gradients that reach one value."""
+    if isinstance(more, list):
+        more = emit(Place(more[0].whole, [x.where for x in more]), *[x.value for x in more])
+    return more if so_far is None else emit(ADD, so_far, more)

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
-from dfpy._autodiff.op import Op, as_constant
-from dfpy._autodiff.value import Number
-from dfpy._dtypes import F16, Bool
+from dfpy._core.primitive import Primitive, as_constant
+from dfpy._core.value import Number
+from dfpy._dtypes import HALVES, Bool
 from dfpy._ops import pointwise
 from dfpy._ops.matmul import matmul
-from dfpy._shapes import rules
+from dfpy._spec import rules
 from dfpy._tensor.core import Core, tensor_argument, wrap
 from dfpy._tensor.types import E, H, NoneTape, S, Scalar, Tape
 
@@ -113,7 +113,7 @@ class Arithmetic(Core[S, H, E]):
         return self._compare(pointwise.GE, other)
 
     def _combine(
-        self, op: Op, other: object, *, floats_only: bool = False, reflected: bool = False
+        self, op: Primitive, other: object, *, floats_only: bool = False, reflected: bool = False
     ) -> Self:
         name = op.name
         emit = self._own(name)
@@ -123,10 +123,10 @@ class Arithmetic(Core[S, H, E]):
         result: Self = self._pass_on(name, value)
         return result
 
-    def _compare(self, op: Op, other: object) -> Tensor[S, NoneTape, Bool]:
+    def _compare(self, op: Primitive, other: object) -> Tensor[S, NoneTape, Bool]:
         own, operand = self._value, self._alike(op.name, other, borrowed=True)
-        if isinstance(operand, Number) and own.data.dtype == F16._numpy:
-            # F16 is computed in 32 bits, where its 0.1 is not the number 0.1.
+        if isinstance(operand, Number) and own.data.dtype in HALVES:
+            # It is computed in 32 bits, where its 0.1 is not the number 0.1.
             with np.errstate(all="ignore"):
-                operand.data = float(np.float16(operand.data))
+                operand.data = float(own.data.dtype.type(operand.data))
         return wrap(as_constant(op, own, operand))

@@ -6,18 +6,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any, Protocol, TypeAlias
 
-from dfpy._autodiff.nodes import Computed, Detours, Node
-from dfpy._autodiff.op import as_constant
-from dfpy._autodiff.sweep import sweep
-from dfpy._autodiff.tape import Recording
-from dfpy._autodiff.tracing import current_tracer
-from dfpy._autodiff.value import Value
-from dfpy._devices.interface import Backend, StorageType
+from dfpy._core.backward import backward_pass
+from dfpy._core.device import Backend
+from dfpy._core.dispatch import current_interpreter
+from dfpy._core.primitive import as_constant
+from dfpy._core.provenance import Computed, Node, UntapedPaths
+from dfpy._core.tape import GradientTape
+from dfpy._core.value import Value
+from dfpy._dtypes import StorageType
 from dfpy._errors import OperandError
-from dfpy._ops.accumulate import accumulate
-from dfpy._ops.runs import pull_back_run
+from dfpy._ops.elementwise import pull_back_chain
+from dfpy._ops.views import accumulate
 from dfpy._tensor.core import Core
-from dfpy._tensor.gradients import NO_DETOURS, Gradients, store_of
+from dfpy._tensor.gradients import NO_UNTAPED_PATHS, Gradients, store_of
 from dfpy._tensor.types import Tape
 
 
@@ -28,7 +29,7 @@ class _HasParameters(Protocol):
 Targets: TypeAlias = "_HasParameters | Core[Any, Tape, Any] | Sequence[Targets]"
 
 
-def differentiate(loss: Value, tape: Recording, wrt: Targets | None) -> Gradients:
+def differentiate(loss: Value, tape: GradientTape, wrt: Targets | None) -> Gradients:
     named = None if wrt is None else set(_nodes_of(wrt))
     assert loss.node is not None
     if loss.node.tape != tape.serial:
@@ -40,12 +41,14 @@ def differentiate(loss: Value, tape: Recording, wrt: Targets | None) -> Gradient
         # Earlier values of a named parameter are followed too, so that reading it can be refused.
         cells = {node.cell for node in named} - {0}
         kept = named | {node for node in leaves if node.cell in cells}
-    if tracer := current_tracer():
+    if tracer := current_interpreter():
         tracer.note_backward(leaves, kept)
-    runs = None if tracer else pull_back_run  # the compiler fuses more, and across the passes
+    chains = None if tracer else pull_back_chain  # the compiler fuses more, and across the passes
     values, entered = {}, []
     before_tape: set[int] = set()
-    for node, value in sweep(records, loss.node, seed, kept, as_constant, accumulate, runs).items():
+    for node, value in backward_pass(
+        records, loss.node, seed, kept, as_constant, accumulate, chains
+    ).items():
         if value is not None and node in kept:
             values[node] = value
         if type(node) is Computed:
@@ -53,9 +56,9 @@ def differentiate(loss: Value, tape: Recording, wrt: Targets | None) -> Gradient
         if node.parameters:
             before_tape |= node.parameters
     if not (entered or before_tape):
-        return store_of(values, NO_DETOURS, tape.serial)
+        return store_of(values, NO_UNTAPED_PATHS, tape.serial)
     partial = before_tape.intersection(node.cell for node in values)
-    return store_of(values, Detours(entered, partial), tape.serial)
+    return store_of(values, UntapedPaths(entered, partial), tape.serial)
 
 
 @cache

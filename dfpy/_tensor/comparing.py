@@ -3,7 +3,7 @@
 import numbers
 from typing import TYPE_CHECKING
 
-from dfpy import _refusals
+from dfpy._spec import errors
 from dfpy._tensor.core import Core
 from dfpy._tensor.types import E, H, S
 
@@ -27,18 +27,18 @@ class Comparing(Core[S, H, E]):
     if not TYPE_CHECKING:  # so that mypy goes on refusing max(a, b) and sorted(tensors)
 
         def __lt__(self, other):
-            raise _refusals.comparison_operator("lt")
+            raise errors.comparison_operator("lt")
 
         def __le__(self, other):
-            raise _refusals.comparison_operator("le")
+            raise errors.comparison_operator("le")
 
         def __gt__(self, other):
-            raise _refusals.comparison_operator("gt")
+            raise errors.comparison_operator("gt")
 
         def __ge__(self, other):
-            raise _refusals.comparison_operator("ge")
+            raise errors.comparison_operator("ge")
 
 
 def _check_has_no_numbers(method: str, other: object) -> None:
     if isinstance(other, numbers.Number | list | tuple | range) or hasattr(other, "__array__"):
-        raise _refusals.comparison_operator(method)
+        raise errors.comparison_operator(method)

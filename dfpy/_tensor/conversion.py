@@ -1,17 +1,23 @@
-"""Reads users' data into a NumPy array that converts to an element type without surprise."""
+"""Reads users' data into arrays that convert without surprise, and amends what is exported."""
 
+import ctypes
 import numbers
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 
-from dfpy._devices.interface import Array, Backend, StorageType
-from dfpy._devices.interface.exchange import DLPACK_CUDA
+from dfpy._core.device import DLPACK_CUDA, Array, Backend
+from dfpy._dtypes import INTEGERS, StorageType, info, name_of
 from dfpy._errors import DfpyError, DTypeError
-from dfpy._shapes.rules import ragged
+from dfpy._spec.rules import ragged
+
+# From dlpack.h: offsets in a DLManagedTensorVersioned and in a DLTensor, a flag and a type's code.
+_VERSIONED: Final = b"dltensor_versioned"
+_FLAGS_AT, _TENSOR_AT, _TYPE_CODE_AT = 24, 32, 20
+_IS_COPIED, _BFLOAT = 2, 4
 
 
 def read_from_gpu(operation: str, data: Any, dtype: StorageType, device: Backend) -> Array | None:
@@ -30,16 +36,18 @@ def read_numbers(operation: str, data: Any, dtype: StorageType) -> Array:
         array = array.astype(np.float32)
     if array.dtype.kind not in "biuf":
         raise _not_numbers(operation, array.flat[0].item() if array.size else array.dtype)
-    if dtype.kind == "i" and not np.can_cast(array.dtype, dtype):
+    if dtype in INTEGERS and not np.can_cast(array.dtype, dtype):
         with np.errstate(all="ignore"):
-            altered = array[(array.astype(dtype) != array) | (array >= np.float64(2**63))]
+            altered = array[
+                (array.astype(dtype) != array) | (array >= np.float64(info(dtype).highest + 1))
+            ]
         if array.dtype.kind == "f" and isinstance(data, list | tuple) and not altered.size:
             # An int beside floats may have been rounded.
             altered = array[abs(array) >= np.float64(2**53)]
         if altered.size:
             raise DTypeError(
-                f"{operation}: {altered[0]} is not a value of I64. "
-                "Round the data first, or make a float tensor."
+                f"{operation}: {altered[0]} is not a value of {name_of(dtype)}. "
+                "Round the data first, or use a wider type."
             )
     return array
 
@@ -105,3 +113,19 @@ def _not_numbers(operation: str, example: object) -> DTypeError:
         f"{operation}: the data hold {example!r:.60}, which is not a real number. "
         "Pass nested lists or an array of numbers."
     )
+
+
+def amended(capsule: object, *, is_copy: bool, is_bfloat: bool) -> object:
+    """A DLPack capsule, with what NumPy and CuPy did not know when they made it."""
+    api, arguments = ctypes.pythonapi, (ctypes.py_object, ctypes.c_char_p)
+    is_valid = ctypes.PYFUNCTYPE(ctypes.c_int, *arguments)(("PyCapsule_IsValid", api))
+    pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, *arguments)(("PyCapsule_GetPointer", api))
+    is_versioned = is_valid(capsule, _VERSIONED)
+    start = pointer_of(capsule, _VERSIONED if is_versioned else b"dltensor")
+    if is_copy and is_versioned:  # an unversioned capsule has no flags
+        ctypes.c_uint64.from_address(start + _FLAGS_AT).value |= _IS_COPIED
+    if is_bfloat:
+        ctypes.c_uint8.from_address(
+            start + is_versioned * _TENSOR_AT + _TYPE_CODE_AT
+        ).value = _BFLOAT
+    return capsule

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from dfpy._autodiff.value import Value
-from dfpy._ops import windows
-from dfpy._shapes import convolution as rules
-from dfpy._shapes.axes import whole_number
-from dfpy._shapes.windows import Padding, Padding1D, Pair, Window, read_window
+from dfpy._core.value import Value
+from dfpy._ops.convolution import convolve, convolve_transposed
+from dfpy._spec import convolution as rules
+from dfpy._spec.axes import whole_number
+from dfpy._spec.windows import Padding, Padding1D, Pair, Window, read_window
 from dfpy._tensor.core import Core
 from dfpy._tensor.types import E, H, NoneTape, S
 
@@ -78,7 +78,7 @@ class Convolutions(Core[S, H, E]):
         extras = rules.read_output_padding(name, output_padding, window)
         shape: Any = rules.convolution(name, x.data.shape, *channels, window, extras)
         window = window.transposed(shape, extras)
-        result = windows.convolve_transposed(emit, window, groups, shape, x, *operands)
+        result = convolve_transposed(emit, window, groups, shape, x, *operands)
         return self._pass_on(name, result)
 
     def _convolve(
@@ -89,7 +89,7 @@ class Convolutions(Core[S, H, E]):
             name, axes, weight, bias, settings, groups, is_transposed=False
         )
         rules.convolution(name, x.data.shape, *channels, window)
-        return self._pass_on(name, windows.convolve(emit, name, window, groups, x, *operands))
+        return self._pass_on(name, convolve(emit, name, window, groups, x, *operands))
 
     def _filters(
         self,

@@ -8,16 +8,19 @@ from typing import Any, ClassVar, Final, Generic, Literal, Never, Self, cast
 import numpy as np
 from typing_extensions import TypeVar
 
-from dfpy import _refusals
-from dfpy._autodiff.anomaly import check_result, is_watching
-from dfpy._autodiff.op import Emit, Op, off_tape
-from dfpy._autodiff.tape import Recording
-from dfpy._autodiff.value import Number, Operand, Value
-from dfpy._devices.interface import Device
-from dfpy._dtypes import DType, from_numpy, name_of
+from dfpy._core.anomaly import check_result, is_watching
+from dfpy._core.device import Device
+from dfpy._core.primitive import Emit, Primitive, as_constant, off_tape
+from dfpy._core.provenance import Node
+from dfpy._core.tape import GradientTape
+from dfpy._core.value import Number, Operand, Value
+from dfpy._dtypes import FLOATS, I64, INDEX, MASK, DType, from_numpy, info, name_of
 from dfpy._errors import DeviceError, DTypeError, OperandError, TapeMovedError
-from dfpy._shapes import rules
+from dfpy._ops.views import astype
 from dfpy._sites import Position, site_of, users_position
+from dfpy._spec import errors, rules
+from dfpy._spec.dtypes import INDEX_TYPES
+from dfpy._spec.formulas import DynamicFloat, DynamicInt, as_float, current_watch
 from dfpy._tensor.types import E, H, S
 
 CLASS_OF_RANK: Final[dict[int, type[Core[Any, Any, Any]]]] = {}
@@ -29,7 +32,7 @@ _new: Final = object.__new__
 Declared = TypeVar("Declared", default=Any)
 
 
-def wrap(value: Value, tape: Recording | None = None) -> Declared:  # type: ignore[type-var]
+def wrap(value: Value, tape: GradientTape | None = None) -> Declared:  # type: ignore[type-var]
     """A tensor of the value's rank."""
     tensor: Any = _new(CLASS_OF_RANK[value.data.ndim])
     tensor._value = value
@@ -39,10 +42,17 @@ def wrap(value: Value, tape: Recording | None = None) -> Declared:  # type: igno
     return declared
 
 
+def fresh(value: Value) -> Declared:  # type: ignore[type-var]
+    """Plain data with an identity of its own, from a value that was just made as a constant."""
+    value.node = Node() if value.data.dtype in FLOATS else None
+    tensor: Declared = wrap(value)
+    return tensor
+
+
 class Core(Generic[S, H, E]):
     __slots__ = ("__weakref__", "_moved_by", "_tape", "_value")
     _value: Value
-    _tape: Recording | None  # stays after a move, for fork()
+    _tape: GradientTape | None  # stays after a move, for fork()
     _moved_by: tuple[str, Position] | Literal[""]  # the operation, and where it was called
 
     # Without this, `np.float32(2) * t` would silently become an array.
@@ -106,7 +116,7 @@ class Core(Generic[S, H, E]):
             self._moved_by = operation, users_position()
         return tensor
 
-    def _apply(self, op: Op) -> Self:
+    def _apply(self, op: Primitive) -> Self:
         """A float operation with no further operand."""
         name = op.name
         result: Self = self._pass_on(name, self._own(name)(op, self._floats(name)))
@@ -114,23 +124,29 @@ class Core(Generic[S, H, E]):
 
     def _floats(self, operation: str) -> Value:
         value = self._value
-        if value.data.dtype.kind != "f":
-            raise _refusals.needs_floats(operation, name_of(value.data.dtype))
+        if value.data.dtype not in FLOATS:
+            raise errors.needs_floats(operation, name_of(value.data.dtype))
         return value
 
     def _numbers(self, operation: str) -> Value:
         """Floats or integers."""
-        return self._floats(operation) if self._value.data.dtype.kind == "b" else self._value
+        return self._floats(operation) if self._value.data.dtype == MASK else self._value
 
     def _untaped(self, operation: str, other: object, dtype: type[DType] | None = None) -> Value:
         """A further tensor operand: untaped, on this device, and of this or the given type."""
         if not isinstance(other, Core) or other._tape is not None:
             tensor_argument(operation, other)
-            raise _refusals.taped_operand(operation, self._tape is not None)
+            raise errors.taped_operand(operation, self._tape is not None)
         own, value = self._value, other._value
         if dtype or value.device is not own.device or value.data.dtype is not own.data.dtype:
             self._matching(operation, value, dtype)
         return value
+
+    def _indices(self, operation: str, other: object) -> Value:
+        """A further operand of indices or labels, as I64."""
+        is_index = isinstance(other, Core) and other.dtype.__name__ in INDEX_TYPES
+        given = self._untaped(operation, other, other.dtype if is_index else I64)  # type: ignore[attr-defined]
+        return astype(as_constant, given, INDEX)
 
     def _matching(self, operation: str, value: Value, dtype: type[DType] | None = None) -> Value:
         own = self._value
@@ -141,7 +157,7 @@ class Core(Generic[S, H, E]):
             )
         expected = own.data.dtype if dtype is None else dtype._numpy
         if value.data.dtype != expected:
-            refusal = _refusals.needs_dtype if dtype else _refusals.mixed_dtypes
+            refusal = errors.needs_dtype if dtype else errors.mixed_dtypes
             raise refusal(operation, name_of(expected), name_of(value.data.dtype))
         return value
 
@@ -151,7 +167,7 @@ class Core(Generic[S, H, E]):
             return Number(as_element(operation, other, self._value.data.dtype), self._value.device)
         own, value = self._value, other._value
         if other._tape is not None and not borrowed:
-            raise _refusals.taped_operand(operation, self._tape is not None)
+            raise errors.taped_operand(operation, self._tape is not None)
         if value.device is not own.device or value.data.dtype is not own.data.dtype:
             self._matching(operation, value)
         if value.data.shape != own.data.shape:
@@ -161,24 +177,27 @@ class Core(Generic[S, H, E]):
 
 def tensor_argument(operation: str, given: object) -> Core[Any, Any, Any]:
     if not isinstance(given, Core):
-        raise _refusals.not_a_tensor(operation, type(given).__name__)
+        raise errors.not_a_tensor(operation, type(given).__name__)
     return given
 
 
 def as_element(operation: str, number: Any, dtype: Any) -> float:
     """A Python or NumPy number as the plain `float` or `int` that suits `dtype`."""
-    if type(number) is float and dtype.kind == "f":
+    if watch := current_watch():
+        number = watch.recovered(number) if type(number) in (int, float) else number
+        if isinstance(number, DynamicInt) or (isinstance(number, DynamicFloat) and dtype in FLOATS):
+            return as_float(number) if dtype in FLOATS else number
+    if type(number) is float and dtype in FLOATS:
         return number
     if not isinstance(number, int | numbers.Real) and type(number) is not np.bool_:
-        raise _refusals.not_a_tensor(operation, type(number).__name__, "a tensor or a number")
-    if dtype.kind == "f":
+        raise errors.not_a_tensor(operation, type(number).__name__, "a tensor or a number")
+    if dtype in FLOATS:
         try:
             return float(number)
         except OverflowError:
             raise DTypeError(f"{operation}: the number is too large for a float.") from None
-    low, high = (0, 2) if dtype.kind == "b" else (-(2**63), 2**63)
-    if not isinstance(number, numbers.Integral | np.bool_) or not low <= int(number) < high:
-        raise _refusals.not_an_element(operation, repr(number), name_of(dtype))
+    if not isinstance(number, numbers.Integral | np.bool_) or not info(dtype).holds(int(number)):
+        raise errors.not_an_element(operation, repr(number), name_of(dtype))
     return int(number)
 
 

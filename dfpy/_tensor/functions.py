@@ -2,10 +2,10 @@
 
 from typing import Any, TypeVar, cast, overload
 
-from dfpy._autodiff.op import Op
-from dfpy._autodiff.value import leaf
+from dfpy._core.primitive import Primitive
 from dfpy._ops import pointwise
-from dfpy._tensor.core import tensor_argument, wrap
+from dfpy._ops.views import full
+from dfpy._tensor.core import fresh, tensor_argument
 from dfpy._tensor.gradients import HasRef, Untaped
 from dfpy._tensor.tensor import Tensor
 from dfpy._tensor.types import E2, H2, NoneTape, Scalar, Tape
@@ -83,7 +83,7 @@ def ones_like(tensor: HasRef[Untaped], /) -> Untaped:
     return cast("Untaped", _filled_like("ones_like", tensor, 1))
 
 
-def _combine(op: Op, left: object, right: Any) -> object:
+def _combine(op: Primitive, left: object, right: Any) -> object:
     floats_only = op is pointwise.DIV
     if isinstance(left, Tensor):
         return left._combine(op, right, floats_only=floats_only)
@@ -93,4 +93,4 @@ def _combine(op: Op, left: object, right: Any) -> object:
 
 def _filled_like(operation: str, tensor: object, number: int) -> Any:
     value = tensor_argument(operation, tensor)._value
-    return wrap(leaf(value.device.full(value.data.shape, number, value.data.dtype), value.device))
+    return fresh(full(value.device, value.data.shape, number, value.data.dtype))

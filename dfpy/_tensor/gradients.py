@@ -6,24 +6,26 @@ import math
 from collections.abc import Callable
 from typing import ClassVar, Final, Protocol, TypeVar, final
 
-from dfpy._autodiff import nodes
-from dfpy._autodiff.anomaly import check_new_value, is_watching
-from dfpy._autodiff.nodes import Detours, Node, Taint, View
-from dfpy._autodiff.op import Op, as_constant
-from dfpy._autodiff.tape import BOTH_MENDS
-from dfpy._autodiff.value import Number, Value
-from dfpy._dtypes import F64
+from dfpy._backends.cpu.device import CPU
+from dfpy._core import provenance as nodes
+from dfpy._core.anomaly import check_new_value, is_watching
+from dfpy._core.primitive import Primitive, as_constant
+from dfpy._core.provenance import Node, Taint, UntapedPaths, View
+from dfpy._core.tape import BOTH_FIXES
+from dfpy._core.value import Number, Value
+from dfpy._dtypes import F64, WIDE
 from dfpy._errors import LostGradientError, LostGradientWarning, MissingGradientError, OperandError
-from dfpy._ops import clipping
 from dfpy._ops.pointwise import ADD, DIV, MUL
-from dfpy._shapes.settings import LIMIT, read_setting
+from dfpy._ops.updates import CLIPPED, SHRINKING_FACTOR, scaled, sum_of_squares
+from dfpy._ops.views import full
 from dfpy._sites import warn
+from dfpy._spec.settings import LIMIT, read_setting
 from dfpy._tensor.core import as_element, tensor_argument, wrap
 from dfpy._tensor.types import Scalar
 
 Untaped = TypeVar("Untaped")
 Untaped_co = TypeVar("Untaped_co", covariant=True)
-NO_DETOURS: Final = Detours()
+NO_UNTAPED_PATHS: Final = UntapedPaths()
 
 
 class HasRef(Protocol[Untaped_co]):
@@ -38,7 +40,7 @@ class Gradients:
     `Gradients()` is empty, `+` accumulates, and `*` and `/` scale. A store never changes.
     """
 
-    __slots__ = ("_detours", "_reached", "_tape", "_values")
+    __slots__ = ("_reached", "_tape", "_untaped_paths", "_values")
     __array_ufunc__: ClassVar[None] = None
     __iter__: ClassVar[None] = None
 
@@ -46,7 +48,7 @@ class Gradients:
         self._values: dict[Node, Value] = {}
         # Which value of each parameter or buffer reached the loss; `None` if several did.
         self._reached: dict[int, Node | None] = {}
-        self._detours = NO_DETOURS
+        self._untaped_paths = NO_UNTAPED_PATHS
         self._tape = 0  # the serial of the newest tape that they came from
 
     def __getitem__(self, tensor: HasRef[Untaped]) -> Untaped:
@@ -73,7 +75,9 @@ class Gradients:
         values = self._values | other._values
         for node in self._values.keys() & other._values.keys():
             values[node] = _checked(as_constant(ADD, self._values[node], other._values[node]))
-        return store_of(values, self._detours | other._detours, max(self._tape, other._tape))
+        return store_of(
+            values, self._untaped_paths | other._untaped_paths, max(self._tape, other._tape)
+        )
 
     def __mul__(self, factor: Scalar) -> Gradients:
         return self._scaled(MUL, factor)
@@ -87,7 +91,7 @@ class Gradients:
     def norm(self) -> float:
         """The Euclidean norm of the parameters' gradients, or of all if there are no parameters."""
         squared = self._squared_norm()
-        return math.sqrt(squared.device.to_host(squared.data).item())
+        return math.sqrt(squared.to_host().item())
 
     def clip_norm(self, max_norm: float) -> Gradients:
         """The gradients, all scaled down alike if `norm()` is above `max_norm`.
@@ -95,13 +99,14 @@ class Gradients:
         If the norm is NaN or infinite, every element is NaN. This does not wait for the device.
         """
         limit = read_setting("clip_norm", "max_norm", max_norm, LIMIT)
-        factor = clipping.shrinking_factor(self._squared_norm(), limit)
-        return self._changed(lambda value: clipping.scaled(value, factor))
+        squared = self._squared_norm()
+        factor = as_constant(SHRINKING_FACTOR, squared, Number(limit, squared.device))
+        return self._changed(lambda value: scaled(value, factor))
 
     def clip_value(self, max_value: float) -> Gradients:
         """The gradients, with each element held between `-max_value` and `max_value`."""
         limit = read_setting("clip_value", "max_value", max_value, LIMIT)
-        return self._changed(lambda value: clipping.clipped(value, limit))
+        return self._changed(lambda value: as_constant(CLIPPED, value, Number(limit, value.device)))
 
     def __repr__(self) -> str:
         return f"<Gradients of {len(self._values)} tensors>"
@@ -128,12 +133,12 @@ class Gradients:
                 "views such as w.T anew after it. Record the current value with `w.trace(on=t)` or "
                 "`t.fork()`, or `.detach()` the old one if it is meant to be a constant."
             )
-        if node.first_read and self._detours.may_start_at(node):
+        if node.first_read and self._untaped_paths.may_start_at(node):
             raise LostGradientError(
                 f"{operation}: a value that may have been computed from x off the tape entered the "
-                f"loss, so x would miss part of its gradient. {BOTH_MENDS}"
+                f"loss, so x would miss part of its gradient. {BOTH_FIXES}"
             )
-        if node.cell in self._detours.partial and operation:
+        if node.cell in self._untaped_paths.partial and operation:
             warn(
                 f"{operation}: {parameter} was also used to make the value that was traced, before "
                 "the tape began, so its gradient leaves that use out. Trace the input instead, as "
@@ -150,13 +155,13 @@ class Gradients:
                 return True
         return False
 
-    def _scaled(self, op: Op, number: Scalar) -> Gradients:
+    def _scaled(self, op: Primitive, number: Scalar) -> Gradients:
         amount = as_element("Gradients", number, F64._numpy)
         return self._changed(lambda value: as_constant(op, value, Number(amount, value.device)))
 
     def _changed(self, change: Callable[[Value], Value]) -> Gradients:
         values = {node: _checked(change(value)) for node, value in self._values.items()}
-        return store_of(values, self._detours, self._tape)
+        return store_of(values, self._untaped_paths, self._tape)
 
     def _squared_norm(self) -> Value:
         values = self._values
@@ -165,12 +170,17 @@ class Gradients:
         ]
         if not measured:
             measured = [value for node, value in values.items() if not self._has_base_of(node)]
-        return clipping.sum_of_squares(measured)
+        return sum_of_squares(measured) if measured else full(CPU, (), 0, WIDE)
 
 
-def store_of(values: dict[Node, Value], detours: Detours, tape: int) -> Gradients:
+def store_of(values: dict[Node, Value], untaped_paths: UntapedPaths, tape: int) -> Gradients:
     store = object.__new__(Gradients)
-    store._values, store._detours, store._tape, store._reached = values, detours, tape, {}
+    store._values, store._untaped_paths, store._tape, store._reached = (
+        values,
+        untaped_paths,
+        tape,
+        {},
+    )
     for node in values:
         if node.cell:
             store._reached[node.cell] = None if node.cell in store._reached else node

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from typing import Any
 
-from dfpy import _refusals
-from dfpy._autodiff.op import off_tape
-from dfpy._ops import pieces
-from dfpy._shapes import pieces as rules
-from dfpy._shapes.axes import one_axis
+from dfpy._core.primitive import off_tape
+from dfpy._ops import indexing
+from dfpy._spec import errors
+from dfpy._spec import indexing as rules
+from dfpy._spec.axes import one_axis
 from dfpy._tensor.core import tensor_argument, wrap
 from dfpy._tensor.tensor import Tensor
 from dfpy._tensor.types import E2, NoneTape, Tape
@@ -16,12 +16,12 @@ from dfpy._tensor.types import E2, NoneTape, Tape
 def concat(first: Tensor[Any, Tape, E2], /, *rest: Tensor[Any, NoneTape, E2], axis: int = 0) -> Any:
     """Join tensors along an axis that they have. The first one's tape moves to the result."""
     if isinstance(first, list | tuple):
-        raise _refusals.sequence_in_concat()
+        raise errors.sequence_in_concat()
     emit = tensor_argument("concat", first)._own("concat")
     values = [first._value, *[first._untaped("concat", other) for other in rest]]
     axis = one_axis("concat", first._value.data.shape, axis)
     rules.concat([value.data.shape for value in values], axis)
-    return first._pass_on("concat", pieces.concat(emit, values, axis))
+    return first._pass_on("concat", indexing.concat(emit, values, axis))
 
 
 def stack(
@@ -37,12 +37,12 @@ def stack(
     recorded values.
     """
     if isinstance(tensors, Tensor) or not isinstance(tensors, Iterable):
-        raise _refusals.not_a_tensor("stack", type(tensors).__name__, "a sequence of tensors")
+        raise errors.not_a_tensor("stack", type(tensors).__name__, "a sequence of tensors")
     given = [tensor_argument("stack", tensor) for tensor in tensors]
     if not given:
         raise rules.nothing_to_stack()
     if any(tensor._tape is not None for tensor in given):
-        raise _refusals.taped_in_stack()
+        raise errors.taped_in_stack()
     values = [given[0]._untaped("stack", tensor) for tensor in given]
     axis = one_axis("stack", values[0].data.shape, axis, new=True)
     rules.stack([value.data.shape for value in values], len(values), axis)
@@ -51,5 +51,5 @@ def stack(
         tensor_argument("stack", on)._check_not_spent("stack")
         tape = on._tape
     if tape is None:
-        return wrap(pieces.stack(off_tape, values, axis))
-    return wrap(pieces.stack(tape.record, values, axis), tape)
+        return wrap(indexing.stack(off_tape, values, axis))
+    return wrap(indexing.stack(tape.record, values, axis), tape)

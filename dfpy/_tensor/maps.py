@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
-from dfpy._autodiff.value import Number
+from dfpy._core.value import Number
 from dfpy._expressions.nodes import Expr
-from dfpy._ops.maps import traced
+from dfpy._ops.elementwise import from_function
 from dfpy._tensor.core import tensor_argument
 from dfpy._tensor.functions import T
 from dfpy._tensor.tensor import Tensor
@@ -45,7 +45,9 @@ def _map(
     slopes: Sequence[Callable[..., Expr | float] | None],
 ) -> object:
     x = tensor_argument(name, first)
-    op, numbers = traced(name, function, slopes)  # first, as the user's code might move the tape
+    op, numbers = from_function(
+        name, function, slopes
+    )  # first, as the user's code might move the tape
     emit, own = x._own(name), x._floats(name)
     operands = [x._alike(name, other) for other in others]
     settings = [Number(number, own.device) for number in numbers]

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from dfpy._ops import pieces
-from dfpy._shapes import pieces as rules
-from dfpy._shapes.axes import read_sizes
+from dfpy._ops import indexing
+from dfpy._spec import indexing as rules
+from dfpy._spec.axes import read_sizes
 from dfpy._tensor.core import tensor_argument
 from dfpy._tensor.ranks import Tensor1D
 from dfpy._tensor.tensor import Tensor
@@ -16,7 +16,7 @@ def meld(first: Tensor[Any, H2, E2], /, *rest: Tensor[Any, NoneTape, E2]) -> Ten
     """Flatten tensors of any shapes into one vector. The first one's tape moves to the result."""
     emit = tensor_argument("meld", first)._own("meld")
     values = [first._value, *[first._untaped("meld", other) for other in rest]]
-    return first._pass_on("meld", pieces.meld(emit, values))
+    return first._pass_on("meld", indexing.meld(emit, values))
 
 
 def unmeld(vector: Tensor[Any, Tape, Any], /, shapes: Sequence[Sequence[int]]) -> tuple[Any, ...]:
@@ -26,5 +26,5 @@ def unmeld(vector: Tensor[Any, Tape, Any], /, shapes: Sequence[Sequence[int]]) -
         raise rules.not_shapes(f"{shapes!r:.60}")
     parts = [read_sizes("unmeld", shape) for shape in shapes]
     rules.check_unmeld(vector._value.data.shape, parts)
-    values = pieces.unmeld(emit, vector._value, parts)
+    values = indexing.unmeld(emit, vector._value, parts)
     return tuple([vector._pass_on("unmeld", value) for value in values])

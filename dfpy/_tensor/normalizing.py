@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Self, cast
 
-import numpy as np
-
-from dfpy._autodiff.value import Value
-from dfpy._dtypes import computing_type
-from dfpy._ops import standardizing
-from dfpy._ops.batch_norm import batch_norm, batch_norm_by
-from dfpy._shapes import rules
-from dfpy._shapes.axes import some_axes
-from dfpy._shapes.settings import read_setting
+from dfpy._core.value import Value
+from dfpy._dtypes import computing_type, info
+from dfpy._ops import norms as standardizing
+from dfpy._ops.norms import batch_norm, batch_norm_by
+from dfpy._spec import rules
+from dfpy._spec.axes import some_axes
+from dfpy._spec.settings import read_setting
 from dfpy._tensor.core import Core
 from dfpy._tensor.types import E, H, NoneTape, S
 
@@ -49,7 +47,7 @@ class Normalizing(Core[S, H, E]):
         As in PyTorch, `eps` defaults to the machine epsilon of F32, or of F64 for F64 input.
         """
         if eps is None:
-            eps = float(np.finfo(computing_type(self._floats("rms_normalize").data.dtype)).eps)
+            eps = 2.0 ** (1 - info(computing_type(self._floats("rms_normalize").data.dtype)).digits)
         return self._normalize("rms_normalize", axis, eps, weight, None)
 
     def batch_norm(
@@ -71,7 +69,7 @@ class Normalizing(Core[S, H, E]):
         rules.batch_norm(name, x.data.shape, {key: v.data.shape for key, v in given.items()})
         affine = given.get("weight"), given.get("bias")
         if mean is None:
-            result = batch_norm(emit, x, eps, *affine).result
+            result = batch_norm(emit, x, eps, *affine)[0]
         else:
             result = batch_norm_by(emit, x, given["mean"], given["var"], eps, *affine)
         return cast("Self", self._pass_on(name, result))

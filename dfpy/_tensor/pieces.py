@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
-from dfpy._autodiff.op import Emit
+from dfpy._core.primitive import Emit
 from dfpy._errors import OperandError
-from dfpy._ops import pieces
+from dfpy._ops import indexing
+from dfpy._ops.indexing import Roll, Triangle
 from dfpy._ops.matmul import matmul
-from dfpy._ops.views import Roll, Triangle, reshape
-from dfpy._shapes import pieces as rules
-from dfpy._shapes.axes import one_axis, read_sizes, whole_number
+from dfpy._ops.views import reshape
+from dfpy._spec import indexing as rules
+from dfpy._spec.axes import one_axis, read_sizes, whole_number
 from dfpy._tensor.core import Core, as_element
 from dfpy._tensor.types import E, H, NoneTape, S, Scalar
 
@@ -58,7 +59,7 @@ class Pieces(Core[S, H, E]):
                 "Pass an int or a float, or join tensors with df.concat."
             )
         number = as_element("pad", value, x.data.dtype)
-        return self._pass_on("pad", pieces.pad(emit, x, before, after, axis, number))
+        return self._pass_on("pad", indexing.pad(emit, x, before, after, axis, number))
 
     def roll(self, shift: int, axis: int) -> Self:
         """Move each element `shift` places along `axis`. Those that pass the end start again."""
@@ -87,11 +88,11 @@ class Pieces(Core[S, H, E]):
     def _triangle(self, operation: str, k: int) -> Self:
         emit = self._own(operation)
         rules.check_matrices(operation, self._value.data.shape)
-        op = Triangle(operation, whole_number(operation, "k", k))
+        op = Triangle(cast("Any", operation), whole_number(operation, "k", k))
         return cast("Self", self._pass_on(operation, emit(op, self._value)))
 
     def _cut(
         self, operation: str, emit: Emit, sizes: Sequence[int], axis: int
     ) -> tuple[Tensor[Any, H, E], ...]:
-        values = pieces.split(emit, self._value, sizes, axis)
+        values = indexing.split(emit, self._value, sizes, axis)
         return tuple([self._pass_on(operation, value) for value in values])

@@ -4,24 +4,20 @@ from __future__ import annotations
 
 import math
 import numbers
-from typing import TYPE_CHECKING, Final, Literal, Self, cast
+from typing import TYPE_CHECKING, Literal, Self, cast
 
-import numpy as np
-
-from dfpy import _refusals
-from dfpy._autodiff.op import Op, as_constant
-from dfpy._autodiff.value import Number
-from dfpy._dtypes import Bool, name_of
+from dfpy._core.primitive import Primitive, as_constant
+from dfpy._core.value import Number
+from dfpy._dtypes import FLOATS, Bool, info, name_of
 from dfpy._errors import ArgumentError
 from dfpy._ops import pointwise
-from dfpy._shapes.settings import bad_setting
+from dfpy._spec import errors
+from dfpy._spec.settings import bad_setting
 from dfpy._tensor.core import Core, as_element, wrap
 from dfpy._tensor.types import E, H, NoneTape, S, Scalar, Tape
 
 if TYPE_CHECKING:
     from dfpy._tensor.tensor import Tensor
-
-_INTEGER_RANGE: Final = (-(2**63), 2**63 - 1)
 
 
 class Pointwise(Core[S, H, E]):
@@ -52,7 +48,9 @@ class Pointwise(Core[S, H, E]):
     def clamp(self, min: Scalar | None = None, max: Scalar | None = None) -> Self:
         """Each element moved into [min, max], with slope 1 on that closed interval."""
         emit, own = self._own("clamp"), self._numbers("clamp")
-        lowest, highest = (-math.inf, math.inf) if own.data.dtype.kind == "f" else _INTEGER_RANGE
+        lowest, highest = (
+            (-math.inf, math.inf) if own.data.dtype in FLOATS else info(own.data.dtype).limits
+        )
         low = self._setting("clamp", "min", lowest if min is None else min)
         high = self._setting("clamp", "max", highest if max is None else max)
         if not low.data <= high.data:
@@ -65,7 +63,7 @@ class Pointwise(Core[S, H, E]):
         self, nan: Scalar = 0, posinf: Scalar | None = None, neginf: Scalar | None = None
     ) -> Self:
         """Replace NaN and the infinities, the latter by default with the largest finite numbers."""
-        largest = float(np.finfo(self._floats("nan_to_num").data.dtype).max)
+        largest = info(self._floats("nan_to_num").data.dtype).highest
         return self._apply_with(
             pointwise.NAN_TO_NUM,
             nan=nan,
@@ -206,10 +204,10 @@ class Pointwise(Core[S, H, E]):
     def __invert__(self) -> Tensor[S, NoneTape, Bool]:
         return self._logical(pointwise.INVERT)
 
-    def _logical(self, op: Op, *others: object) -> Tensor[S, NoneTape, Bool]:
+    def _logical(self, op: Primitive, *others: object) -> Tensor[S, NoneTape, Bool]:
         own = self._value
         if own.data.dtype != Bool._numpy:
-            raise _refusals.needs_dtype(op.name, "Bool", name_of(own.data.dtype))
+            raise errors.needs_dtype(op.name, "Bool", name_of(own.data.dtype))
         operands = [self._alike(op.name, other, borrowed=True) for other in others]
         return wrap(as_constant(op, own, *operands))
 
@@ -219,11 +217,11 @@ class Pointwise(Core[S, H, E]):
             raise bad_setting(operation, name, given, wanted)
         return Number(as_element(operation, given, self._value.data.dtype), self._value.device)
 
-    def _apply_with(self, op: Op, **settings: object) -> Self:
+    def _apply_with(self, op: Primitive, **settings: object) -> Self:
         emit, own = self._own(op.name), self._floats(op.name)
         operands = [self._setting(op.name, *setting) for setting in settings.items()]
         return cast("Self", self._pass_on(op.name, emit(op, own, *operands)))
 
-    def _apply_to_numbers(self, op: Op) -> Self:
+    def _apply_to_numbers(self, op: Primitive) -> Self:
         emit = self._own(op.name)
         return cast("Self", self._pass_on(op.name, emit(op, self._numbers(op.name))))

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dfpy._autodiff.tracing import check_not_traced, each_call
-from dfpy._devices.interface import Array, Backend
-from dfpy._devices.interface.random import KEY_WORDS
+from dfpy._core.device import Array, Backend
+from dfpy._core.dispatch import check_not_traced, each_call
+from dfpy._core.value import Value
 from dfpy._dtypes import I64
 from dfpy._errors import ArgumentError
+from dfpy._ops.random import KEY_WORDS
 from dfpy._tensor.types import Seed
 
 _default: "np.random.Generator | None" = None
@@ -45,9 +46,8 @@ class Draw:
         return [self.device.from_host(words, I64._numpy)], ()
 
 
-def draw_key(operation: str, rng: Seed | None, device: Backend) -> Array:
-    key: Array = each_call(device, Draw(operation, rng, device))[0][0]
-    return key
+def draw_key(operation: str, rng: Seed | None, device: Backend) -> Value:
+    return Value(each_call(device, Draw(operation, rng, device))[0][0], device)
 
 
 def _make(operation: str, rng: Seed) -> "np.random.Generator":

@@ -5,16 +5,17 @@ from typing import Any, SupportsIndex, overload
 
 import numpy as np
 
-from dfpy import _refusals
-from dfpy._autodiff.op import as_constant
-from dfpy._autodiff.value import Number, Value, leaf
-from dfpy._devices import resolve
-from dfpy._devices.interface import Device
-from dfpy._dtypes import F32, I64, DType, to_numpy
+from dfpy._backends import resolve
+from dfpy._core.device import Device
+from dfpy._core.primitive import as_constant
+from dfpy._core.value import Number
+from dfpy._dtypes import F32, FLOATS, I64, INTEGERS, MASK, DType, to_numpy
 from dfpy._errors import OperandError
 from dfpy._ops.pointwise import MAXIMUM, MINIMUM
-from dfpy._shapes.pieces import range_length
-from dfpy._tensor.core import as_element, wrap
+from dfpy._ops.views import Arange
+from dfpy._spec import errors
+from dfpy._spec.indexing import range_length
+from dfpy._tensor.core import as_element, fresh
 from dfpy._tensor.ranks import Tensor1D
 from dfpy._tensor.types import E2, NoneTape, Scalar
 
@@ -71,20 +72,23 @@ def arange(
             )
     are_whole = all(isinstance(number, numbers.Integral) for number in given)
     storage = to_numpy("arange", (I64 if are_whole else F32) if dtype is None else dtype)
-    if storage.kind == "b":
-        raise _refusals.needs_floats("arange", "Bool")
+    if storage == MASK:
+        raise errors.needs_floats("arange", "Bool")
     first, last, stride = (
         as_element("arange", number, I64._numpy if are_whole else storage) for number in given
     )
     backend = resolve("arange", device)
     length = range_length(first, last, stride)
-    data = backend.arange(first, stride, length, storage)
-    if storage.kind == "f" and length > 1:
+    if storage in INTEGERS and length:
+        for end in (first, first + stride * (length - 1)):
+            as_element("arange", end, storage)
+    result = as_constant(Arange(length, storage), Number(first, backend), Number(stride, backend))
+    if storage in FLOATS and type(length) is int and length > 1:
         with np.errstate(over="ignore"):
             start_as, end_as, stop_as = np.array(
-                [first, first + stride * (length - 1), last], storage
-            )
+                [first, first + stride * (length - 1), last], float
+            ).astype(storage)
         if end_as == stop_as != start_as:  # the type is too coarse to tell them apart
             limit = Number(float(np.nextafter(stop_as, start_as)), backend)
-            data = as_constant(MINIMUM if stride > 0 else MAXIMUM, Value(data, backend), limit).data
-    return wrap(leaf(data, backend))
+            result = as_constant(MINIMUM if stride > 0 else MAXIMUM, result, limit)
+    return fresh(result)

@@ -1,26 +1,25 @@
-"""The five tensor classes and their constructors. Their signatures are in `ranks.pyi`."""
+"""The tensor class of each rank, and their constructors. Their signatures are in `ranks.pyi`."""
 
 from collections.abc import Sequence
 from typing import Any, ClassVar, Generic
 
-from dfpy import _refusals
-from dfpy._autodiff.op import as_constant
-from dfpy._autodiff.value import Number, Value, leaf
-from dfpy._devices import resolve
-from dfpy._devices.interface import Device, Shape
-from dfpy._devices.interface.random import Distribution
-from dfpy._dtypes import F32, F64, I64, DType, to_numpy
+from dfpy._backends import resolve
+from dfpy._core.device import Device, Shape
+from dfpy._core.primitive import Layout, as_constant
+from dfpy._core.value import Number, Value, leaf
+from dfpy._dtypes import F32, F64, FLOATS, INDEX, DType, to_numpy
 from dfpy._errors import ShapeError
 from dfpy._ops.pointwise import ADD, MUL
-from dfpy._ops.views import cast
-from dfpy._shapes import rules
-from dfpy._shapes.axes import check_sizes, read_sizes
-from dfpy._shapes.settings import random_range
+from dfpy._ops.random import Distribution, Random
+from dfpy._ops.views import astype, full
+from dfpy._spec import errors, rules
+from dfpy._spec.axes import check_sizes, read_sizes
+from dfpy._spec.settings import random_range
 from dfpy._tensor.conversion import read_from_gpu, read_numbers
-from dfpy._tensor.core import CLASS_OF_RANK, as_element, wrap
+from dfpy._tensor.core import CLASS_OF_RANK, as_element, fresh, wrap
 from dfpy._tensor.random import draw_key
 from dfpy._tensor.tensor import Tensor
-from dfpy._tensor.types import A, B, C, D, E, H, S, Scalar, Seed
+from dfpy._tensor.types import A, B, C, D, E, F, G, H, S, Scalar, Seed
 
 
 class _Ranked(Tensor[S, H, E]):
@@ -110,8 +109,7 @@ class _Ranked(Tensor[S, H, E]):
         backend = uniform.device
         # Even the largest draw, 1 - 2^-53, gives a product that rounds to less than `count`.
         scaled = as_constant(MUL, uniform, Number(float(count), backend))
-        drawn = as_constant(ADD, cast(as_constant, scaled, I64._numpy), Number(start, backend))
-        return wrap(leaf(drawn.data, backend))
+        return fresh(as_constant(ADD, astype(as_constant, scaled, INDEX), Number(start, backend)))
 
     def __reduce__(self) -> tuple[object, ...]:
         return _restore, (self._copyable(),)
@@ -123,7 +121,7 @@ class _Ranked(Tensor[S, H, E]):
         name = f"{cls.__name__}.{method}"
         storage, backend = to_numpy(name, dtype), resolve(name, device)
         number = as_element(name, value, storage)
-        return wrap(leaf(backend.full(cls._shape(name, sizes), number, storage), backend))
+        return fresh(full(backend, cls._shape(name, sizes), number, storage))
 
     @classmethod
     def _drawn(
@@ -137,10 +135,10 @@ class _Ranked(Tensor[S, H, E]):
     ) -> Any:
         name = f"{cls.__name__}.{method}"
         storage, backend = to_numpy(name, dtype), resolve(name, device)
-        if storage.kind != "f":
-            raise _refusals.needs_floats(name, dtype.__name__)
+        if storage not in FLOATS:
+            raise errors.needs_floats(name, dtype.__name__)
         shape, key = cls._shape(name, sizes), draw_key(name, rng, backend)
-        return wrap(leaf(backend.random(distribution, shape, storage, key), backend))
+        return fresh(as_constant(Random(distribution, Layout(shape, storage)), key))
 
     @classmethod
     def _shape(cls, operation: str, sizes: Shape) -> Shape:
@@ -190,4 +188,18 @@ class Tensor4D(_Ranked[tuple[A, B, C, D], H, E], Generic[A, B, C, D, H, E]):
     _rank = 4
 
 
-CLASS_OF_RANK.update(enumerate((Tensor0D, Tensor1D, Tensor2D, Tensor3D, Tensor4D)))
+class Tensor5D(_Ranked[tuple[A, B, C, D, F], H, E], Generic[A, B, C, D, F, H, E]):
+    """A tensor with five axes: `Tensor5D[a, b, c, d, e, tape, dtype]`."""
+
+    __slots__ = ()
+    _rank = 5
+
+
+class Tensor6D(_Ranked[tuple[A, B, C, D, F, G], H, E], Generic[A, B, C, D, F, G, H, E]):
+    """A tensor with six axes: `Tensor6D[a, b, c, d, e, f, tape, dtype]`."""
+
+    __slots__ = ()
+    _rank = 6
+
+
+CLASS_OF_RANK.update({each._rank: each for each in _Ranked.__subclasses__()})

@@ -12,10 +12,10 @@ from typing import Any, Generic, Literal, Self, SupportsIndex, TypeAlias, overlo
 
 from typing_extensions import TypeVar
 
-from dfpy._devices.interface import Device
+from dfpy._core.device import Device
 from dfpy._dtypes import F32, I64, Bool, DType
-from dfpy._shapes.resampling import Interpolation, Scale
-from dfpy._shapes.windows import Padding, Padding1D, Pair
+from dfpy._spec.resampling import Interpolation, Scale
+from dfpy._spec.windows import Padding, Padding1D, Pair
 from dfpy._tensor.indexing import Indices
 from dfpy._tensor.reductions import Axis
 from dfpy._tensor.tensor import Tensor
@@ -273,6 +273,9 @@ class _Ranked(
     ) -> Tensor4D[_A, _B, _C, _D, H, E]: ...
     @overload
     def broadcast_like(self, other: Tensor[_S, Tape, Any], /) -> Tensor[_S, H, E]: ...
+
+Tensor5D: Any
+Tensor6D: Any
 
 class Tensor0D(
     _Ranked[

@@ -2,25 +2,24 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from typing import Any, Final, Self, cast, overload
 
 import numpy as np
 
-from dfpy import _refusals
-from dfpy._autodiff.nodes import Computed
-from dfpy._autodiff.value import Value
-from dfpy._devices.interface import Array
-from dfpy._devices.interface.exchange import DLPACK_HOST, marked_as_copy, read_only
-from dfpy._dtypes import I64, Bool, name_of
-from dfpy._errors import ArgumentError, DfpyError, DLPackError, ExportError, OperandError
-from dfpy._shapes import rules
+from dfpy._core.device import DLPACK_HOST, Array, read_only
+from dfpy._core.dispatch import alias
+from dfpy._core.provenance import Computed
+from dfpy._core.value import Abstract, Value
+from dfpy._dtypes import BF16, I8, I32, I64, U8, Bool, name_of
+from dfpy._errors import ArgumentError, DfpyError, DLPackError, OperandError
+from dfpy._spec import errors, rules
+from dfpy._tensor.conversion import amended
 from dfpy._tensor.core import Core, wrap
 from dfpy._tensor.types import E, H, S, Tape
 
 # A repr shows a small tensor whole. Of any other it shows, by rank, so many at each end of an axis.
 _SHOWN_WHOLE: Final = 100
-_EDGE_ITEMS: Final = (3, 3, 3, 2, 1)
+_EDGE_ITEMS: Final = (3, 3, 3, 2, 1, 1, 1)
 TRACED: Final = "<traced>"  # in place of numbers that do not exist yet
 
 
@@ -31,7 +30,7 @@ class Reading(Core[S, H, E]):
     # declared to give no iterator, so that to a type checker a tensor is no Iterable.
     def __iter__(self) -> None:
         """Refused: cut a tensor with `split` or `chunk`, or read it with `tolist`."""
-        raise _refusals.not_iterable()
+        raise errors.not_iterable()
 
     def numpy(self) -> np.ndarray[tuple[Any, ...], np.dtype[Any]]:
         """The numbers as a read-only array. On the CPU, nothing is copied."""
@@ -41,6 +40,10 @@ class Reading(Core[S, H, E]):
     def item(self: Reading[Any, Tape, Bool]) -> bool: ...
     @overload
     def item(self: Reading[Any, Tape, I64]) -> int: ...
+    @overload
+    def item(
+        self: Reading[Any, Tape, I32] | Reading[Any, Tape, I8] | Reading[Any, Tape, U8],
+    ) -> int: ...
     @overload
     def item(self) -> float: ...
     def item(self) -> float:
@@ -84,18 +87,23 @@ class Reading(Core[S, H, E]):
     ) -> Any:
         """A copy unless `copy=False`, since not every library honours a read-only flag."""
         data, device = self._value.data, self._value.device
+        if isinstance(data, Abstract):
+            data = device.from_host(data.read(), data.dtype)
         if copy is False and any(stride < 0 for stride in data.strides):
             raise DLPackError("__dlpack__: a reversed view must be copied. Drop copy=False.")
         request = {"stream": stream, "max_version": max_version, "dl_device": dl_device}
+        is_bfloat = self.dtype is BF16  # which NumPy cannot export
         try:
-            capsule = device.to_dlpack(data, copy=copy is not False, **request)
+            capsule = device.to_dlpack(
+                data.view(np.uint16) if is_bfloat else data, copy=copy is not False, **request
+            )
         except (BufferError, RuntimeError, ValueError) as error:
             if isinstance(error, DfpyError):
                 raise
             raise DLPackError(
                 f"__dlpack__: cannot export this tensor on {device}: {error}"
             ) from error
-        return capsule if copy is False else marked_as_copy(capsule)
+        return amended(capsule, is_copy=copy is not False, is_bfloat=is_bfloat)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._value.device.dlpack_device()
@@ -111,15 +119,15 @@ class Reading(Core[S, H, E]):
             state = "spent" if tape.spent else "moved" if self._moved_by else "owned"
             details.append(f"tape={state}")
         numbers = TRACED
-        if hasattr(type(data), "__dlpack__"):
-            with suppress(ExportError):
-                numbers = np.array2string(
-                    self._host(),
-                    separator=", ",
-                    prefix=opening,
-                    threshold=_SHOWN_WHOLE,
-                    edgeitems=_EDGE_ITEMS[data.ndim],
-                )
+        if not isinstance(data, Abstract):
+            host = self._host()
+            numbers = np.array2string(
+                host.astype(np.float32) if self.dtype is BF16 else host,
+                separator=", ",
+                prefix=opening,
+                threshold=_SHOWN_WHOLE,
+                edgeitems=_EDGE_ITEMS[data.ndim],
+            )
         return f"{opening}{numbers}, {', '.join(details)})"
 
     def __copy__(self) -> Self:
@@ -129,9 +137,7 @@ class Reading(Core[S, H, E]):
         # An independent tensor, and so one computed off the tape: a view of a parameter in a copied
         # module must not send gradient to the original.
         value = self._copyable()
-        return cast(
-            "Self", wrap(Value(value.data, value.device, value.node and Computed([value.node])))
-        )
+        return cast("Self", wrap(alias(value, value.node and Computed([value.node]))))
 
     def _copyable(self) -> Value:
         if self._tape is not None:
@@ -142,8 +148,7 @@ class Reading(Core[S, H, E]):
         return self._value
 
     def _host(self) -> Array:
-        value = self._value
-        return value.device.to_host(value.data)
+        return self._value.to_host()
 
     def _only_number(self, operation: str) -> float:
         rules.check_scalar(operation, self._value.data.shape)

@@ -6,17 +6,19 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, cast, overload
 
-from dfpy._autodiff.op import Emit
-from dfpy._autodiff.value import Value
-from dfpy._dtypes import I64, Bool
+from dfpy._core.device import Axes
+from dfpy._core.primitive import Emit, as_constant
+from dfpy._core.value import Value
+from dfpy._dtypes import FLOATS, I64, MASK, Bool
 from dfpy._ops import reductions
-from dfpy._ops.reductions import Axes
+from dfpy._ops.indexing import summed_exactly
+from dfpy._ops.norms import variance
+from dfpy._ops.reductions import ArgReduce, Reduce
 from dfpy._ops.softmax import softmax
-from dfpy._ops.standardizing import dispersion
-from dfpy._ops.views import reshape
-from dfpy._shapes import rules
-from dfpy._shapes.axes import one_axis, some_axes
-from dfpy._shapes.settings import read_setting
+from dfpy._ops.views import full, reshape
+from dfpy._spec import rules
+from dfpy._spec.axes import one_axis, some_axes
+from dfpy._spec.settings import read_setting
 from dfpy._tensor.core import Core, wrap
 from dfpy._tensor.types import E, H, NoneTape, S
 
@@ -39,7 +41,7 @@ class Reductions(Core[S, H, E]):
 
         Here and in every reduction, `keepdims` leaves the reduced axes in place, with size 1.
         """
-        return self._reduce("sum", reductions.total, self._numbers, axis, keepdims)
+        return self._reduce("sum", _sum, self._numbers, axis, keepdims)
 
     @overload
     def mean(self) -> Tensor0D[H, E]: ...
@@ -164,24 +166,21 @@ class Reductions(Core[S, H, E]):
     def _find(
         self, which: Literal["max", "min"], axis: int | None, keepdims: bool
     ) -> Tensor[Any, NoneTape, I64]:
-        name, data, device = "arg" + which, self._value.data, self._value.device
-        axes = range(data.ndim) if axis is None else [one_axis(name, data.shape, axis)]
-        rules.check_not_empty(name, data.shape, axes)
-        if axis is None:
-            found = device.arg_reduce(which, device.reshape(data, (data.size,)), 0)
-        else:
-            found = device.arg_reduce(which, data, axes[0])
-        return wrap(Value(device.reshape(found, rules.reduce(data.shape, axes, keepdims)), device))
+        name, x, shape = "arg" + which, self._value, self._value.data.shape
+        axes = range(len(shape)) if axis is None else [one_axis(name, shape, axis)]
+        rules.check_not_empty(name, shape, axes)
+        x = reshape(as_constant, x, (x.data.size,)) if axis is None else x
+        found = as_constant(ArgReduce(which, 0 if axis is None else axes[0]), x)
+        return wrap(reshape(as_constant, found, rules.reduce(shape, axes, keepdims)))
 
     def _test(self, name: str, axis: Axis, keepdims: bool) -> Tensor[Any, NoneTape, Bool]:
         mask = self._matching(name, self._value, Bool)
-        data, device = mask.data, mask.device
-        axes = some_axes(name, data.shape, axis)
-        shape = rules.reduce(data.shape, axes, keepdims)
-        if not data.size:
-            return wrap(Value(device.full(shape, name == "all", data.dtype), device))
-        found = device.reduce("min" if name == "all" else "max", data, axes)
-        return wrap(Value(device.reshape(found, shape), device))
+        axes = some_axes(name, mask.data.shape, axis)
+        shape = rules.reduce(mask.data.shape, axes, keepdims)
+        if not mask.data.size:
+            return wrap(full(mask.device, shape, name == "all", MASK))
+        found = as_constant(Reduce("min" if name == "all" else "max", axes), mask)
+        return wrap(reshape(as_constant, found, shape))
 
     def _softmax(self, name: str, axis: int) -> Self:
         emit = self._own(name)
@@ -190,11 +189,17 @@ class Reductions(Core[S, H, E]):
         return cast("Self", self._pass_on(name, result))
 
 
+def _sum(emit: Emit, x: Value, axes: Axes) -> Value:
+    if x.data.dtype in FLOATS:
+        return emit(Reduce("sum", axes), x)
+    return summed_exactly(emit, "sum", x, lambda terms: emit(Reduce("sum", axes), terms))
+
+
 def _extreme(which: Literal["max", "min"], emit: Emit, x: Value, axes: Axes) -> Value:
     rules.check_not_empty(which, x.data.shape, axes)
-    return emit(reductions.Extreme(which, axes), x)
+    return emit(Reduce(which, axes), x)
 
 
 def _variance(name: str, correction: float) -> Callable[[Emit, Value, Axes], Value]:
     amount = read_setting(name, "correction", correction)
-    return partial(dispersion, correction=amount, root=name == "std")
+    return partial(variance, correction=amount, root=name == "std")

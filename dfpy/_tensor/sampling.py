@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Self, cast
 
-from dfpy._ops import sampling
-from dfpy._shapes.settings import SHARE, read_setting
+from dfpy._ops.gamma_samples import sample_gamma
+from dfpy._ops.random import Dropout
+from dfpy._spec.settings import SHARE, read_setting
 from dfpy._tensor.core import Core
 from dfpy._tensor.random import draw_key, generator
 from dfpy._tensor.types import E, H, NoneTape, S, Scalar, Seed
@@ -29,7 +30,7 @@ class Sampling(Core[S, H, E]):
         probability = read_setting("dropout", "p", p, SHARE)
         generator("dropout", rng)  # a bad seed is an error in evaluation too
         if probability and (self._is_training if training is None else training):
-            x = emit(sampling.Dropout(probability, draw_key("dropout", rng, x.device)), x)
+            x = emit(Dropout(probability), x, draw_key("dropout", rng, x.device))
         return cast("Self", self._pass_on("dropout", x))
 
     def sample_gamma(
@@ -42,4 +43,4 @@ class Sampling(Core[S, H, E]):
         name = "sample_gamma"
         emit, x, scales = self._own(name), self._floats(name), self._alike(name, scale)
         key = draw_key(name, rng, x.device)
-        return cast("Self", self._pass_on(name, sampling.sample_gamma(emit, x, scales, key)))
+        return cast("Self", self._pass_on(name, sample_gamma(emit, x, scales, key)))

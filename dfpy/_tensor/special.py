@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 
 from dfpy._ops import pointwise
-from dfpy._shapes.settings import polygamma_order
+from dfpy._spec.settings import polygamma_order
 from dfpy._tensor.core import Core
 from dfpy._tensor.types import E, H, S
 

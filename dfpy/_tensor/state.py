@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Final, Self, TypeVar, cast
 
-from dfpy import _refusals
-from dfpy._autodiff.cell import Cell, commit
-from dfpy._autodiff.nodes import StateValue, Taint, tick
-from dfpy._autodiff.tracing import check_not_traced
-from dfpy._autodiff.value import Value
-from dfpy._devices.interface import Array, Backend, Call, StorageType
-from dfpy._shapes import rules
+from dfpy._core.device import Array, Backend, Call
+from dfpy._core.dispatch import check_not_traced, current_interpreter
+from dfpy._core.primitive import as_constant
+from dfpy._core.provenance import StateValue, Taint, tick
+from dfpy._core.state import Cell, commit
+from dfpy._core.value import Value
+from dfpy._dtypes import FLOATS, StorageType
+from dfpy._ops.updates import replacement
+from dfpy._ops.views import Transfer, copied
 from dfpy._sites import warn
-from dfpy._tensor.core import tensor_argument
-from dfpy._tensor.ranks import Tensor0D, Tensor1D, Tensor2D, Tensor3D, Tensor4D
+from dfpy._spec import errors, rules
+from dfpy._tensor import ranks  # noqa: F401  # which fills CLASS_OF_RANK
+from dfpy._tensor.core import CLASS_OF_RANK, tensor_argument
 from dfpy._tensor.tensor import Tensor
 from dfpy._tensor.types import NoneTape
 
@@ -28,7 +30,9 @@ class State(Tensor[Any, NoneTape, Any]):
     _is_frozen: bool  # a parameter that optimizers leave as it is
     _serial: int
 
-    _value = cast("Value", property(attrgetter("_cell.value")))  # so a read runs no Python code
+    @property
+    def _value(self) -> Value:  # type: ignore[override]
+        return self._cell.held if current_interpreter() is None else self._cell.value
 
     __hash__ = object.__hash__
 
@@ -49,9 +53,9 @@ class State(Tensor[Any, NoneTape, Any]):
         __iand__ = __ior__ = __ixor__ = __iadd__
 
     def assign(self, value: Tensor[Any, NoneTape, Any], /) -> None:
-        data = self._matching("assign", _untaped("assign", value)._value).data
-        rules.same("assign", self._value.data.shape, data.shape)
-        commit([self._write(self._value.device.replacement(self._cell.value.data, data))])
+        new = self._matching("assign", _untaped("assign", value)._value)
+        rules.same("assign", self._value.data.shape, new.data.shape)
+        commit([self._write(replacement(self._cell.value, new))])
 
     def _write(self, data: Array) -> Call:
         """Make `data`, which nothing else may refer to, the next value."""
@@ -59,7 +63,7 @@ class State(Tensor[Any, NoneTape, Any]):
 
     def _move(self, device: Backend) -> Call:
         value = self._cell.value
-        data = device.from_device(value.device, value.data, value.data.dtype)
+        data = as_constant(Transfer(value.device, device), value).data
         return self._cell.write(self._holding(data, device))
 
     def _freezing(self, is_frozen: bool) -> list[Call]:
@@ -74,7 +78,7 @@ class State(Tensor[Any, NoneTape, Any]):
     def _holding(self, data: Array, device: Backend) -> Value:
         if self._is_parameter and not self._is_frozen:
             return Value(data, device, StateValue(self._serial, Taint.PARAMETER))
-        node = StateValue(self._serial, Taint.NONE) if data.dtype.kind == "f" else None
+        node = StateValue(self._serial, Taint.NONE) if data.dtype in FLOATS else None
         return Value(data, device, node)
 
     def _copy(self, dtype: StorageType | None = None) -> Self:
@@ -92,7 +96,7 @@ class State(Tensor[Any, NoneTape, Any]):
 
 _STATE_CLASSES: Final = {
     rank: type(plain.__name__, (State, plain), {"__slots__": ()})
-    for rank, plain in enumerate((Tensor0D, Tensor1D, Tensor2D, Tensor3D, Tensor4D))
+    for rank, plain in CLASS_OF_RANK.items()
 }
 
 
@@ -115,18 +119,17 @@ def _warn_of_operator() -> None:
 
 def _untaped(operation: str, tensor: T) -> T:
     if tensor_argument(operation, tensor)._tape is not None:
-        raise _refusals.taped_state(operation)
+        raise errors.taped_state(operation)
     return tensor
 
 
 def _new_state(
     value: Value, is_parameter: bool, is_frozen: bool = False, dtype: StorageType | None = None
 ) -> Any:
-    data, device = value.data, value.device
-    state: State = object.__new__(_STATE_CLASSES[data.ndim])
+    state: State = object.__new__(_STATE_CLASSES[value.data.ndim])
     state._tape, state._moved_by = None, ""
     state._serial, state._is_parameter, state._is_frozen = tick(), is_parameter, is_frozen
-    state._cell = Cell(
-        state._holding(device.copy(data, data.dtype if dtype is None else dtype), device)
-    )
+    own = copied(value, dtype)
+    own.node = state._holding(own.data, own.device).node
+    state._cell = Cell(own)
     return state

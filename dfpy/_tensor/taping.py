@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Self, cast, overload
 
-from dfpy import _refusals
-from dfpy._autodiff.tape import Recording
-from dfpy._autodiff.value import leaf
+from dfpy._core.dispatch import alias
+from dfpy._core.tape import GradientTape
 from dfpy._errors import TapeMovedError
-from dfpy._shapes import rules
 from dfpy._sites import users_position
+from dfpy._spec import errors, rules
 from dfpy._tensor.backward import Targets, differentiate
-from dfpy._tensor.core import Core, spent_tape, tensor_argument, wrap
+from dfpy._tensor.core import Core, fresh, spent_tape, tensor_argument, wrap
 from dfpy._tensor.gradients import Gradients
 from dfpy._tensor.types import H2, E, H, NoneTape, OwnedTape, S
 
@@ -32,7 +31,7 @@ class Taping(Core[S, H, E]):
         A new tape stops gradient to whatever made this tensor. If `t` is untaped, so is the result.
         """
         if on is None and self._tape is None:
-            return wrap(self._value, Recording(self._value.node))
+            return wrap(self._value, GradientTape(self._value.node))
         self._check_untaped("trace")
         lender = tensor_argument("trace", on)
         lender._check_not_spent("trace")
@@ -49,8 +48,7 @@ class Taping(Core[S, H, E]):
 
     def detach(self) -> Tensor[S, NoneTape, E]:
         """The same numbers as a constant, which stops gradient."""
-        value = self._value
-        return wrap(leaf(value.data, value.device))
+        return fresh(alias(self._value, None))
 
     def fork(self) -> Self:
         """Start a side branch on this tensor's tape, without moving it: `k = wk(t.fork()).ref`."""
@@ -63,7 +61,7 @@ class Taping(Core[S, H, E]):
         tape: Any = NoneTape()
         if self._tape is not None:
             tape = OwnedTape()
-            tape._recording, self._moved_by = self._tape, ("split_tape", users_position())
+            tape._held, self._moved_by = self._tape, ("split_tape", users_position())
         return wrap(self._value), tape
 
     def put_tape(self, tape: H2, /) -> Tensor[S, H2, E]:
@@ -71,17 +69,17 @@ class Taping(Core[S, H, E]):
         self._check_untaped("put_tape")
         if isinstance(tape, NoneTape):
             return wrap(self._value)
-        if not isinstance(tape, OwnedTape) or not hasattr(tape, "_recording"):
-            raise _refusals.not_a_tape(type(tape).__name__)
-        if tape._recording is None:
+        if not isinstance(tape, OwnedTape) or not hasattr(tape, "_held"):
+            raise errors.not_a_tape(type(tape).__name__)
+        if tape._held is None:
             raise TapeMovedError(
                 "put_tape: this tape has already been put on a tensor. "
                 "For a second branch, use .trace(on=t) with that tensor."
             )
-        if tape._recording.spent:
+        if tape._held.spent:
             raise spent_tape("put_tape")
-        tensor = self._join("put_tape", tape._recording)
-        tape._recording = None
+        tensor = self._join("put_tape", tape._held)
+        tape._held = None
         return tensor
 
     def backward(self, *, wrt: Targets | None = None) -> Gradients:
@@ -93,14 +91,14 @@ class Taping(Core[S, H, E]):
         self._own("backward")
         rules.check_scalar("backward", self._value.data.shape)
         if self._tape is None:
-            raise _refusals.no_tape()
+            raise errors.no_tape()
         return differentiate(self._floats("backward"), self._tape, wrt)
 
     def _check_untaped(self, operation: str) -> None:
         if self._tape is not None:
-            raise _refusals.already_taped(operation)
+            raise errors.already_taped(operation)
 
-    def _join(self, operation: str, tape: Recording | None) -> Tensor[S, Any, E]:
+    def _join(self, operation: str, tape: GradientTape | None) -> Tensor[S, Any, E]:
         if tape is not None:
             tape.admit(operation, self._value.node)
         return wrap(self._value, tape)

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, TypeAlias, U
 
 from typing_extensions import TypeAliasType, TypeVar
 
-from dfpy._autodiff.tape import Recording
+from dfpy._core.tape import GradientTape
 from dfpy._dtypes import F32, DType
 from dfpy._errors import OperandError
 
@@ -32,8 +32,8 @@ class OwnedTape(Tape):
     An instance is a tape that `split_tape` took off a tensor, for `put_tape` to put on another.
     """
 
-    __slots__ = ("_recording",)
-    _recording: Recording | None
+    __slots__ = ("_held",)
+    _held: GradientTape | None
 
     def __reduce__(self) -> tuple[object, ...]:
         raise OperandError("A tape cannot be copied or pickled. Use t.fork() for a second branch.")
@@ -69,12 +69,16 @@ if MYPY:
     B = TypeVar("B", bound=Size, default=Any)
     C = TypeVar("C", bound=Size, default=Any)
     D = TypeVar("D", bound=Size, default=Any)
+    F = TypeVar("F", bound=Size, default=Any)  # E is the element type
+    G = TypeVar("G", bound=Size, default=Any)
 else:
     S = TypeVar("S", bound=tuple[int, ...], default=Any, covariant=True)
     A = TypeVar("A", bound=Size, default=Any, covariant=True)
     B = TypeVar("B", bound=Size, default=Any, covariant=True)
     C = TypeVar("C", bound=Size, default=Any, covariant=True)
     D = TypeVar("D", bound=Size, default=Any, covariant=True)
+    F = TypeVar("F", bound=Size, default=Any, covariant=True)
+    G = TypeVar("G", bound=Size, default=Any, covariant=True)
 
 H = TypeVar("H", bound=Tape, default=NoneTape, covariant=True)
 E = TypeVar("E", bound=DType, default=F32)

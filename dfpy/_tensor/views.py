@@ -8,14 +8,14 @@ from __future__ import annotations
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any, Self, SupportsIndex, TypeAlias, TypeVar, cast, overload
 
-from dfpy import _refusals
-from dfpy._devices import resolve
-from dfpy._devices.interface import Device
+from dfpy._backends import resolve
+from dfpy._core.device import Device
 from dfpy._dtypes import to_numpy
 from dfpy._ops import views
-from dfpy._shapes import rules
-from dfpy._shapes import views as view_rules
-from dfpy._shapes.axes import one_axis, read_sizes, some_axes, whole_number
+from dfpy._ops.reductions import Broadcast, broadcast_along
+from dfpy._spec import errors, rules
+from dfpy._spec import views as view_rules
+from dfpy._spec.axes import one_axis, read_sizes, some_axes, whole_number
 from dfpy._tensor.core import Core, tensor_argument
 from dfpy._tensor.types import E2, A, B, C, D, E, H, S, SizeOf, Tape
 
@@ -107,14 +107,14 @@ class Views(Core[S, H, E]):
     def expand(self, *sizes: int) -> Tensor[Any, H, E]:
         """Stretch axes of size 1 to `sizes`. -1 keeps a size, and extra sizes add leading axes."""
         emit, shape = self._own("expand"), self._value.data.shape
-        op = views.Broadcast(shape, view_rules.expand(shape, read_sizes("expand", sizes)))
+        op = Broadcast(shape, view_rules.expand(shape, read_sizes("expand", sizes)))
         return self._pass_on("expand", emit(op, self._value))
 
     def flip(self, axis: int | tuple[int, ...] | None = None) -> Self:
         """Reverse the order along one axis, several, or all."""
         emit, shape = self._own("flip"), self._value.data.shape
-        op = views.Flip(len(shape), some_axes("flip", shape, axis))
-        return cast("Self", self._pass_on("flip", emit(op, self._value)))
+        result = views.flip(emit, self._value, some_axes("flip", shape, axis))
+        return cast("Self", self._pass_on("flip", result))
 
     def permute(self, *axes: int) -> Tensor[Any, H, E]:
         """Reorder the axes: axis `i` of the result is `axes[i]` of this tensor."""
@@ -135,7 +135,7 @@ class Views(Core[S, H, E]):
         shape = self._value.data.shape
         position = one_axis("broadcast", shape, axis, new=True)
         result = view_rules.broadcast(shape, whole_number("broadcast", "a size", size), position)
-        return self._pass_on("broadcast", views.spread(emit, self._value, result, (position,)))
+        return self._pass_on("broadcast", broadcast_along(emit, self._value, result, (position,)))
 
     def broadcast_like(self, other: Tensor[S2, Tape, Any], /) -> Tensor[S2, H, E]:
         """Repeat the tensor to the shape of `other`, which it only borrows.
@@ -145,7 +145,7 @@ class Views(Core[S, H, E]):
         emit = self._own("broadcast_like")
         shape = self._value.data.shape
         target = tensor_argument("broadcast_like", other)._value.data.shape
-        op = views.Broadcast(shape, view_rules.broadcast_like(shape, target))
+        op = Broadcast(shape, view_rules.broadcast_like(shape, target))
         return self._pass_on("broadcast_like", emit(op, self._value))
 
     def __getitem__(self, index: IndexItem | tuple[IndexItem, ...]) -> Tensor[Any, H, E]:
@@ -158,7 +158,7 @@ class Views(Core[S, H, E]):
     def astype(self, dtype: type[E2]) -> Tensor[S, H, E2]:
         """Convert the elements. Gradient flows between float types; I64 rounds toward zero."""
         emit = self._own("astype")
-        return self._pass_on("astype", views.cast(emit, self._value, to_numpy("astype", dtype)))
+        return self._pass_on("astype", views.astype(emit, self._value, to_numpy("astype", dtype)))
 
     def to(self, device: str | Device) -> Self:
         """The tensor on another device."""
@@ -177,5 +177,5 @@ def _read_index(item: object) -> int | slice | EllipsisType | None:
         return slice(*(n if n is None else whole_number("index", "a bound", n) for n in bounds))
     rank = getattr(item, "ndim", 0)
     if isinstance(item, bool) or not isinstance(item, SupportsIndex) or rank:
-        raise _refusals.not_an_index(type(item).__name__)
+        raise errors.not_an_index(type(item).__name__)
     return whole_number("index", "a position", item)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, cast, overload
 
-from dfpy._autodiff.op import as_constant
-from dfpy._ops import windows
+from dfpy._core.primitive import as_constant
+from dfpy._ops.convolution import as_batch
+from dfpy._ops.pooling import MaxPoolIndices, average_pool, global_max_pool, max_pool, resample
 from dfpy._ops.reductions import mean
 from dfpy._ops.views import reshape
-from dfpy._shapes import windows as rules
-from dfpy._shapes.resampling import Interpolation, Scale, read_upsampling
-from dfpy._shapes.windows import Padding, Pair, Window
+from dfpy._spec import windows as rules
+from dfpy._spec.resampling import Interpolation, Scale, read_upsampling
+from dfpy._spec.windows import Padding, Pair, Window
 from dfpy._tensor.convolution import Convolutions
 from dfpy._tensor.core import wrap
 from dfpy._tensor.types import E2, H2, A, B, Dyn, E, H, NoneTape, S
@@ -30,7 +31,7 @@ class Windows(Convolutions[S, H, E]):
         """The mean of each window, in which the padding counts as zeros."""
         name = "avg_pool2d"
         emit, window = self._own(name), self._pooling(name, kernel_size, stride, padding)
-        return self._pass_on(name, windows.average_pool(emit, name, self._value, window))
+        return self._pass_on(name, average_pool(emit, name, self._value, window))
 
     def max_pool2d(
         self, kernel_size: Pair, stride: Pair | None = None, padding: Padding = 0
@@ -70,7 +71,7 @@ class Windows(Convolutions[S, H, E]):
     ) -> Tensor[Any, NoneTape, I64]:
         """Where each winner of `max_pool2d` is in its own plane, as `row * width + column`."""
         window = self._pooling("max_pool2d_indices", kernel_size, stride, padding)
-        found = windows.winners(self._value, window, 1)
+        found = as_constant(MaxPoolIndices(window, 1), as_batch(as_constant, self._value))
         return wrap(reshape(as_constant, found, found.data.shape[-self._value.data.ndim :]))
 
     @overload
@@ -126,7 +127,7 @@ class Windows(Convolutions[S, H, E]):
         upsampling = read_upsampling(name, size, scale_factor, interpolation, align_corners)
         shape = cast("tuple[int, ...]", upsampling.shape(name, x.data.shape))
         down, across = (upsampling.along(n, x.data.shape[n - 2], shape[n - 2]) for n in range(2))
-        return self._pass_on(name, windows.resample(emit, name, x, down, across))
+        return self._pass_on(name, resample(emit, name, x, down, across))
 
     def _pooling(self, name: str, kernel: Pair, stride: Pair | None, padding: Padding) -> Window:
         shape = self._floats(name).data.shape
@@ -138,11 +139,9 @@ class Windows(Convolutions[S, H, E]):
         self, name: str, sign: int, kernel: Pair, stride: Pair | None, padding: Padding
     ) -> Tensor[Any, H, E]:
         emit, window = self._own(name), self._pooling(name, kernel, stride, padding)
-        return self._pass_on(name, windows.extreme_pool(emit, name, self._value, window, sign))
+        return self._pass_on(name, max_pool(emit, name, self._value, window, sign))
 
     def _global_extreme(self, name: str, sign: int) -> Tensor[Any, H, E]:
         emit, x = self._own(name), self._floats(name)
         rules.global_pooling(name, x.data.shape)
-        whole = rules.read_window(name, x.data.shape[-2:], 1, 0)
-        result = windows.extreme_pool(emit, name, x, whole, sign)
-        return self._pass_on(name, reshape(emit, result, x.data.shape[:-2]))
+        return self._pass_on(name, global_max_pool(emit, name, x, "max" if sign > 0 else "min"))

@@ -8,14 +8,14 @@ from typing import Any, Generic, NamedTuple, Required, Self, TypedDict, TypeVar,
 
 import numpy as np
 
-from dfpy._autodiff.cell import Cell
-from dfpy._autodiff.value import Value
+from dfpy._backends import resolve
 from dfpy._checkpoints.saveable import Saveable
 from dfpy._checkpoints.scalars import restored_count, saved_number
-from dfpy._devices import resolve
-from dfpy._devices.interface import Array, Call, Device
+from dfpy._core.device import Array, Call, Device
+from dfpy._core.state import Cell
+from dfpy._core.value import Value
 from dfpy._errors import CheckpointError, OperandError, ShapeError
-from dfpy._shapes.settings import read_count
+from dfpy._spec.settings import read_count
 from dfpy._tensor.random import generator
 from dfpy._tensor.types import Seed
 from dfpy.data._columns import Column

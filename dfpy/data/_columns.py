@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any, Generic, NewType, final, overload
 
 from typing_extensions import TypeVar
 
-from dfpy._autodiff.value import leaf
-from dfpy._devices.interface import Array, Backend, StorageType
-from dfpy._dtypes import F32, F64, DType, to_numpy
+from dfpy._core.device import Array, Backend
+from dfpy._core.value import leaf
+from dfpy._dtypes import F32, F64, DType, StorageType, to_numpy
 from dfpy._errors import ShapeError
-from dfpy._shapes.axes import read_sizes
+from dfpy._spec.axes import read_sizes
 from dfpy._tensor.conversion import read_numbers
 from dfpy._tensor.core import CLASS_OF_RANK, wrap
 from dfpy._tensor.ranks import Tensor1D, Tensor2D, Tensor3D, Tensor4D

@@ -8,11 +8,11 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Final, NamedTuple, overload
 
-from dfpy._autodiff.nodes import tick
-from dfpy._autodiff.value import Value
+from dfpy._core.provenance import tick
+from dfpy._core.value import Value
 from dfpy._dtypes import F64
 from dfpy._errors import ArgumentError, DistributedError, OperandError
-from dfpy._shapes.settings import read_setting
+from dfpy._spec.settings import read_setting
 from dfpy._tensor.core import as_element
 from dfpy._tensor.gradients import Gradients, store_of
 from dfpy._tensor.state import State
@@ -82,7 +82,7 @@ def _mean_gradients(
     else:
         found = _exchanged(group, parameters, values, found, weight)
     means = {value.node: mean for value, mean in zip(values, found) if value.node and mean}
-    return store_of(means, grads._detours, tick())
+    return store_of(means, grads._untaped_paths, tick())
 
 
 def _exchanged(
@@ -119,7 +119,7 @@ def _compare(group: Group, parameters: Mapping[str, State]) -> None:
     """A mean of gradients that were taken at different weights is the gradient of nothing."""
     names = sorted(parameters)
     values = [parameters[name]._value for name in names]
-    first, *others = group.meet({}, [zlib.crc32(v.device.to_host(v.data).data) for v in values])
+    first, *others = group.meet({}, [zlib.crc32(v.to_host().tobytes()) for v in values])
     for rank, checksums in enumerate(others, 1):
         if differing := [name for name, a, b in zip(names, first, checksums) if a != b]:
             del _averages[next(iter(parameters.values()))._serial]  # so a retry is compared too

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from dfpy._autodiff.cell import commit
-from dfpy._autodiff.value import Value
 from dfpy._checkpoints.saveable import AnyTensor, Saveable
-from dfpy._devices.interface import Call
+from dfpy._core.device import Call
+from dfpy._core.state import commit
+from dfpy._core.value import Value
 from dfpy._errors import OperandError
 from dfpy._tensor.random import generator
 from dfpy._tensor.state import State

@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import Final, TypeAlias
 
-from dfpy._autodiff.value import Value
-from dfpy._devices.interface import Array
+from dfpy._core.device import Array
+from dfpy._core.value import Value
 from dfpy._dtypes import computing_type
 from dfpy._expressions.nodes import inputs
 from dfpy._expressions.program import Program
+from dfpy._ops.views import Place
 from dfpy.distributed._group import Group
 
 # A parameter's value, and this rank's gradient for it.
@@ -62,7 +63,9 @@ def _summed_bucket(group: Group, parts: Sequence[_Part], share: float) -> list[V
     else:
         packed = present[0][0]
         if len(parts) > 1:
-            packed = device.place([flat(a) for a, _ in present], [s for _, s in present], shape)
+            packed = device.run(
+                Place(shape, [s for _, s in present]), *[flat(a) for a, _ in present]
+            )
         (scaled,) = device.map(_SCALED, [packed, share], packed.shape, wide)
         bucket = flat(device.contiguous(scaled))
     group.sum(device, bucket)

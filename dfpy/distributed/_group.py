@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Final, Self, TypeAlias, TypeVar
 
-from dfpy._autodiff.tracing import check_not_traced
-from dfpy._autodiff.value import Value
-from dfpy._devices.interface import Array, Backend
+from dfpy._core.device import Array, Backend
+from dfpy._core.dispatch import check_not_traced
+from dfpy._core.value import Value
 from dfpy._dtypes import name_of
 
 T = TypeVar("T")

@@ -22,16 +22,15 @@ from typing import TYPE_CHECKING, Any, Final, Self, TypeVar, final
 import numpy as np
 from mpi4py import MPI
 
-from dfpy._devices import CPU
-from dfpy._devices.cpu.limits import usable_cores
-from dfpy._devices.interface import Array, Backend
-from dfpy._devices.interface.exchange import DLPACK_CUDA
+from dfpy._backends import CPU
+from dfpy._backends.cpu.runtime.limits import usable_cores
+from dfpy._core.device import DLPACK_CUDA, Array, Backend
 from dfpy._errors import DeviceError, DistributedError
 from dfpy.distributed._group import Group, Terms
 from dfpy.distributed._stances import EXIT, Stance, disagreement
 
 if TYPE_CHECKING:
-    from dfpy._devices.cuda.nccl import Nccl
+    from dfpy._backends.cuda.nccl import Nccl
 
 T = TypeVar("T")
 
@@ -118,7 +117,7 @@ class MpiGroup(Group):
         if self._links:
             self.meet({})
             return
-        from dfpy._devices.cuda.nccl import Nccl
+        from dfpy._backends.cuda.nccl import Nccl
 
         link = Nccl(self._operation, gpu)
         places = self.meet({}, (self._machine, link.bus))

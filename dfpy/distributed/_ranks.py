@@ -1,7 +1,7 @@
 """This process's place in the job."""
 
-from dfpy._devices import CPU
-from dfpy._devices.interface import Device
+from dfpy._backends import CPU
+from dfpy._core.device import Device
 from dfpy.distributed._launch import current_group
 
 
@@ -17,7 +17,7 @@ def world_size() -> int:
 
 def device() -> Device:
     """This rank's own GPU, which becomes CuPy's current one, or the CPU if there is no GPU."""
-    from dfpy._devices.cuda.claiming import claim_gpu
+    from dfpy._backends.cuda.device import claim_gpu
 
     return claim_gpu(current_group().local_rank) or CPU
 

@@ -6,8 +6,8 @@ from typing import Any, TypeVar, overload
 
 import numpy as np
 
-from dfpy._autodiff.cell import commit
-from dfpy._devices.interface import Call
+from dfpy._core.device import Call
+from dfpy._core.state import commit
 from dfpy._errors import OperandError, ShapeError
 from dfpy._tensor.ranks import Tensor1D, Tensor2D, Tensor3D, Tensor4D
 from dfpy._tensor.tensor import Tensor

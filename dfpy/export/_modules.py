@@ -1,6 +1,5 @@
 """Finds the modules behind a callable, to name their state and to leave them as they were."""
 
-import gc
 import inspect
 from functools import partial
 from types import FunctionType, MethodType
@@ -46,16 +45,18 @@ class KeptAttributes:
 
     def __init__(self, modules: dict[str, Module]) -> None:
         self._named = list(modules.values())
-        # One that the model itself makes must not be emptied again.
-        found = [each for each in gc.get_objects() if issubclass(type(each), Module)]
-        self._older = {id(each): each for each in (*found, *self._named)}
+        self._new: dict[int, Module] = {}  # which the model itself makes, and must not be emptied
         self._kept: dict[int, tuple[Module, dict[object, object]]] = {}
 
     def keep(self, module: Module) -> None:
         """Call this before an assignment to a module that may not be among the named ones."""
-        if id(module) in self._older and id(module) not in self._kept:
-            for _, each in Contents(module).modules:
-                self._kept.setdefault(id(each), (each, dict(attributes_of(each))))
+        if id(module) in self._kept or id(module) in self._new:
+            return
+        if not attributes_of(module) and not any(module is each for each in self._named):
+            self._new[id(module)] = module
+            return
+        for _, each in Contents(module).modules:
+            self._kept.setdefault(id(each), (each, dict(attributes_of(each))))
 
     def __enter__(self) -> None:
         for module in self._named:

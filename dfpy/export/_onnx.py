@@ -1,25 +1,28 @@
-"""Checks the arguments of an export, and runs the model at each batch size that it needs."""
+"""Checks the arguments of an export, and describes the file's inputs and outputs."""
 
 from __future__ import annotations
 
 import importlib
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Final
 
-import numpy as np
-
-from dfpy._autodiff.tracing import check_not_traced
-from dfpy._autodiff.value import Value
+from dfpy._core.dispatch import check_not_traced
+from dfpy._core.value import Value
 from dfpy._errors import ArgumentError, ExportError, OperandError, ShapeError, how_to_install
-from dfpy._ops.forms import INDEX
+from dfpy._spec.axes import one_axis
+from dfpy._spec.formulas import Watch
 from dfpy._tensor.core import tensor_argument
 from dfpy._tensor.tensor import Tensor
 from dfpy._tensor.types import NoneTape
-from dfpy.export._merging import BATCH_SIZES, Port, merged
+from dfpy.export._dynamic import checked
 from dfpy.export._modules import KeptAttributes, modules_of, state_names
-from dfpy.export._trace import Run, run
+from dfpy.export._tracer import Translation, translate
+from dfpy.export._writing import Port
+
+_EXAMPLE: Final = '{"input": {0: "batch", 1: "length"}}'
 
 
 def to_onnx(
@@ -28,13 +31,15 @@ def to_onnx(
     path: str | os.PathLike[str],
     *,
     dynamic_batch: bool | Sequence[bool] = False,
+    dynamic_axes: Mapping[str, Mapping[int, str] | Sequence[int]] | None = None,
     input_names: Sequence[str] | None = None,
     output_names: Sequence[str] | None = None,
 ) -> None:
     """Write what `model` does to `example`, which holds its arguments, as an ONNX file.
 
-    With `dynamic_batch`, the first axis of each input may have any size; a sequence says of which
-    inputs. What a file could not repeat raises `ExportError`, and any earlier file stays whole.
+    `dynamic_axes` names the axes that may have any size, as in `{"input": {0: "batch", 1: "length"}}`.
+    `dynamic_batch` says so of the first axis of each input, and a sequence says of which inputs.
+    What a file could not repeat raises `ExportError`, and any earlier file stays whole.
     """
     check_not_traced("to_onnx")
     _check_installed()
@@ -43,24 +48,38 @@ def to_onnx(
     if not callable(model):
         raise OperandError(f"to_onnx: got {type(model).__name__}. Pass a module or a function.")
     target, values = _read_path(path), _read_example(example)
-    batched = _read_batched(dynamic_batch, values)
+    names = _read_names("input", input_names, len(values))
+    axes = _read_axes(dynamic_axes, dict(zip(names, values)), _read_batched(dynamic_batch, values))
+    sizes = {
+        name: value.data.shape[axis]
+        for value, named in zip(values, axes)
+        for axis, name in named.items()
+    }
     modules = modules_of(model)
     attributes = KeptAttributes(modules)
 
-    def run_on(arguments: Sequence[Value]) -> Run:
-        with attributes:
-            return run(model, arguments, attributes.keep, is_fixed=not any(batched))
-
-    # With a dynamic batch, this run raises the model's own errors, and fills any caches.
-    runs = {0: run_on(values)}
-    if any(batched):
-        sizes = sorted({*BATCH_SIZES, len(values[batched.index(True)].data)})
-        runs = {size: _run_at(size, run_on, values, batched) for size in sizes}
-    ports = merged(runs)
-    inputs, outputs = (
-        _named("input", input_names, ports[0]),
-        _named("output", output_names, ports[1]),
-    )
+    # With dynamic axes, this trace raises the model's own errors, and fills any caches.
+    found = [translate(model, values, [{}] * len(values), attributes, {}, Watch({}))]
+    if sizes:
+        tracing = partial(translate, model, values, axes, attributes)
+        found = checked(tracing, sizes, trusts_example=not dynamic_axes)
+    inputs = {
+        name: Port(wire, [named.get(axis, size) for axis, size in enumerate(wire.shape)])
+        for name, wire, named in zip(names, found[0].inputs, axes)
+    }
+    outputs = {}
+    for at, name in enumerate(_read_names("output", output_names, len(found[0].outputs))):
+        wire = found[0].outputs[at]
+        given = _named_axes(name, (dynamic_axes or {}).get(name, {}), wire.shape)
+        described = [
+            given.get(axis) or _described(found, at, axis) for axis in range(len(wire.shape))
+        ]
+        outputs[name] = Port(wire, described)
+    if unknown := (dynamic_axes or {}).keys() - inputs.keys() - outputs.keys():
+        raise ArgumentError(
+            f"to_onnx: dynamic_axes has {min(unknown, key=str)!r}, which is no input or output. "
+            f"Use one of {[*inputs, *outputs]}, or pass input_names."
+        )
     if shared := inputs.keys() & outputs.keys():
         raise ArgumentError(f"to_onnx: {min(shared)!r} names an input and an output. Rename one.")
     try:
@@ -114,34 +133,56 @@ def _read_batched(given: object, values: Sequence[Value]) -> list[bool]:
     return flags
 
 
-def _run_at(
-    size: int, run_on: Callable[[list[Value]], Run], values: list[Value], batched: list[bool]
-) -> Run:
-    """On the example's rows, cut short or repeated."""
+def _read_axes(
+    given: object, inputs: dict[str, Value], batched: list[bool]
+) -> list[dict[int, str]]:
+    if not isinstance(given, Mapping | None):
+        raise ArgumentError(
+            f"to_onnx: dynamic_axes is {given!r:.60}. Pass a dict, as in {_EXAMPLE}."
+        )
+    found, sizes = [], dict[str, int]()
+    for (name, value), is_batched in zip(inputs.items(), batched):
+        shape = value.data.shape
+        found.append({0: "batch"} if is_batched else {})
+        found[-1] |= _named_axes(name, (given or {}).get(name, {}), shape)
+        for axis, label in found[-1].items():
+            if not shape[axis] or sizes.setdefault(label, shape[axis]) != shape[axis]:
+                raise ShapeError(
+                    f"to_onnx: axis {axis} of {name} {shape} is named {label!r}. Give the example one "
+                    "size of 1 or more on all the axes that have a name, or name them differently."
+                )
+    return found
 
-    def resized(value: Value) -> Value:
-        rows = value.device.from_host(np.arange(size) % len(value.data), INDEX)
-        return Value(value.device.take(value.data, rows, 0), value.device)
 
-    try:
-        return run_on([resized(value) if flag else value for value, flag in zip(values, batched)])
-    except ExportError:
-        raise
-    except Exception as error:
-        raise ExportError(
-            f"to_onnx: the model fails on a batch of {size}. Take the batch size from x.shape, or "
-            f"export without dynamic_batch. It raised {type(error).__name__}: {error}"
-        ) from error
+def _named_axes(name: str, given: object, shape: Sequence[int]) -> dict[int, str]:
+    if isinstance(given, list | tuple):  # named as PyTorch names them
+        given = {axis: f"{name}_dynamic_axes_{at}" for at, axis in enumerate(given, 1)}
+    if not isinstance(given, Mapping) or not all(map(_is_name, given.values())):
+        raise ArgumentError(
+            f"to_onnx: dynamic_axes has {given!r:.60} for {name!r}. Name each axis, as in {_EXAMPLE}."
+        )
+    return {one_axis(f"to_onnx, for {name}", shape, axis): label for axis, label in given.items()}
 
 
-def _named(kind: str, given: object, ports: list[Port]) -> dict[str, Port]:
+def _described(found: Sequence[Translation], output: int, axis: int) -> int | str | None:
+    """An output's size: fixed, that of a dynamic axis, or neither."""
+    sizes = [each.outputs[output].shape[axis] for each in found]
+    if len(set(sizes)) == 1 and type(sizes[0]) is int:
+        return sizes[0]
+    return next((name for name in found[0].sizes if sizes == [x.sizes[name] for x in found]), None)
+
+
+def _read_names(kind: str, given: object, count: int) -> list[str]:
     if given is None:
-        given = [f"{kind}_{at}" for at in range(len(ports))] if ports[1:] else [kind]
+        given = [f"{kind}_{at}" for at in range(count)] if count > 1 else [kind]
     names = list(given) if isinstance(given, Sequence) and not isinstance(given, str) else []
-    are_text = all(isinstance(name, str) and name and name.isprintable() for name in names)
-    if not are_text or not len(ports) == len(names) == len(set(names)):
+    if not all(map(_is_name, names)) or not count == len(names) == len(set(names)):
         raise ArgumentError(
             f"to_onnx: {kind}_names is {given!r:.80}. "
-            f"Pass a list of {len(ports)} different name(s), one for each {kind}."
+            f"Pass a list of {count} different name(s), one for each {kind}."
         )
-    return dict(zip(names, ports))
+    return names
+
+
+def _is_name(given: object) -> bool:
+    return isinstance(given, str) and bool(given) and given.isprintable()

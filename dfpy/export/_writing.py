@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 
 import numpy as np
 import onnx
 from onnx import helper
 
+from dfpy._checkpoints.entries import bytes_of
 from dfpy._checkpoints.files import replacing
-from dfpy._devices.interface import Array
-from dfpy.export._graph import CONSTANT, INPUT, Graph, Node, Wire, needed_for
-from dfpy.export._merging import Port
+from dfpy._core.device import Array
+from dfpy._core.onnx import CONSTANT, INPUT, Builder, OnnxNode, Wire, needed_for
+from dfpy._core.value import Value
+from dfpy._spec.formulas import plain
 
 # With more bytes of weights, they go in a file of their own. Protocol Buffers stop at 2 GiB.
 MOST_EMBEDDED = 2**31 - 2**26
@@ -26,6 +28,13 @@ _NEWER_OPERATORS: Final = {"Gelu": 20}
 _AXES_ARE_INPUTS_FROM: Final = {"ReduceSum": 13, "ReduceMean": 18, "ReduceMax": 18, "ReduceMin": 18}
 _SMALL: Final = 1024  # bytes. Shape inference reads such constants, so they are always embedded.
 _PAGE: Final = 1 << 16  # so that a runtime can map the weights, even on Windows
+
+
+class Port(NamedTuple):
+    """An input or output of the file."""
+
+    wire: Wire
+    sizes: Sequence[int | str | None]  # each fixed, named or neither
 
 
 def write(
@@ -40,7 +49,7 @@ def write(
         beside = path.with_name(f"{path.name}.data")
         data = files.enter_context(replacing(beside)) if is_large else None
         for tensor, array in weights:
-            numbers = array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()
+            numbers = b"".join(bytes_of(array, array.dtype))
             if data is None or len(numbers) <= _SMALL:
                 tensor.raw_data = numbers
                 continue
@@ -86,13 +95,13 @@ class _Writer:
                 self._add_node(node)
 
     def _name_output(self, name: str, wire: Wire) -> Wire:
-        if wire.operator == CONSTANT or _key(wire) in self._names:
-            wire = Graph().node("Identity", wire)
+        if wire.node.operator == CONSTANT or _key(wire) in self._names:
+            wire = Builder().node("Identity", wire)
         self._names[_key(wire)] = name
         return wire
 
-    def _state_name(self, node: Node) -> str | None:
-        return node.value and self._state.get(id(node.value.data))
+    def _state_name(self, node: OnnxNode) -> str | None:
+        return self._state.get(id(node.value.data)) if isinstance(node.value, Value) else None
 
     def _fresh(self, stem: str, *, is_numbered: bool = True) -> str:
         name = stem
@@ -102,7 +111,7 @@ class _Writer:
         self._taken.add(name)
         return name
 
-    def _add_constant(self, node: Node) -> str:
+    def _add_constant(self, node: OnnxNode) -> str:
         array, given = node.numbers(), self._state_name(node)
         is_shared = given is None and array.nbytes <= _SMALL
         key = (array.dtype, array.shape, array.tobytes()) if is_shared else node
@@ -113,12 +122,12 @@ class _Writer:
             self.weights.append((tensor, array))
         return self._names.setdefault((node, 0), self._constants[key])
 
-    def _add_node(self, node: Node) -> None:
+    def _add_node(self, node: OnnxNode) -> None:
         name = self._fresh(node.operator)
         inputs = [self._names[_key(wire)] if wire else "" for wire in node.inputs]
         settings = {key: _attribute(each) for key, each in node.settings.items()}
         if _AXES_ARE_INPUTS_FROM.get(node.operator, self._opset + 1) <= self._opset:
-            axes = Graph().constant(settings.pop("axes"), np.dtype(np.int64))
+            axes = Builder().constant(settings.pop("axes"), np.dtype(np.int64))
             inputs.append(self._add_constant(axes.node))
         last = max(position for position in range(3) if (node, position) in self._used)
         outputs = [
@@ -130,8 +139,8 @@ class _Writer:
         )
 
 
-def _key(wire: Wire) -> tuple[Node, int]:
-    return wire.node, wire.position
+def _key(wire: Wire) -> tuple[OnnxNode, int]:
+    return wire.node, wire.output
 
 
 def _type(dtype: np.dtype[Any]) -> int:
@@ -141,7 +150,9 @@ def _type(dtype: np.dtype[Any]) -> int:
 def _attribute(setting: Any) -> Any:
     if isinstance(setting, np.dtype):
         return _type(setting)
-    return int(setting) if isinstance(setting, bool) else setting
+    if isinstance(setting, tuple):
+        return tuple(map(plain, setting))
+    return int(setting) if isinstance(setting, bool) else plain(setting)
 
 
 def _described(ports: dict[str, Port]) -> list[onnx.ValueInfoProto]:

@@ -28,11 +28,10 @@ from mypy.types import (
     get_proper_type,
 )
 
-from dfpy import _refusals
 from dfpy._errors import ShapeError
-from dfpy._shapes import rules
-from dfpy._shapes.axes import MAX_RANK
-from dfpy._shapes.sizes import UNKNOWN, Dim, Dims
+from dfpy._spec import errors, rules
+from dfpy._spec.axes import MAX_RANK
+from dfpy._spec.sizes import UNKNOWN, Dim, Dims
 from dfpy.mypy._internals import class_named, type_of
 from dfpy.mypy._sizes import DYN, literal_of, size_of_expression, size_of_type
 from dfpy.mypy._tensors import (
@@ -171,13 +170,13 @@ class Call:
         for given in chain.from_iterable(self._types):
             if not self.is_whole_number(given):
                 is_shape = fullname_of(given) in ("builtins.list", "builtins.tuple")
-                mend = (
+                fix = (
                     f"Pass each as its own argument, as in x.{self.operation}(*numbers)."
                     if is_shape or fixed_items(given) is not None
                     else "Divide with // and not /, or convert with int()."
                 )
                 got = format_type_bare(given, self.api.options)
-                raise Refused(f"{self.operation}: expected integers, got {got}. {mend}", ARG_TYPE)
+                raise Refused(f"{self.operation}: expected integers, got {got}. {fix}", ARG_TYPE)
 
     def is_whole_number(self, given: Type) -> bool:
         return is_subtype(given, self.instance("typing.SupportsIndex"))
@@ -221,25 +220,25 @@ class Call:
         tensor = as_tensor(given)
         if tensor is None:
             got = format_type_bare(given, self.api.options)
-            raise Refused(_refusals.not_a_tensor(self.operation, got, expected), ARG_TYPE)
+            raise Refused(errors.not_a_tensor(self.operation, got, expected), ARG_TYPE)
         return tensor
 
     def check_floats(self, tensor: StaticTensor) -> None:
         if tensor.is_never_float:
-            raise _refusals.needs_floats(self.operation, tensor.dtype_name)
+            raise errors.needs_floats(self.operation, tensor.dtype_name)
 
     def check_numbers(self, tensor: StaticTensor) -> None:
         if fullname_of(tensor.dtype) == "dfpy._dtypes.Bool":
-            raise _refusals.needs_floats(self.operation, tensor.dtype_name)
+            raise errors.needs_floats(self.operation, tensor.dtype_name)
 
     def check_same_dtype(self, left: Type, right: Type) -> None:
         if not is_equivalent(left, right):
-            raise _refusals.mixed_dtypes(self.operation, short_name(left), short_name(right))
+            raise errors.mixed_dtypes(self.operation, short_name(left), short_name(right))
 
     def check_untaped(self, left: StaticTensor, other: StaticTensor, dtype: str = "") -> None:
         """A further operand: untaped, and of the left operand's element type or of `dtype`."""
         if other.may_be_taped:
-            raise _refusals.taped_operand(self.operation, left.may_be_taped)
+            raise errors.taped_operand(self.operation, left.may_be_taped)
         if dtype:
             self.check_dtype(other, dtype)
         else:
@@ -247,7 +246,7 @@ class Call:
 
     def check_dtype(self, tensor: StaticTensor, dtype: str) -> None:
         if not is_equivalent(tensor.dtype, self.instance(f"dfpy._dtypes.{dtype}")):
-            raise _refusals.needs_dtype(self.operation, dtype, tensor.dtype_name)
+            raise errors.needs_dtype(self.operation, dtype, tensor.dtype_name)
 
     def check_same_shape(self, left: StaticTensor, right: StaticTensor) -> None:
         if left.dims is not None and right.dims is not None:

@@ -28,7 +28,7 @@ from mypy.types import (
     get_proper_type,
 )
 
-from dfpy._shapes.sizes import UNKNOWN, Dim, differ
+from dfpy._spec.sizes import UNKNOWN, Dim, differ
 from dfpy.mypy._sizes import (
     DYN,
     MUL,

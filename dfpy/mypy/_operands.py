@@ -25,7 +25,7 @@ from mypy.types import (
     get_proper_type,
 )
 
-from dfpy._shapes.sizes import UNKNOWN
+from dfpy._spec.sizes import UNKNOWN
 from dfpy.mypy._internals import class_named, type_of
 from dfpy.mypy._sizes import DYN, is_size_variable, size_of_type
 from dfpy.mypy._tensors import as_tensor, fixed_items, is_any

@@ -64,6 +64,6 @@ class DfpyPlugin(Plugin):
 @cache
 def _source_digest() -> str:
     package = Path(__file__).parents[1]
-    patterns = "mypy/**/*.py", "_shapes/*.py", "_refusals.py"
+    patterns = "mypy/**/*.py", "_spec/*.py"
     sources = sorted(path for pattern in patterns for path in package.glob(pattern))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()

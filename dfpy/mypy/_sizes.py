@@ -20,7 +20,7 @@ from mypy.types import (
     get_proper_type,
 )
 
-from dfpy._shapes.sizes import UNKNOWN, Dim, Symbolic
+from dfpy._spec.sizes import UNKNOWN, Dim, Symbolic
 from dfpy.mypy._internals import class_named, type_of
 
 MUL: Final = "dfpy._tensor.types.Mul"

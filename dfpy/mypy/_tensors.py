@@ -20,8 +20,8 @@ from mypy.types import (
     get_proper_type,
 )
 
-from dfpy._shapes.axes import MAX_RANK
-from dfpy._shapes.sizes import Dims, show
+from dfpy._spec.axes import MAX_RANK
+from dfpy._spec.sizes import Dims, show
 from dfpy.mypy._internals import class_named
 from dfpy.mypy._sizes import DYN, size_of_type, type_of_size
 

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from typing import Any, Generic, Literal, TypeVar, cast
 
-from dfpy._autodiff.op import Op
-from dfpy._devices.interface import Device
+from dfpy._core.device import Device
+from dfpy._core.primitive import Primitive
 from dfpy._dtypes import F32
 from dfpy._ops import pointwise
-from dfpy._ops.views import reshape, spread
-from dfpy._shapes.axes import whole_number
-from dfpy._shapes.layers import prelu_axes
-from dfpy._shapes.settings import FINITE, read_setting
+from dfpy._ops.reductions import broadcast_along
+from dfpy._ops.views import reshape
+from dfpy._spec.axes import whole_number
+from dfpy._spec.layers import prelu_axes
+from dfpy._spec.settings import FINITE, read_setting
 from dfpy._tensor.core import tensor_argument
 from dfpy._tensor.ranks import Tensor1D
 from dfpy._tensor.tensor import Tensor
@@ -24,7 +25,7 @@ T = TypeVar("T", bound=Tensor[Any, Any, Any])
 
 
 class _Activation(Module):
-    _op: Op
+    _op: Primitive
 
     def __call__(self, x: T, /) -> T:
         tensor_argument(self._op.name, x)
@@ -136,7 +137,7 @@ class GELU(_Activation):
         self._approximate = approximate
 
     @property
-    def _op(self) -> Op:  # type: ignore[override]
+    def _op(self) -> Primitive:  # type: ignore[override]
         return pointwise.GELU[self._approximate]
 
     def __repr__(self) -> str:
@@ -197,7 +198,9 @@ class PReLU(Module, Generic[In, E]):
         slopes, shape = x._untaped("PReLU", self.weight), x._value.data.shape
         count = slopes.data.size
         shared = prelu_axes(shape, count)
-        slopes = spread(emit, reshape(emit, slopes, ()) if count == 1 else slopes, shape, shared)
+        slopes = broadcast_along(
+            emit, reshape(emit, slopes, ()) if count == 1 else slopes, shape, shared
+        )
         return cast("T", x._pass_on("PReLU", emit(pointwise.PRELU, x._value, slopes)))
 
     def __repr__(self) -> str:

@@ -5,19 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Generic, TypeAlias, TypeVar
 
-from dfpy._autodiff.op import Emit
-from dfpy._autodiff.value import Value
-from dfpy._devices.interface import Device, Shape
+from dfpy._core.device import Device, Shape
+from dfpy._core.primitive import Emit
+from dfpy._core.value import Value
 from dfpy._dtypes import F32, Bool, name_of
 from dfpy._ops import attention as ops
-from dfpy._ops import sampling
+from dfpy._ops import random as sampling
+from dfpy._ops.indexing import concat, split
 from dfpy._ops.matmul import linear
-from dfpy._ops.pieces import concat, split
 from dfpy._ops.views import reshape
-from dfpy._shapes import rules, sequences
-from dfpy._shapes.axes import check_sizes, read_sizes
-from dfpy._shapes.settings import SHARE, read_count, read_setting
-from dfpy._shapes.sizes import UNKNOWN
+from dfpy._spec import rules, sequences
+from dfpy._spec.axes import check_sizes, read_sizes
+from dfpy._spec.settings import SHARE, read_count, read_setting
+from dfpy._spec.sizes import UNKNOWN
 from dfpy._tensor.core import Core, tensor_argument, wrap
 from dfpy._tensor.random import draw_key, generator
 from dfpy._tensor.ranks import Tensor1D, Tensor2D
@@ -61,8 +61,7 @@ def attention(
     if scale is not None:
         scale = read_setting(name, "scale", scale)
     drop = dropping(name, dropout, query._is_training if training is None else training, rng)
-    weighting = ops.Weighting(masks, causal, drop, scale)
-    return query._pass_on(name, ops.attention(emit, q, k, v, weighting))
+    return query._pass_on(name, ops.Attention(causal, drop, scale)(emit, q, k, v, *masks))
 
 
 class MultiHeadAttention(Module, Generic[In, E]):
@@ -137,7 +136,7 @@ class MultiHeadAttention(Module, Generic[In, E]):
 
         masks = _masks(name, emit, query, mask, key_mask, (*q.data.shape[:-1], k.data.shape[-2]))
         drop = dropping(name, self.dropout, self._trains_on(query))
-        heads = ops.attention(emit, q, k, v, ops.Weighting(masks, causal, drop))
+        heads = ops.Attention(causal, drop)(emit, q, k, v, *masks)
         projected = self.out_proj(wrap(ops.join_heads(emit, heads), query._tape))
         result: T = query._pass_on(name, projected._value)
         if cache is not None:
@@ -189,7 +188,7 @@ def dropping(
     def drop(emit: Emit, x: Value) -> Value:
         # A fixed seed gives each block of queries a fixed seed of its own.
         seed = rng if rng is None or rng is source else int(source.integers(1 << 63))
-        return emit(sampling.Dropout(probability, draw_key(name, seed, x.device)), x)
+        return emit(sampling.Dropout(probability), x, draw_key(name, seed, x.device))
 
     return drop
 

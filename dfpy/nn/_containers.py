@@ -11,8 +11,8 @@ from typing_extensions import TypeVar, TypeVarTuple
 
 from dfpy._errors import DfpyError, OperandError
 from dfpy._ops.pointwise import ADD
-from dfpy._shapes.layers import no_such_layer
-from dfpy._shapes.settings import read_count
+from dfpy._spec.layers import no_such_layer
+from dfpy._spec.settings import read_count
 from dfpy._tensor.core import Core, tensor_argument
 from dfpy._tensor.tensor import Tensor
 from dfpy._tensor.types import Size, SizeOf, Tape

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from typing import Any, ClassVar, Generic, cast, overload
 
-from dfpy._devices.interface import Device
+from dfpy._core.device import Device
 from dfpy._dtypes import F32
-from dfpy._shapes import convolution as rules
-from dfpy._shapes.axes import check_sizes, read_sizes
-from dfpy._shapes.windows import Padding, Padding1D, Pair, read_window
+from dfpy._spec import convolution as rules
+from dfpy._spec.axes import check_sizes, read_sizes
+from dfpy._spec.windows import Padding, Padding1D, Pair, read_window
 from dfpy._tensor.core import tensor_argument
 from dfpy._tensor.ranks import Tensor1D, Tensor2D, Tensor3D, Tensor4D
 from dfpy._tensor.types import H2, A, Dyn, E, In, NoneTape, Out, Seed, SizeOf

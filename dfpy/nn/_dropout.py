@@ -4,7 +4,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from dfpy._shapes.settings import SHARE, read_setting
+from dfpy._spec.settings import SHARE, read_setting
 from dfpy._tensor.core import tensor_argument
 from dfpy._tensor.random import generator
 from dfpy._tensor.tensor import Tensor

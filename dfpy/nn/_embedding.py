@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Any, Generic, overload
+from typing import Any, Final, Generic, overload
 
-from dfpy._devices.interface import Device
+from dfpy._core.device import Device
 from dfpy._dtypes import F32, I64
-from dfpy._ops.pieces import embed
-from dfpy._shapes.axes import check_sizes, read_sizes, whole_number
-from dfpy._shapes.views import check_position
-from dfpy._tensor.core import tensor_argument
+from dfpy._ops.indexing import Gather, Lookup
+from dfpy._spec.axes import check_rank, check_sizes, read_sizes, whole_number
+from dfpy._spec.views import check_position
+from dfpy._tensor.core import tensor_argument, wrap
 from dfpy._tensor.ranges import arange
 from dfpy._tensor.ranks import Tensor0D, Tensor1D, Tensor2D, Tensor3D, Tensor4D
 from dfpy._tensor.state import parameter
 from dfpy._tensor.types import H2, A, B, C, E, In, NoneTape, Out, Seed, SizeOf
 from dfpy.nn._initial import check_float_type
 from dfpy.nn._module import Module
+
+# A table has no end to count from, so a negative id is a mistake.
+_LOOKUP: Final = Lookup("Embedding", 0, wraps=False)
 
 
 class Embedding(Module, Generic[In, Out, E]):
@@ -63,11 +66,12 @@ class Embedding(Module, Generic[In, Out, E]):
     def __call__(self, x: Any, /) -> Any:
         ids = tensor_argument("Embedding", x)
         emit = ids._own("Embedding")
-        positions = ids._matching("Embedding", ids._value, I64)
+        positions = ids._indices("Embedding", wrap(ids._value))
         table = ids._untaped(
             "Embedding", self.weight, tensor_argument("Embedding", self.weight).dtype
         )
-        return ids._pass_on("Embedding", embed(emit, table, positions, self._padding_idx))
+        check_rank("Embedding", (*positions.data.shape, *table.data.shape[1:]))
+        return ids._pass_on("Embedding", emit(Gather(_LOOKUP, self._padding_idx), table, positions))
 
     def __repr__(self) -> str:
         count, width = self.weight.shape

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any, ClassVar, Generic, cast, overload
 
-from dfpy._shapes import windows
-from dfpy._shapes.resampling import Interpolation, Scale, read_upsampling
-from dfpy._shapes.windows import Padding, Pair
+from dfpy._spec import windows
+from dfpy._spec.resampling import Interpolation, Scale, read_upsampling
+from dfpy._spec.windows import Padding, Pair
 from dfpy._tensor.core import tensor_argument
 from dfpy._tensor.ranks import Tensor1D, Tensor2D, Tensor3D, Tensor4D
 from dfpy._tensor.tensor import Tensor

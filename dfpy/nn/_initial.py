@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from dfpy._devices.interface import Device
-from dfpy._dtypes import DType, to_numpy
+from dfpy._core.device import Device
+from dfpy._dtypes import FLOATS, DType, to_numpy
 from dfpy._errors import DTypeError, ShapeError
-from dfpy._shapes.axes import check_sizes, read_sizes
+from dfpy._spec.axes import check_sizes, read_sizes
 from dfpy._tensor.random import generator
 from dfpy._tensor.ranks import Tensor1D
 from dfpy._tensor.state import parameter
@@ -15,8 +15,10 @@ from dfpy._tensor.types import Seed
 
 
 def check_float_type(layer: str, dtype: type[DType]) -> None:
-    if to_numpy(layer, dtype).kind != "f":
-        raise DTypeError(f"{layer}: weights cannot be {dtype.__name__}. Use df.F32, F64 or F16.")
+    if to_numpy(layer, dtype) not in FLOATS:
+        raise DTypeError(
+            f"{layer}: weights cannot be {dtype.__name__}. Use a float type, such as df.F32."
+        )
 
 
 def uniform_parameters(

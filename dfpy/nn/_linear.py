@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any, Generic, cast, overload
 
-from dfpy._devices.interface import Device
+from dfpy._core.device import Device
 from dfpy._dtypes import F32
 from dfpy._ops.matmul import linear
-from dfpy._shapes import rules
-from dfpy._shapes.axes import check_sizes, read_sizes
+from dfpy._spec import rules
+from dfpy._spec.axes import check_sizes, read_sizes
 from dfpy._tensor.core import tensor_argument
 from dfpy._tensor.ranks import Tensor1D, Tensor2D, Tensor3D, Tensor4D
 from dfpy._tensor.types import H2, A, B, C, E, In, NoneTape, Out, Seed, SizeOf

@@ -2,14 +2,14 @@
 
 from typing import Any, TypeVar
 
-from dfpy._autodiff.op import Emit, Op
-from dfpy._autodiff.value import Value
-from dfpy._dtypes import I64
+from dfpy._core.primitive import Emit, Primitive
+from dfpy._core.value import Value
+from dfpy._dtypes import FLOATS, I32, I64
 from dfpy._ops import losses, softmax
 from dfpy._ops.pointwise import SQUARED_ERROR
-from dfpy._shapes import layers, rules
-from dfpy._shapes.axes import whole_number
-from dfpy._shapes.settings import POSITIVE, SHARE, read_setting
+from dfpy._spec import layers, rules
+from dfpy._spec.axes import whole_number
+from dfpy._spec.settings import POSITIVE, SHARE, read_setting
 from dfpy._tensor.core import Core, as_element, tensor_argument
 from dfpy._tensor.ranks import Tensor0D
 from dfpy._tensor.tensor import Tensor
@@ -60,14 +60,14 @@ def binary_cross_entropy_with_logits(
 def cross_entropy(
     logits: Tensor[Any, H2, E2],
     /,
-    target: Tensor[Any, NoneTape, I64] | Tensor[Any, NoneTape, E2],
+    target: Tensor[Any, NoneTape, I64] | Tensor[Any, NoneTape, I32] | Tensor[Any, NoneTape, E2],
     *,
     ignore_index: int | None = None,
     label_smoothing: float = 0.0,
 ) -> Tensor0D[H2, E2]:
     """The mean negative log-probability of the target. The classes are the last axis of `logits`.
 
-    `target` holds an I64 class for each row, or probabilities in the shape of `logits`. Rows whose
+    `target` holds an I64 or I32 class for each row, or probabilities in the shape of `logits`. Rows whose
     class is `ignore_index` do not count. `label_smoothing` is the share of each row's target that
     is spread over all classes.
     """
@@ -75,11 +75,11 @@ def cross_entropy(
     emit, scores = tensor_argument(name, logits)._own(name), logits._floats(name)
     smoothing = read_setting(name, "label_smoothing", label_smoothing, SHARE)
     given = tensor_argument(name, target)._value.data
-    if given.dtype.kind == "f" and given.ndim == scores.data.ndim:
+    if given.dtype in FLOATS and given.ndim == scores.data.ndim:
         if ignore_index is not None:
             raise layers.nothing_to_ignore()
         return _mean_over_rows(name, losses.ENTROPY, logits, target, smoothing)
-    classes = logits._untaped(name, target, I64)
+    classes = logits._indices(name, target)
     rules.cross_entropy(scores.data.shape, classes.data.shape)
     if ignore_index is not None:
         ignore_index = whole_number(name, "ignore_index", ignore_index)
@@ -106,14 +106,14 @@ def _operands(name: str, prediction: object, target: object) -> tuple[Emit, Valu
 
 
 def _mean_of(
-    name: str, term: Op, prediction: Core[Any, H2, E2], target: object, *settings: float
+    name: str, term: Primitive, prediction: Core[Any, H2, E2], target: object, *settings: float
 ) -> Tensor0D[H2, E2]:
     emit, predicted, wanted = _operands(name, prediction, target)
     return prediction._pass_on(name, losses.mean_of(emit, term, predicted, wanted, *settings))
 
 
 def _mean_over_rows(
-    name: str, term: Op, logits: Core[Any, H2, E2], target: object, smoothing: float = 0.0
+    name: str, term: Primitive, logits: Core[Any, H2, E2], target: object, smoothing: float = 0.0
 ) -> Tensor0D[H2, E2]:
     emit, scores, wanted = _operands(name, logits, target)
     layers.check_classes(name, scores.data.shape)

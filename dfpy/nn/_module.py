@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, Final, Literal, Self, TypeAlias, get_args
 
 import numpy as np
 
-from dfpy._autodiff.cell import commit
-from dfpy._autodiff.tracing import current_tracer
-from dfpy._autodiff.value import Value
+from dfpy._backends import resolve
 from dfpy._checkpoints.saveable import AnyTensor, Saveable
-from dfpy._devices import resolve
-from dfpy._devices.interface import Call, Device
+from dfpy._core.device import Call, Device
+from dfpy._core.dispatch import current_interpreter
+from dfpy._core.state import commit
+from dfpy._core.value import Value
 from dfpy._dtypes import Float
 from dfpy._errors import ArgumentError, OperandError
 from dfpy._tensor.core import Core
@@ -44,8 +44,8 @@ class Module(Saveable):
     else:  # mypy would take this as leave to set any attribute
 
         def __setattr__(self, name, value):
-            if tracer := current_tracer():
-                tracer.note_assignment(self)
+            if tracer := current_interpreter():
+                tracer.note_module(self)
             if type(value) not in _PLAIN and not isinstance(value, State | Module):
                 held = dict(attributes_of(self)).get(name)
                 _check_state_stays(f"{type(self).__name__}.{name}", held, value, frozenset())

@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any, Generic, cast, overload
 
-from dfpy._autodiff.cell import commit
-from dfpy._autodiff.op import as_constant
-from dfpy._autodiff.value import Number, Value
-from dfpy._devices.interface import Call, Device
+from dfpy._core.device import Call, Device
+from dfpy._core.primitive import as_constant
+from dfpy._core.state import commit
+from dfpy._core.value import Number, Value
 from dfpy._dtypes import F32, F64, I64
 from dfpy._expressions.nodes import where
 from dfpy._ops import views
-from dfpy._ops.batch_norm import BatchNormed, batch_norm, batch_norm_by
 from dfpy._ops.elementwise import nary
+from dfpy._ops.norms import batch_norm, batch_norm_by, group_norm
 from dfpy._ops.pointwise import ADD
-from dfpy._ops.standardizing import group_norm
-from dfpy._shapes import rules
-from dfpy._shapes.axes import whole_number
-from dfpy._shapes.convolution import check_groups
-from dfpy._shapes.layers import batch_norm_axis, check_group_norm, check_last_axis
-from dfpy._shapes.settings import SHARE, read_setting
+from dfpy._ops.updates import replacement
+from dfpy._spec import rules
+from dfpy._spec.axes import whole_number
+from dfpy._spec.convolution import check_groups
+from dfpy._spec.layers import batch_norm_axis, check_group_norm, check_last_axis
+from dfpy._spec.settings import SHARE, read_setting
 from dfpy._tensor.core import tensor_argument
 from dfpy._tensor.ranks import Tensor0D, Tensor1D, Tensor2D, Tensor3D, Tensor4D
 from dfpy._tensor.state import State, buffer
@@ -229,32 +230,31 @@ class _BatchNorm(_Norm[In, E]):
             mean, variance = map(_as_held, (self.running_mean, self.running_var))
             result = batch_norm_by(emit, batch, mean, variance, eps, *affine)
         else:
-            normed = batch_norm(emit, batch, eps, *affine)
-            result = normed.result
+            result, *moments = batch_norm(emit, batch, eps, *affine)
             if is_tracking and batch.data.size:
-                writes = self._tracking(normed, batch.data.size // self._width)
+                writes = self._tracking(moments, batch.data.size // self._width)
         y = x._pass_on(name, views.reshape(emit, result, shape))
         commit(writes)
         return y
 
-    def _tracking(self, batch: BatchNormed, samples: int) -> list[Call]:
+    def _tracking(self, moments: Sequence[Value], samples: int) -> list[Call]:
         """The writes that take a batch into the running statistics."""
-        device, count = batch.mean.device, cast("State", self.num_batches_tracked)
+        device, count = moments[0].device, cast("State", self.num_batches_tracked)
         momentum = read_setting(self._name, "momentum", self.momentum, SHARE)
 
         states = cast("list[State]", [self.running_mean, self.running_var])
         olds = [state._cell.value for state in states]
         shares = momentum, momentum * samples / (samples - 1)
         blends = []
-        for old, new, share in zip(olds, (batch.mean, batch.variance), shares):
-            wide, keep = views.cast(as_constant, old, F64._numpy), Number(1 - momentum, device)
+        for old, new, share in zip(olds, moments, shares):
+            wide, keep = views.astype(as_constant, old, F64._numpy), Number(1 - momentum, device)
             blend = as_constant(_BLEND, wide, keep, new, Number(share, device))
-            blends.append(views.cast(as_constant, blend, old.data.dtype))
+            blends.append(views.astype(as_constant, blend, old.data.dtype))
         counted = as_constant(ADD, count._value, Number(1, device))
-        writes = [count._write(device.replacement(count._value.data, counted.data))]
+        writes = [count._write(replacement(count._value, counted))]
         for state, old, blend in zip(states, olds, blends):
             new = as_constant(_IF_FINITE, blend, old, *blends)
-            writes.append(state._write(device.replacement(old.data, new.data)))
+            writes.append(state._write(replacement(old, new)))
         return writes
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:

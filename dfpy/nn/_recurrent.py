@@ -7,17 +7,17 @@ from typing import Any, ClassVar, Generic, TypeAlias, overload
 
 from typing_extensions import TypeVar
 
-from dfpy._autodiff.op import Emit
-from dfpy._autodiff.value import Value
-from dfpy._devices.interface import Device
+from dfpy._core.device import Device
+from dfpy._core.primitive import Emit
+from dfpy._core.value import Value
 from dfpy._dtypes import F32
 from dfpy._errors import OperandError
 from dfpy._ops import recurrent
-from dfpy._ops.pieces import concat, split
-from dfpy._ops.views import Flip, reshape, swap_axes
-from dfpy._shapes import rules, sequences
-from dfpy._shapes.axes import check_sizes, read_sizes
-from dfpy._shapes.settings import SHARE, read_count, read_setting
+from dfpy._ops.indexing import concat, split
+from dfpy._ops.views import flip, full, reshape, swap_axes
+from dfpy._spec import rules, sequences
+from dfpy._spec.axes import check_sizes, read_sizes
+from dfpy._spec.settings import SHARE, read_count, read_setting
 from dfpy._tensor.core import Core, tensor_argument, wrap
 from dfpy._tensor.random import generator
 from dfpy._tensor.ranks import Tensor2D, Tensor3D
@@ -87,7 +87,7 @@ class _Recurrent(Module, Generic[In, Out, E, Layers, Directions]):
             tensor.shape, self._hidden_size, self._num_layers, directions
         )
         steps = reshape(emit, steps, (1, *tensor.shape)[-3:], name)
-        firsts = self._first_states(emit, tensor, state, shapes[1], len(steps.data))
+        firsts = self._first_states(emit, tensor, state, shapes[1], steps.data.shape[0])
         drop = dropping(name, self.dropout, self._trains_on(tensor))
 
         steps, lasts = swap_axes(emit, steps, 0, 1), []
@@ -115,7 +115,7 @@ class _Recurrent(Module, Generic[In, Out, E, Layers, Directions]):
         """The state of each layer and direction."""
         name, count, device = self._cell.name, shape[0], x._value.device
         if state is None:
-            zeros = Value(device.full((batch, shape[-1]), 0, x._value.data.dtype), device)
+            zeros = full(device, (batch, shape[-1]), 0, x._value.data.dtype)
             return [[zeros] * self._cell.states] * count
         parts = []
         for each in state:
@@ -139,10 +139,9 @@ class _Recurrent(Module, Generic[In, Out, E, Layers, Directions]):
             rules.retyped(f"{name}.{key}", parameters[-1].data.shape, shape)
 
         def ordered(values: Value) -> Value:
-            return emit(Flip(3, (0,)), values) if self._bidirectional and position % 2 else values
+            return flip(emit, values, (0,)) if self._bidirectional and position % 2 else values
 
-        of_input, of_hidden = parameters[::2], parameters[1::2]
-        outputs, last = recurrent.scan(emit, self._cell, ordered(steps), first, of_input, of_hidden)
+        outputs, *last = recurrent.Recurrent(self._cell)(emit, ordered(steps), *first, *parameters)
         return ordered(outputs), last
 
 

@@ -8,12 +8,12 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, ClassVar, Generic, TypeAlias, cast
 
-from dfpy._devices.interface import Device
+from dfpy._core.device import Device
 from dfpy._dtypes import F32
-from dfpy._shapes import sequences
-from dfpy._shapes.axes import check_sizes, read_sizes
-from dfpy._shapes.settings import SHARE, read_count, read_setting
-from dfpy._shapes.sizes import UNKNOWN
+from dfpy._spec import sequences
+from dfpy._spec.axes import check_sizes, read_sizes
+from dfpy._spec.settings import SHARE, read_count, read_setting
+from dfpy._spec.sizes import UNKNOWN
 from dfpy._tensor.core import tensor_argument
 from dfpy._tensor.random import generator
 from dfpy._tensor.tensor import Tensor

@@ -4,25 +4,24 @@ import copy
 from collections.abc import Mapping
 from typing import Any, Final, Generic, TypeVar, final
 
-from dfpy._autodiff.anomaly import is_watching
-from dfpy._autodiff.cell import Cell, arrays_of, commit
-from dfpy._autodiff.tracing import each_call
-from dfpy._autodiff.value import Value
+from dfpy._backends import CPU
 from dfpy._checkpoints.saveable import Saveable
 from dfpy._checkpoints.scalars import restored_count, saved_number
-from dfpy._devices import CPU
-from dfpy._devices.interface import Call
-from dfpy._dtypes import F16, computing_type
+from dfpy._core.device import Call
+from dfpy._core.dispatch import each_call
+from dfpy._core.state import Cell, commit
+from dfpy._core.value import Value
+from dfpy._dtypes import FLOATS, HALVES, computing_type
 from dfpy._errors import OperandError
 from dfpy._expressions.nodes import equal, inputs, where
 from dfpy._expressions.program import Program
-from dfpy._ops.moving import moved
-from dfpy._shapes.settings import DECAY
+from dfpy._ops.updates import plan_update, replacement
+from dfpy._ops.views import moved
+from dfpy._spec.settings import DECAY
 from dfpy._tensor.state import State
 from dfpy.nn import Module
 from dfpy.nn._module import Contents
 from dfpy.optim._settings import Schedule, setting_at, setting_or_schedule
-from dfpy.optim._slot import check_update
 
 M = TypeVar("M", bound=Module, covariant=True)
 
@@ -46,7 +45,7 @@ class _Average:
     def __init__(self, source: State, twin: State) -> None:
         self.source = source
         self.twin = twin
-        # An F16 twin would round small changes away, so its average is also kept here, in F32.
+        # A 16-bit twin would round small changes away, so its average is also kept here, in F32.
         self.wide = Cell(saved_number(0))
         commit(self.holding(self._fitted(twin._cell.value)))
 
@@ -58,7 +57,7 @@ class _Average:
         """The writes that make `average`, which is like `value()`, the average."""
         device, dtype = average.device, self.source._cell.value.data.dtype
         shown = self.twin._holding(moved(average, device, dtype).data, device)
-        wide = average if dtype == F16._numpy else saved_number(0)
+        wide = average if dtype in HALVES else saved_number(0)
         return [self.twin._cell.write(shown), self.wide.write(wide)]
 
     def plan(self, gain: float) -> list[Call]:
@@ -67,21 +66,20 @@ class _Average:
         device, dtype = latest.device, latest.data.dtype
         if twin._cell.value.device is not device or twin._cell.value.data.dtype != dtype:
             commit(self.holding(self.value()))
-        if dtype.kind != "f":
-            return [twin._write(device.replacement(twin._value.data, latest.data))]
-        state, reusable = arrays_of(self._cells())
-        program, others = _BLENDS[len(state)], (latest.data, gain)
-        if is_watching():
-            check_update("EMA.update", "an average", device, program, state, others)
-        outputs, fill = device.plan_update(program, state, others, reusable)
+        if dtype not in FLOATS:
+            return [twin._write(replacement(twin._value, latest))]
+        cells = self._cells()
+        outputs, fill, _ = plan_update(
+            "EMA.update", "an average", _BLENDS[len(cells)], cells, latest, [gain]
+        )
         writes = [fill, twin._write(outputs[0])]
-        if len(state) > 1:
+        if len(cells) > 1:
             writes.append(self.wide.write(Value(outputs[1], device)))
         return writes
 
     def _cells(self) -> tuple[Cell[Value], ...]:
         cell = self.twin._cell
-        return (cell, self.wide) if cell.value.data.dtype == F16._numpy else (cell,)
+        return (cell, self.wide) if cell.value.data.dtype in HALVES else (cell,)
 
     def _fitted(self, average: Value) -> Value:
         like = self.source._cell.value

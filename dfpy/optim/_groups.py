@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, final
 
 from dfpy._assignments import check_assignment
 from dfpy._errors import ArgumentError, OperandError
-from dfpy._shapes.settings import read_setting
+from dfpy._spec.settings import read_setting
 from dfpy._tensor.state import State
 from dfpy._tensor.tensor import Tensor
 from dfpy._tensor.types import NoneTape

@@ -8,16 +8,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, compress
 from typing import Any, TypeAlias
 
-from dfpy._autodiff.cell import Cell, commit
-from dfpy._autodiff.tracing import Tracer, current_tracer, traced_by
-from dfpy._autodiff.value import Value
 from dfpy._checkpoints.saveable import Saveable
 from dfpy._checkpoints.scalars import restored_count, restored_number, saved_number
-from dfpy._devices.interface import Call
+from dfpy._core.device import Call
+from dfpy._core.dispatch import Interpreter, current_interpreter, interpreted_by
+from dfpy._core.state import Cell, commit
+from dfpy._core.value import Value
 from dfpy._errors import ArgumentError, CheckpointError, OperandError, UnusedParametersError
 from dfpy._expressions.program import Program
-from dfpy._shapes.settings import NOT_NEGATIVE, Range, read_setting
 from dfpy._sites import warn
+from dfpy._spec.settings import NOT_NEGATIVE, Range, read_setting
 from dfpy._tensor.gradients import Gradients
 from dfpy.optim._groups import Group, Parameters, Settings, find_parameters, settings_of
 from dfpy.optim._settings import Schedule, setting_at, setting_or_schedule
@@ -104,7 +104,7 @@ class Optimizer(Saveable, ABC):
         """
         gradients = self._gradients(grads, allow_unused)
         trained = [gradient is not None for gradient in gradients]
-        tracer = current_tracer()
+        tracer = current_interpreter()
         steps, writes = self._advance(trained) if tracer is None else self._trace(tracer, trained)
         for (slot, gradient), step in zip(compress(zip(self._slots, gradients), trained), steps):
             writes += slot.plan(step[0], gradient, step[1])
@@ -151,11 +151,11 @@ class Optimizer(Saveable, ABC):
         steps = list(map(known.__getitem__, keys))
         return steps, [self._counts.write(counts), self._updates.write(self._updates.value + 1)]
 
-    def _trace(self, tracer: Tracer, trained: list[bool]) -> tuple[list[_Step], list[Call]]:
+    def _trace(self, tracer: Interpreter, trained: list[bool]) -> tuple[list[_Step], list[Call]]:
         """`_advance`, for a compiled step, which works the numbers out anew at each call."""
         slots = list(compress(self._slots, trained))
         for slot in slots:
-            traced_by(None, slot.fit_moments)
+            interpreted_by(None, slot.fit_moments)
         _ = self._decays.value  # so that the trace holds only while this does
         latest: list[_Step] = []
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from functools import cache
 
-from dfpy._autodiff.cell import Cell
+from dfpy._core.state import Cell
 from dfpy._errors import ArgumentError
 from dfpy._expressions.nodes import inputs, sqrt
 from dfpy._expressions.program import Program
-from dfpy._shapes.settings import DECAY, read_setting
+from dfpy._spec.settings import DECAY, read_setting
 from dfpy.optim._groups import Group, Parameters
 from dfpy.optim._optimizer import Optimizer
 from dfpy.optim._settings import Schedule

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from dfpy._errors import ArgumentError
-from dfpy._shapes.settings import read_count, read_setting
+from dfpy._spec.settings import read_count, read_setting
 from dfpy.optim._settings import Schedule
 
 # Each schedule is a `partial` and no closure, so that an optimizer that has one can be pickled.

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
-from dfpy._shapes.settings import NOT_NEGATIVE, Range, read_setting
+from dfpy._spec.settings import NOT_NEGATIVE, Range, read_setting
 
 Schedule: TypeAlias = Callable[[int], float]
 """Any function from the step, which counts the updates so far, to a number."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from functools import cache
 
-from dfpy._autodiff.cell import Cell
+from dfpy._core.state import Cell
 from dfpy._errors import ArgumentError
 from dfpy._expressions.nodes import inputs
 from dfpy._expressions.program import Program

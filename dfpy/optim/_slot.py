@@ -3,30 +3,17 @@
 from collections.abc import Sequence
 from typing import final
 
-from dfpy._autodiff.anomaly import check_new_value, is_watching
-from dfpy._autodiff.cell import Cell, arrays_of, commit
-from dfpy._autodiff.value import Value
 from dfpy._checkpoints.scalars import saved_number
-from dfpy._devices.interface import Array, Backend, Call
+from dfpy._core.device import Call
+from dfpy._core.primitive import as_constant
+from dfpy._core.state import Cell
+from dfpy._core.value import Value
 from dfpy._dtypes import computing_type
 from dfpy._expressions.program import Program
-from dfpy._ops.moving import moved
+from dfpy._ops.reductions import broadcast_to
+from dfpy._ops.updates import plan_update
+from dfpy._ops.views import copied, moved
 from dfpy._tensor.state import State
-
-
-def check_update(
-    operation: str,
-    subject: str,
-    device: Backend,
-    program: Program,
-    state: list[Array],
-    others: Sequence[Array | float],
-) -> None:
-    """Try it on new arrays, and raise `AnomalyError` if it makes a NaN."""
-    outputs, fill = device.plan_update(program, state, others, False)
-    commit([fill])
-    for each in outputs:
-        check_new_value(operation, subject, Value(each, device))
 
 
 @final
@@ -40,18 +27,19 @@ class Slot:
     def plan(self, program: Program, gradient: Value, numbers: Sequence[float]) -> list[Call]:
         """The writes that make one update."""
         parameter, moments, device = self.parameter, self.moments, gradient.device
-        if moments and (
-            moments[0].value.data.dtype is not gradient.data.dtype
-            or moments[0].value.device is not device
-        ):
+        first = moments[0].held if moments else gradient  # under a trace, they have been fitted
+        if first.data.dtype is not gradient.data.dtype or first.device is not device:
             self.fit_moments()
-        state, reusable = arrays_of((parameter._cell, *moments))
-        others: Sequence[Array | float] = (gradient.data, *numbers)
-        if is_watching():
-            check_update("update", f"{self.name} or its moments", device, program, state, others)
-        outputs, fill = device.plan_update(program, state, others, reusable)
+        outputs, fill, is_in_place = plan_update(
+            "update",
+            f"{self.name} or its moments",
+            program,
+            (parameter._cell, *moments),
+            gradient,
+            numbers,
+        )
         writes = [fill, parameter._write(outputs[0])]
-        if outputs is not state:
+        if not is_in_place:
             writes += [cell.write(Value(new, device)) for cell, new in zip(moments, outputs[1:])]
         return writes
 
@@ -62,11 +50,11 @@ class Slot:
         moment = moved(moment, device, computing_type(like.data.dtype))
         if moment.data.shape == shape:
             return moment
-        return Value(device.broadcast(moment.data, shape), device)
+        return broadcast_to(as_constant, moment, shape)
 
     def fit_moments(self) -> None:
         """This changes no number, so it can be done outside the update's commit."""
         for cell in reversed(self.moments):  # the first, which `plan` looks at, comes last
             new = self.fitted(cell.value)
             if new is not cell.value:
-                cell.value = Value(new.device.copy(new.data, new.data.dtype), new.device)
+                cell.value = copied(new)

@@ -6,10 +6,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from dfpy._autodiff.cell import commit
+from dfpy._core.state import commit
 from dfpy._dtypes import F64, Float
 from dfpy._errors import ArgumentError, DTypeError, GradientCheckError
-from dfpy._shapes.settings import POSITIVE, read_count, read_setting
+from dfpy._spec.settings import POSITIVE, read_count, read_setting
 from dfpy._tensor.core import CLASS_OF_RANK, tensor_argument
 from dfpy._tensor.ranks import Tensor0D
 from dfpy._tensor.state import State

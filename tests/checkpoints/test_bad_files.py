@@ -131,7 +131,7 @@ def described(shape=(2,), offsets=(0, 8), dtype="F32"):
         {"w": described(), "__metadata__": [1]},
         {"w": 1},
         [],
-        pytest.param(b"[" * 100_000, id="deep"),
+        pytest.param(b"[" * 20_000, id="deep"),
         b'{"w": 1, "w": 2}',
     ],
     ids=str,

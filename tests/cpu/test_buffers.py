@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import dfpy as df
-from dfpy._devices import CPU
-from dfpy._devices.cpu import buffers, limits
+from dfpy._backends import CPU
+from dfpy._backends.cpu.runtime import buffers, limits
 
 BYTES = np.dtype(np.uint8)
 MIB = 1 << 20

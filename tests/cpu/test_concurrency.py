@@ -62,7 +62,8 @@ def test_forked_children_draw_different_numbers():
 def test_numpy_and_numba_keep_their_settings():
     script = """
         import numba, threadpoolctl, dfpy as df
-        from dfpy._devices.cpu.kernels import compiler, pool
+        from dfpy._backends.cpu.compiler import translation
+        from dfpy._backends.cpu.runtime import pool
 
         def settings():
             threads = [pool["num_threads"] for pool in threadpoolctl.threadpool_info()]
@@ -70,7 +71,7 @@ def test_numpy_and_numba_keep_their_settings():
 
         before, x = settings(), df.Tensor2D.ones(300, 300)
         x @ x
-        compiler.to_llvm(pool.work, "float64", "work")
+        translation.to_llvm(pool.work, "float64", "work")
         print(before == settings())
     """
     assert output_of(script, NUMBA_DISABLE_JIT=1) == "True"

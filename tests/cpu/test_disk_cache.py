@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from dfpy._devices import disk_cache
+from dfpy._backends import disk_cache
 from tests.helpers import ROOT, output_of
 
 SCRIPT = """

@@ -3,7 +3,8 @@
 import pytest
 
 import dfpy as df
-from dfpy._devices.cpu import layouts, linker, native
+from dfpy._backends.cpu.compiler import linker
+from dfpy._backends.cpu.runtime import layouts, native
 
 
 @pytest.mark.parametrize("position", ["TYPE", "BODY", "FIRST_ITEM"])
@@ -15,6 +16,6 @@ def test_another_layout_is_refused_before_any_kernel_runs(position, monkeypatch)
 
 def test_kernels_cached_for_one_layout_do_not_serve_another(monkeypatch):
     fingerprint = linker._fingerprint.__wrapped__
-    before = fingerprint("kernels.replay")
+    before = fingerprint(linker.KERNEL_SOURCES)
     monkeypatch.setattr(layouts, "FIRST_ITEM", layouts.FIRST_ITEM + 1)
-    assert fingerprint("kernels.replay") != before
+    assert fingerprint(linker.KERNEL_SOURCES) != before

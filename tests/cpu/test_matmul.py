@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from dfpy._devices import CPU
+from dfpy._backends import CPU
+from dfpy._ops.matmul import Matmul
 
 EDGES = [1, 2, 5, 6, 7, 8, 9, 15, 16, 17, 31, 33, 47, 48, 49, 64, 65, 127, 129, 257]
 
@@ -35,7 +36,7 @@ def test_products_are_exact(seed, dtype):
         flips = tuple(bool(flip) for flip in rng.integers(2, size=2))
         given = [m.swapaxes(-1, -2) if flip else m for m, flip in zip((left, right), flips)]
         np.testing.assert_array_equal(
-            CPU.matmul(*given, flips, bias),
+            CPU.run(Matmul(flips), *given, *([] if bias is None else [bias])),
             np.ascontiguousarray(left) @ np.ascontiguousarray(right)
             + (0 if bias is None else bias),
             err_msg=f"{left.shape} {right.shape} {layouts} {flips}",
@@ -46,4 +47,6 @@ def test_products_are_exact(seed, dtype):
 def test_long_sums_stay_accurate(rows, columns, rng):
     left = rng.random((rows, 1_000_000), np.float32)
     right = rng.random((1_000_000, columns), np.float32)
-    np.testing.assert_allclose(CPU.matmul(left, right), left.astype(float) @ right, rtol=3e-6)
+    np.testing.assert_allclose(
+        CPU.run(Matmul((False, False)), left, right), left.astype(float) @ right, rtol=3e-6
+    )

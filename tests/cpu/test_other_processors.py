@@ -4,7 +4,7 @@ import platform
 
 import pytest
 
-from dfpy._devices.cpu.host import host
+from dfpy._backends.cpu.compiler.host import host
 from tests.helpers import output_of
 
 pytestmark = [
@@ -22,7 +22,7 @@ def test_the_suite_passes_with_other_registers(vector_bytes, tmp_path):
     tests = ["tests/ops", "tests/nn", "tests/cpu/test_matmul.py", "tests/cpu/test_windows.py"]
     script = f"""
         import sys, pytest
-        from dfpy._devices.cpu import host
+        from dfpy._backends.cpu.compiler import host
 
         if {vector_bytes} == 64:
             host.Host.vector_bytes, host.Host.vector_registers = 64, 32

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 import dfpy as df
-from dfpy._devices import CPU
-from dfpy._devices.cpu.winograd import Winograd
-from dfpy._shapes.windows import read_window
+from dfpy._backends import CPU
+from dfpy._backends.cpu.conv.winograd_plan import Winograd
+from dfpy._ops.pooling import MaxPoolIndices
+from dfpy._spec.windows import read_window
 from tests.helpers import PLAIN, tensor
 
 
@@ -140,7 +141,9 @@ def test_winners_among_ties_and_values_that_are_not_finite(sign, rng):
         padding = rng.integers(0, kernel.repeat(2)).tolist()
         window = read_window("test", kernel.tolist(), rng.integers(1, 4, 2).tolist(), padding)
         images = rng.choice(rng.choice(values, 3), (2, *rng.integers(4, (12, 12, 40))))
-        found, expected = (device.pool_winners(images, window, sign) for device in (CPU, PLAIN))
+        found, expected = (
+            device.run(MaxPoolIndices(window, sign), images) for device in (CPU, PLAIN)
+        )
         np.testing.assert_array_equal(found, expected)
 
 

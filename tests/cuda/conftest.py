@@ -11,7 +11,7 @@ def gpu(request):
 
 @pytest.fixture
 def cupy(gpu):
-    return gpu._xp
+    return gpu.gpu.cupy
 
 
 @pytest.fixture

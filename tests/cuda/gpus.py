@@ -6,7 +6,7 @@ from functools import cache
 import pytest
 
 import dfpy as df
-from dfpy._devices import resolve
+from dfpy._backends import resolve
 from tests.cuda import stand_in
 
 REAL = pytest.param("cuda", marks=pytest.mark.gpu)
@@ -36,22 +36,20 @@ def opened(kind):
 def raising_at_once(device):
     """So that tests which are written for every device see a bad index where they give it."""
 
-    class Prompt(type(device)):
-        pass
+    class Prompt(dict):
+        def __missing__(self, kind):
+            kernel = type(device).kernels[kind]
 
-    def checked(primitive):
-        def call(self, *arguments, **settings):
-            result = primitive(self, *arguments, **settings)
-            if self is device:  # and not its twin, which records a graph
-                device.synchronize()
-            return result
+            def checked(op, on, *arguments):
+                result = kernel(op, on, *arguments)
+                if on is device:  # and not its twin, which records a graph
+                    device.synchronize()
+                return result
 
-        return call
+            return checked if kind.may_raise else kernel
 
-    for name in ("gather", "scatter", "one_hot", "cross_entropy"):
-        setattr(Prompt, name, checked(getattr(Prompt, name)))
-    device.__class__ = Prompt
+    device.kernels = Prompt()
     try:
         yield device
     finally:
-        device.__class__ = Prompt.__base__
+        del device.kernels

@@ -19,8 +19,8 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import as_strided
 
-from dfpy._devices.cuda import device as cuda_devices
-from dfpy._devices.cuda.cublas import Cublas
+from dfpy._backends.cuda import device as cuda_devices
+from dfpy._backends.cuda.cublas import Cublas
 from tests.cuda import emulator
 
 GPUS = 2

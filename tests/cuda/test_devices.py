@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import dfpy as df
-from dfpy import _devices, nn, optim
-from dfpy._devices.cuda import compiler
-from dfpy._devices.cuda import gpu as transfers
+from dfpy import _backends, nn, optim
+from dfpy._backends.cuda import compiler
+from dfpy._backends.cuda import gpu as transfers
 from tests.cuda import gpus, stand_in
 from tests.helpers import tensor
 from tests.nn.training import cubic_gradients
@@ -38,12 +38,12 @@ def test_what_is_missing_is_named_and_auto_falls_back(owner, name, value, words)
         patch.setitem(owner, name, value)
         with pytest.raises(df.DeviceError, match=f"zeros: cannot use cuda:0, since .*{words}"):
             df.Tensor1D.zeros(1, device="cuda")
-        assert _devices._best_device.__wrapped__() == "cpu"
+        assert _backends._best_device.__wrapped__() == "cpu"
 
 
 def test_names(machine):
     first, second = (tensor(1, device=name).device for name in ("cuda", "cuda:1"))
-    assert first is tensor(1, device="cuda:0").device is _devices._best_device.__wrapped__()
+    assert first is tensor(1, device="cuda:0").device is _backends._best_device.__wrapped__()
     assert [first == "cuda", first == "cuda:0", second == "cuda"] == [True, True, False]
     with pytest.raises(df.DeviceError, match=r'no such GPU. Use "cuda:0", "cuda:1"'):
         tensor(1, device="cuda:2")

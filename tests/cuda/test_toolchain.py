@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 import dfpy as df
-from dfpy._devices.cuda import compiler
-from dfpy._devices.cuda.gpu import Gpu
-from dfpy._devices.cuda.rendering import map_source
-from dfpy._devices.cuda.storage import CudaStorage
+from dfpy._backends.cuda import compiler
+from dfpy._backends.cuda.device import CudaDevice
+from dfpy._backends.cuda.gpu import Gpu
+from dfpy._backends.cuda.rendering import map_source
 from dfpy._expressions.nodes import inputs
 from dfpy._expressions.program import Program
 from tests.cuda import stand_in
@@ -132,7 +132,7 @@ def test_views_are_the_same_in_cupy_and_the_stand_in(real, rng):
     ours = stand_in.ndarray(shape, dtype)
     memory = real.cuda.UnownedMemory(ours.data.ptr, ours.nbytes, None, 0)
     arrays = ours, real.ndarray(shape, dtype, real.cuda.MemoryPointer(memory, 0))
-    devices = [object.__new__(CudaStorage) for _ in arrays]
+    devices = [object.__new__(CudaDevice) for _ in arrays]
     for device, module in zip(devices, (stand_in.cupy, real)):
         vars(device).update(_xp=module, _gpu=SimpleNamespace(index=0))
 
@@ -141,7 +141,7 @@ def test_views_are_the_same_in_cupy_and_the_stand_in(real, rng):
         return slice(start, stop, rng.choice([None, 1, -1, 2, -3, 10**30]))
 
     def described(device, array, index, order):
-        view = device.permute(device.index(array, index), order)
+        view = device.index(array, index).transpose(order)
         view = device.broadcast(device.reshape(view, (1, *view.shape)), (2, *view.shape))
         steps = [stride for size, stride in zip(view.shape, view.strides) if size > 1]
         return view.shape, view.dtype is dtype, view.size and (steps, device.address(view))

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import dfpy as df
-from dfpy._devices import CPU
-from dfpy._devices.cuda import gpu as launches
+from dfpy._backends import CPU
+from dfpy._backends.cuda import gpu as launches
 from dfpy._expressions.nodes import inputs
 from dfpy._expressions.program import Program
 from tests.helpers import FLOATS, PLAIN, tensor

@@ -13,8 +13,8 @@ import pytest
 import dfpy as df
 from dfpy import Tensor1D, Tensor2D, data, nn, optim
 from dfpy import distributed as dist
-from dfpy._devices import CPU
-from dfpy._devices.cpu import abi, limits
+from dfpy._backends import CPU
+from dfpy._backends.cpu.runtime import abi, limits
 from dfpy.distributed import _buckets
 from dfpy.distributed._launch import current_group
 from tests.cuda import stand_in

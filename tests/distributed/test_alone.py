@@ -6,8 +6,8 @@ import pytest
 import dfpy as df
 from dfpy import Tensor0D, Tensor1D, nn, optim
 from dfpy import distributed as dist
-from dfpy._devices import CPU
-from dfpy._devices.cpu import abi, limits
+from dfpy._backends import CPU
+from dfpy._backends.cpu.runtime import abi, limits
 from tests.distributed.checks import linear_gradients, vector
 from tests.distributed.launching import needs_mpi
 from tests.helpers import output_of, run_python

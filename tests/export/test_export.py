@@ -1,10 +1,8 @@
 """Names, files, refusals, and what an export leaves behind."""
 
 import functools
-import inspect
 import pickle
 import sys
-import types
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -12,12 +10,10 @@ import pytest
 
 import dfpy as df
 from dfpy import nn, optim
-from dfpy._autodiff.op import Op
-from dfpy._devices import CPU
-from dfpy._devices.cuda.device import CudaDevice
+from dfpy._backends import CPU
+from dfpy._core.primitive import Primitive
 from dfpy._ops.elementwise import Elementwise
 from dfpy.export import to_onnx
-from dfpy.export._hooks import OF_DEVICES
 from tests.export.running import Exported, normal
 from tests.helpers import output_of
 
@@ -78,14 +74,8 @@ def test_a_refusal_shows_the_users_line(model, words, path, rng):
 
 
 def test_an_operation_without_a_form_is_refused_by_name(path, rng):
-    class Novel(Op):
+    class Novel(Primitive):
         name = "novel"
-
-        def forward(self, device, operands):
-            return device.copy(operands[0], operands[0].dtype)
-
-        def backward(self, *_):
-            raise NotImplementedError
 
     with pytest.raises(df.ExportError, match="novel has no ONNX form"):
         to_onnx(lambda x: x._apply(Novel()), normal(rng, 3), path)
@@ -172,13 +162,6 @@ def test_no_hook_outlasts_an_export(path, rng):
     with pytest.raises(ZeroDivisionError):
         to_onnx(lambda x: 1 / 0, normal(rng, 3), path)
     assert methods() == before
-
-
-@pytest.mark.parametrize("device", [CPU, CudaDevice], ids=["cpu", "cuda"])
-def test_every_primitive_can_be_hooked(device):
-    """One that could not would give the example's numbers as a constant."""
-    found = {name: type(inspect.getattr_static(device, name)) for name in OF_DEVICES}
-    assert found == dict.fromkeys(OF_DEVICES, types.FunctionType)
 
 
 def test_other_threads_compute_trace_and_export_meanwhile(export, path, rng):

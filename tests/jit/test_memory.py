@@ -7,7 +7,7 @@ import pytest
 
 import dfpy as df
 from dfpy import nn, optim
-from dfpy._devices import CPU
+from dfpy._backends import CPU
 from tests.helpers import output_of, tensor
 from tests.ops.records import RECORDS
 

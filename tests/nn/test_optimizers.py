@@ -9,7 +9,7 @@ import pytest
 
 import dfpy as df
 from dfpy import Tensor1D, nn, optim
-from dfpy._devices import CPU
+from dfpy._backends import CPU
 from tests.helpers import PLAIN, tensor
 from tests.nn.training import copied_state, cubic_gradients, move, restore
 

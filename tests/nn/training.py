@@ -1,8 +1,8 @@
 """What the tests of training share."""
 
 import dfpy as df
-from dfpy._autodiff.cell import commit
-from dfpy._autodiff.value import Value
+from dfpy._core.state import commit
+from dfpy._core.value import Value
 
 
 def cubic_gradients(*parameters):

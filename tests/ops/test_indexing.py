@@ -7,14 +7,14 @@ import pytest
 
 import dfpy as df
 from dfpy import Tensor1D, Tensor2D, Tensor4D, nn, optim
-from dfpy._devices import CPU
+from dfpy._backends import CPU
 from tests.helpers import PLAIN, output_of, tensor
 from tests.typing.checking import Mypy
 
 
 @pytest.fixture(autouse=True)
 def _kernels():
-    CPU._start()  # until then, NumPy does all but the largest moves
+    CPU.planner()  # until then, NumPy does all but the largest moves
 
 
 def ids(data, device="cpu"):

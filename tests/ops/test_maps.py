@@ -11,7 +11,7 @@ from dfpy import nn, scalar
 from dfpy._expressions.derivatives import pull_back
 from dfpy._expressions.nodes import as_expr, inputs
 from dfpy._expressions.program import Program
-from dfpy._ops import maps, pointwise
+from dfpy._ops import elementwise, pointwise
 from tests.helpers import PLAIN, output_of, tensor
 from tests.ops.records.curve import EXACT
 from tests.ops.test_accuracy import CURVES, value_and_slopes
@@ -32,10 +32,10 @@ def derivative(expression, order, points):
 
 def test_a_changed_closure_is_honoured_by_the_same_kernel():
     mapped([1], lambda x: scalar.exp(x) * 0.3 + 7)
-    known = len(maps._KNOWN)
+    known = len(elementwise._USERS)
     for rate in (1, 2.5, np.float32(-4), np.int64(3)):
         assert mapped([0], lambda x, r=rate: scalar.exp(x) * r + 7) == [[rate + 7], [rate]]
-    assert len(maps._KNOWN) == known
+    assert len(elementwise._USERS) == known
 
 
 def test_given_derivatives_are_used_and_the_others_derived(device):
@@ -86,8 +86,8 @@ def test_long_and_shared_expressions():
 
 
 def test_a_kernel_has_the_same_name_in_every_process():
-    script = "from dfpy._ops.pointwise import LGAMMA; print(LGAMMA._program.text)"
-    assert output_of(script, PYTHONHASHSEED=1) == pointwise.LGAMMA._program.text
+    script = "from dfpy._ops.pointwise import LGAMMA; print(LGAMMA.program.text)"
+    assert output_of(script, PYTHONHASHSEED=1) == pointwise.LGAMMA.program.text
 
 
 WEIGHT = nn.parameter(tensor(2.0))

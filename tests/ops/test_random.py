@@ -6,10 +6,12 @@ import pytest
 from scipy import special, stats
 
 import dfpy as df
-from dfpy._autodiff.sweep import sweep
-from dfpy._autodiff.value import leaf
-from dfpy._devices import CPU
-from dfpy._ops.accumulate import accumulate
+from dfpy._backends import CPU
+from dfpy._core.backward import backward_pass
+from dfpy._core.primitive import Layout
+from dfpy._core.value import leaf
+from dfpy._ops.random import Random
+from dfpy._ops.views import accumulate
 from tests.helpers import FLOATS, PLAIN, output_of, tensor
 
 CONCENTRATIONS = [1e-3, 0.05, 0.7, 1, 2.5, 40, 3e3, 1e6]
@@ -19,7 +21,7 @@ def test_the_stream_is_philox(device):
     """The published answer of Philox4x32-10 for a key and a counter of zeros."""
     words = np.array([0x6627E8D5, 0xE169C58D, 0xBC57AC4C, 0x9B00DBD8])
     key = device.full((4,), 0, np.dtype(np.int64))
-    found = device.to_host(device.random("uniform", (100,), np.dtype(np.float32), key))
+    found = device.to_host(device.run(Random("uniform", Layout((100,), np.dtype(np.float32))), key))
     np.testing.assert_array_equal(found[:4] * 2**24, words >> 8)
 
 
@@ -138,7 +140,9 @@ def derivatives(x, orders):
     yield value.data
     for _ in range(orders):
         ones = leaf(np.ones(x.shape), x.device)
-        value = sweep(list(tape.records), value.node, ones, [node], tape.record, accumulate)[node]
+        value = backward_pass(
+            list(tape.records), value.node, ones, [node], tape.record, accumulate
+        )[node]
         yield value.data
 
 

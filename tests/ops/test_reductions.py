@@ -7,9 +7,9 @@ import pytest
 from scipy import special
 
 import dfpy as df
-from dfpy._autodiff.op import as_constant, off_tape
+from dfpy._core.primitive import as_constant, off_tape
 from dfpy._ops import softmax
-from dfpy._ops.batch_norm import batch_norm
+from dfpy._ops.norms import batch_norm
 from tests.helpers import FLOATS, tensor, ulps
 
 SHAPES = [
@@ -72,9 +72,9 @@ def test_any_and_all_take_only_masks():
 
 def test_batch_norm_hands_its_statistics_to_the_layers(rng, device):
     data = rng.standard_normal((6, 3, 7))
-    found = batch_norm(off_tape, tensor(data, df.F64, device)._value, 1e-5, None, None)
-    np.testing.assert_allclose(device.to_host(found.mean.data), data.mean((0, 2)))
-    np.testing.assert_allclose(device.to_host(found.variance.data), data.var((0, 2)))
+    _, mean, variance = batch_norm(off_tape, tensor(data, df.F64, device)._value, 1e-5, None, None)
+    np.testing.assert_allclose(mean.to_host(), data.mean((0, 2)))
+    np.testing.assert_allclose(variance.to_host(), data.var((0, 2)))
 
 
 @pytest.mark.parametrize("smoothing", [0, 0.2, 1])

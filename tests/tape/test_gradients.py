@@ -7,7 +7,7 @@ import pytest
 
 import dfpy as df
 from dfpy import nn
-from dfpy._devices import CPU
+from dfpy._backends import CPU
 from tests.helpers import tensor
 
 

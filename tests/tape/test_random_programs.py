@@ -4,9 +4,9 @@ from collections import Counter
 
 import pytest
 
-from dfpy._autodiff import sweep
-from dfpy._ops import runs
-from dfpy._tensor import backward
+from dfpy._core import backward
+from dfpy._ops import elementwise
+from dfpy._tensor import backward as spending
 from tests.tape import operations, rules
 from tests.tape.programs import Program
 
@@ -64,15 +64,15 @@ def test_gradients_are_right_or_an_error_says_why(seeds, lengths):
     assert not COVERAGE - set(total)
 
 
-def test_gradients_are_right_when_runs_of_pointwise_operations_are_fused(monkeypatch):
+def test_gradients_are_right_when_chains_of_pointwise_operations_are_fused(monkeypatch):
     lengths = []
 
     def spy(records, *others):
         lengths.append(len(records))
-        return runs.pull_back_run(records, *others)
+        return elementwise.pull_back_chain(records, *others)
 
-    monkeypatch.setattr(sweep, "RUNS_FROM", 0)
-    monkeypatch.setattr(backward, "pull_back_run", spy)
+    monkeypatch.setattr(backward, "CHAINS_FROM", 0)
+    monkeypatch.setattr(spending, "pull_back_chain", spy)
     for seed in range(150):
         run(seed, 60)
     assert len(lengths) > 20

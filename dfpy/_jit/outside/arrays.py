@@ -8,7 +8,7 @@ from typing import Any, Final, final
 
 import numpy as np
 
-from dfpy._devices.interface import Array
+from dfpy._core.device import Array
 from dfpy._tensor.conversion import exportable
 
 MOST_BYTES: Final = 1 << 24  # beyond this, comparing at every call would cost more than jit gains

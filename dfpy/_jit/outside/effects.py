@@ -9,10 +9,10 @@ from operator import is_
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-from dfpy._devices.interface import Call
+from dfpy._core.device import Call
+from dfpy._ir.tracer import Traced
 from dfpy._jit.outside.findings import Usage
 from dfpy._jit.outside.holders import ALL, END, MISSING, Items
-from dfpy._jit.traced import Traced
 from dfpy._jit.trees import is_data, is_same
 from dfpy._tensor.core import Core
 

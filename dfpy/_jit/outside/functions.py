@@ -18,9 +18,11 @@ from typing import Any, NamedTuple
 from dfpy._jit.outside import libraries
 from dfpy._jit.outside.bytecode import Access, Kind, Link, Use, accesses_of
 from dfpy._jit.outside.chains import Chains, constant
+from dfpy._jit.outside.effects import referents
 from dfpy._jit.outside.findings import UNKNOWN
 from dfpy._jit.outside.holders import Entries, Variable, instance_dict
 from dfpy._jit.outside.randomness import Randomness
+from dfpy.nn._module import Module
 
 
 class _Frame(NamedTuple):
@@ -98,6 +100,8 @@ class Functions(Chains):
         self._escape(attributes.get("registry"), label)  # the overloads of `singledispatch`
         if "cache_parameters" in attributes:
             self.caches.append((f, label))
+            for each in referents(f, lambda x: type(x) is FunctionType):  # the results so far
+                self._escape(each if issubclass(type(each), Module) else None, f"{label}(...)")
 
     def _enter(self, f: FunctionType, args: Sequence[object], kwargs: Mapping[str, object]) -> None:
         key = id(f), *map(id, args), *kwargs, *map(id, kwargs.values())

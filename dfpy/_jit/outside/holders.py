@@ -13,7 +13,7 @@ from itertools import starmap
 from types import CellType
 from typing import Any, Final, NamedTuple, final
 
-from dfpy._devices.interface import Call
+from dfpy._core.device import Call
 from dfpy.nn._holders import MAPPINGS, SEQUENCES, slot_names
 
 MISSING: Final = object()

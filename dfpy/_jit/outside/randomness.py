@@ -8,12 +8,13 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from functools import partial
-from types import SimpleNamespace
+from operator import attrgetter
 from typing import Any, Final, final
 
 import numpy as np
 
-from dfpy._autodiff.tracing import Source
+from dfpy._core.dispatch import Source
+from dfpy._core.state import ONE_REFERENCE, references
 from dfpy._tensor.random import Draw, generator
 
 _LARGEST_SEED: Final = 1 << 64  # one from the system has 128 bits
@@ -134,9 +135,7 @@ class Randomness:
         for draw in draws:
             users.setdefault(id(draw.rng), []).append(draw)
         return [
-            self._others[id(_bits_of(each[0]))]
-            for each in users.values()
-            if _references(each) - len(each) == _UNSHARED
+            self._others[id(_bits_of(each[0]))] for each in users.values() if not _references(each)
         ]
 
 
@@ -149,10 +148,8 @@ def _bits_of(draw: Any) -> object:
 
 
 def _references(draws: Sequence[Any]) -> int:
-    return sys.getrefcount(draws[0].rng)
-
-
-_UNSHARED: Final = _references([SimpleNamespace(rng=object())]) - 1
+    """To their generator, other than theirs."""
+    return references(map(attrgetter("rng"), draws[:1])) - ONE_REFERENCE + 1 - len(draws)
 
 
 def _has_small_seed(stream: _Stream) -> bool:

@@ -23,7 +23,7 @@ from types import (
 )
 from typing import Any, Final, final
 
-from dfpy._autodiff.cell import Cell
+from dfpy._core.state import Cell
 from dfpy._jit.outside import arrays, libraries
 from dfpy._jit.outside.bytecode import Use
 from dfpy._jit.outside.findings import UNKNOWN

@@ -189,7 +189,7 @@ class Expressions(Stores, Conditions):
     def _lambda(self, function: nodes.LambdaExpr) -> None:
         with self.at_another_time():
             for argument in function.arguments:
-                # It cannot be annotated, so an `Any` here is not the user's to mend.
+                # It cannot be annotated, so an `Any` here is not the user's to fix.
                 origin = Origin(Stage.ERASED, function.line)
                 self.state.facts[Place(argument.variable)] = Fact(origin=origin)
             self.evaluate(function.expr())

@@ -3,7 +3,7 @@
 from mypy import nodes
 from mypy.errorcodes import OPERATOR, ErrorCode
 
-from dfpy import _refusals
+from dfpy._spec import errors
 from dfpy.mypy import _codes
 from dfpy.mypy._flow import typed
 from dfpy.mypy._flow.operations import Operand
@@ -68,11 +68,11 @@ class Reports:
 
     def array_operand(self, operand: Operand, operation: str) -> None:
         expected = "a tensor" if operation == "matmul" else "a tensor or a number"
-        refusal = _refusals.not_a_tensor(operation, "ndarray", expected)
+        refusal = errors.not_a_tensor(operation, "ndarray", expected)
         self._fail(str(refusal), operand.expression, OPERATOR)
 
     def comparison_operator(self, comparison: nodes.Expression, method: str) -> None:
-        self._fail(str(_refusals.comparison_operator(method)), comparison, OPERATOR)
+        self._fail(str(errors.comparison_operator(method)), comparison, OPERATOR)
 
     def _fail(self, message: str, where: nodes.Context, code: ErrorCode) -> None:
         # Loops, `finally` and copies of a generic function bring the pass to one spot many times.

@@ -2,8 +2,8 @@
 
 from mypy.types import Instance, LiteralType, Type
 
-from dfpy._shapes.axes import one_axis
-from dfpy._shapes.layers import prelu_axes
+from dfpy._spec.axes import one_axis
+from dfpy._spec.layers import prelu_axes
 from dfpy.mypy._call import Call
 from dfpy.mypy._hooks import function
 from dfpy.mypy._internals import class_named

@@ -7,8 +7,7 @@ from mypy.types import (
     flatten_nested_unions,
 )
 
-from dfpy import _refusals
-from dfpy._shapes import rules
+from dfpy._spec import errors, rules
 from dfpy.mypy._call import Call
 from dfpy.mypy._hooks import function, method
 from dfpy.mypy._tensors import StaticTensor, as_tensor, derives, is_any, tensor_type
@@ -153,6 +152,6 @@ def check_number(call: Call, tensor: StaticTensor, number: Type) -> None:
     for item in flatten_nested_unions([number]):
         if derives(item, _FLOATS):
             if tensor.is_never_float:
-                raise _refusals.not_an_element(call.operation, "a float", tensor.dtype_name)
+                raise errors.not_an_element(call.operation, "a float", tensor.dtype_name)
         elif not derives(item, _INTEGERS):
             call.require_tensor(item, "a tensor or a number")

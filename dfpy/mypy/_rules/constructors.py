@@ -18,10 +18,10 @@ from mypy.plugin import MethodContext
 from mypy.types import FunctionLike, Type, TypeType, get_proper_type
 
 from dfpy._errors import DTypeError
-from dfpy._shapes import rules
-from dfpy._shapes.axes import check_sizes
-from dfpy._shapes.settings import random_range
-from dfpy._shapes.sizes import UNKNOWN, Dim, Dims
+from dfpy._spec import rules
+from dfpy._spec.axes import check_sizes
+from dfpy._spec.settings import random_range
+from dfpy._spec.sizes import UNKNOWN, Dim, Dims
 from dfpy.mypy._call import Call
 from dfpy.mypy._hooks import method
 from dfpy.mypy._internals import type_of

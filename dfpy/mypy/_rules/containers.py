@@ -22,8 +22,8 @@ from mypy.types import (
 )
 
 from dfpy._errors import DfpyError
-from dfpy._shapes.layers import no_such_layer
-from dfpy._shapes.sizes import UNKNOWN
+from dfpy._spec.layers import no_such_layer
+from dfpy._spec.sizes import UNKNOWN
 from dfpy.mypy import _codes
 from dfpy.mypy._call import Call, Refused
 from dfpy.mypy._hooks import function

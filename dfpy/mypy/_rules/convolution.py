@@ -9,9 +9,9 @@ from mypy.types import (
     flatten_nested_unions,
 )
 
-from dfpy._shapes import convolution as rules
-from dfpy._shapes.sizes import UNKNOWN, Dims
-from dfpy._shapes.windows import Window, read_window
+from dfpy._spec import convolution as rules
+from dfpy._spec.sizes import UNKNOWN, Dims
+from dfpy._spec.windows import Window, read_window
 from dfpy.mypy._call import Call
 from dfpy.mypy._hooks import function, method
 from dfpy.mypy._rules.layers import new_layer

@@ -7,11 +7,11 @@ from mypy.nodes import FloatExpr, UnaryExpr
 from mypy.subtypes import is_subtype
 from mypy.types import Type
 
-from dfpy import _refusals
-from dfpy._shapes import pieces
-from dfpy._shapes.axes import one_axis
-from dfpy._shapes.sizes import UNKNOWN, Dim, Dims, Symbolic, differ
-from dfpy._shapes.views import check_position
+from dfpy._spec import errors
+from dfpy._spec import indexing as pieces
+from dfpy._spec.axes import one_axis
+from dfpy._spec.sizes import UNKNOWN, Dim, Dims, Symbolic, differ
+from dfpy._spec.views import check_position
 from dfpy.mypy._call import Call
 from dfpy.mypy._hooks import function, method
 from dfpy.mypy._rules.arithmetic import check_number
@@ -54,7 +54,7 @@ def _indices(call: Call, x: StaticTensor, sign: int) -> Dims | None:
         integers = call.api.named_generic_type("typing.Sequence", [call.instance("builtins.int")])
         if not is_subtype(given[0], integers):
             got = format_type_bare(given[0], call.api.options)
-            raise _refusals.needs_dtype(call.operation, "I64", got)
+            raise errors.needs_dtype(call.operation, "I64", got)
         return (UNKNOWN if listed is None else len(listed),)
     indices = call.tensor("indices")
     if x.dims is not None and indices.dims is not None:

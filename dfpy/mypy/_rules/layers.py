@@ -5,9 +5,10 @@ from dataclasses import replace
 from mypy.plugin import MethodContext
 from mypy.types import Instance, Type, TypeVarType, UnionType, UnpackType, get_proper_type
 
-from dfpy._shapes import pieces, rules
-from dfpy._shapes.axes import check_sizes
-from dfpy._shapes.sizes import Dims
+from dfpy._spec import indexing as pieces
+from dfpy._spec import rules
+from dfpy._spec.axes import check_sizes
+from dfpy._spec.sizes import Dims
 from dfpy.mypy._call import Call
 from dfpy.mypy._hooks import function
 from dfpy.mypy._internals import class_named

@@ -3,7 +3,7 @@
 from mypy.errorcodes import ARG_TYPE
 from mypy.types import Type
 
-from dfpy._shapes import layers, rules
+from dfpy._spec import layers, rules
 from dfpy.mypy._call import Call, Refused
 from dfpy.mypy._hooks import function
 from dfpy.mypy._tensors import StaticTensor, is_any

@@ -3,9 +3,9 @@
 from mypy.plugin import MethodContext
 from mypy.types import Type
 
-from dfpy._shapes.convolution import check_groups
-from dfpy._shapes.layers import batch_norm_axis, check_group_norm, check_last_axis
-from dfpy._shapes.sizes import Dim, Dims
+from dfpy._spec.convolution import check_groups
+from dfpy._spec.layers import batch_norm_axis, check_group_norm, check_last_axis
+from dfpy._spec.sizes import Dim, Dims
 from dfpy.mypy._call import Call
 from dfpy.mypy._hooks import function
 from dfpy.mypy._rules.activations import float_input

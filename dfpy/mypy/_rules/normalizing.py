@@ -2,9 +2,9 @@
 
 from mypy.types import Type, flatten_nested_unions
 
-from dfpy._shapes import rules
-from dfpy._shapes.axes import some_axes
-from dfpy._shapes.sizes import UNKNOWN, Dims
+from dfpy._spec import rules
+from dfpy._spec.axes import some_axes
+from dfpy._spec.sizes import UNKNOWN, Dims
 from dfpy.mypy._call import Call
 from dfpy.mypy._hooks import method
 from dfpy.mypy._tensors import is_any, is_none

@@ -22,10 +22,10 @@ from mypy.types import (
     get_proper_type,
 )
 
-from dfpy import _refusals
-from dfpy._shapes import pieces
-from dfpy._shapes.axes import one_axis
-from dfpy._shapes.sizes import UNKNOWN, Dim, Dims, product
+from dfpy._spec import errors
+from dfpy._spec import indexing as pieces
+from dfpy._spec.axes import one_axis
+from dfpy._spec.sizes import UNKNOWN, Dim, Dims, product
 from dfpy.mypy._call import Call, Refused
 from dfpy.mypy._hooks import function, method
 from dfpy.mypy._internals import type_of
@@ -116,7 +116,7 @@ def stack(call: Call) -> Type:
     call.expect_rank(like, len(shapes[0]) + 1 if shapes else None)
     for tensor in tensors:
         if tensor.may_be_taped:
-            raise _refusals.taped_in_stack()
+            raise errors.taped_in_stack()
         call.check_same_dtype(like.dtype, tensor.dtype)
     axis = call.size("axis", 0)
     if not shapes:
@@ -142,7 +142,7 @@ def _items(call: Call) -> tuple[list[Type], Dim]:
     if (item := item_type(call.api, collection)) is not None:
         return [item], _length_of_comprehension(call, written)
     if as_tensor(collection) is not None:
-        raise Refused(_refusals.not_a_tensor("stack", "one tensor", "a sequence of them"), ARG_TYPE)
+        raise Refused(errors.not_a_tensor("stack", "one tensor", "a sequence of them"), ARG_TYPE)
     return [DYN], UNKNOWN
 
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 from mypy.subtypes import is_subtype
 from mypy.types import NoneType, TupleType, Type, get_proper_type
 
-from dfpy._shapes import rules
-from dfpy._shapes.axes import one_axis, some_axes
-from dfpy._shapes.sizes import Dims
+from dfpy._spec import rules
+from dfpy._spec.axes import one_axis, some_axes
+from dfpy._spec.sizes import Dims
 from dfpy.mypy._call import Call
 from dfpy.mypy._hooks import method
 from dfpy.mypy._tensors import StaticTensor, is_any

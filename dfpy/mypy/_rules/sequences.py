@@ -4,8 +4,8 @@ from mypy.plugin import MethodContext
 from mypy.subtypes import is_equivalent
 from mypy.types import TupleType, Type, flatten_nested_unions
 
-from dfpy._shapes import sequences
-from dfpy._shapes.sizes import UNKNOWN, Dim, Dims
+from dfpy._spec import sequences
+from dfpy._spec.sizes import UNKNOWN, Dim, Dims
 from dfpy.mypy._call import Call
 from dfpy.mypy._hooks import function
 from dfpy.mypy._operands import alternatives

@@ -9,7 +9,7 @@ from mypy.types import (
     get_proper_type,
 )
 
-from dfpy._shapes.sizes import Dim, Dims
+from dfpy._spec.sizes import Dim, Dims
 from dfpy.mypy._call import Call
 from dfpy.mypy._sizes import DYN, literal_of, size_of_type, type_of_size
 from dfpy.mypy._tensors import StaticTensor, is_none

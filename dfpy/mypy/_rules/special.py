@@ -2,7 +2,7 @@
 
 from mypy.types import Type
 
-from dfpy._shapes.settings import polygamma_order
+from dfpy._spec.settings import polygamma_order
 from dfpy.mypy._call import Call
 from dfpy.mypy._hooks import method
 from dfpy.mypy._rules.arithmetic import of_floats

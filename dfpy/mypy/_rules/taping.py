@@ -3,8 +3,7 @@
 from mypy.subtypes import is_subtype
 from mypy.types import NoneType, Type
 
-from dfpy import _refusals
-from dfpy._shapes import rules
+from dfpy._spec import errors, rules
 from dfpy.mypy._call import Call
 from dfpy.mypy._hooks import function, method
 from dfpy.mypy._sizes import DYN
@@ -33,7 +32,7 @@ def put_tape(call: Call) -> Type:
     given = call.types(0)
     is_tape = given and is_subtype(given[0], call.instance(TAPE))
     if given and not is_tape:
-        raise _refusals.not_a_tape(short_name(given[0]))
+        raise errors.not_a_tape(short_name(given[0]))
     return _with_tape(call, given[0] if given else DYN)
 
 
@@ -41,7 +40,7 @@ def _with_tape(call: Call, tape: Type) -> Type:
     x = call.receiver
     call.fallback = retaped(call.api, x, tape)
     if x.may_be_taped:
-        raise _refusals.already_taped(call.operation)
+        raise errors.already_taped(call.operation)
     return call.fallback
 
 
@@ -51,7 +50,7 @@ def backward(call: Call) -> Type:
     call.fallback = call.instance(GRADIENTS)
     rules.check_scalar(call.operation, loss.dims or ())
     if not is_any(loss.tape) and fullname_of(loss.tape) != OWNED_TAPE:
-        raise _refusals.no_tape()
+        raise errors.no_tape()
     call.check_floats(loss)
     return call.fallback
 
@@ -70,7 +69,7 @@ def assign(call: Call) -> Type:
     call.fallback = NoneType()
     value = call.tensor(0)
     if value.may_be_taped:
-        raise _refusals.taped_state(call.operation)
+        raise errors.taped_state(call.operation)
     call.check_same_dtype(call.receiver.dtype, value.dtype)
     call.check_same_shape(call.receiver, value)
     return call.fallback
@@ -80,7 +79,7 @@ def assign(call: Call) -> Type:
 def state(call: Call) -> Type:
     value = call.tensor(0)
     if value.may_be_taped:
-        raise _refusals.taped_state(call.operation)
+        raise errors.taped_state(call.operation)
     call.fallback = value.type
     if call.operation == "parameter":
         call.check_floats(value)

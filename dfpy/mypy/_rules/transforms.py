@@ -7,8 +7,7 @@ from mypy.plugin import CheckerPluginInterface, FunctionSigContext, MethodSigCon
 from mypy.typeops import make_simplified_union
 from mypy.types import CallableType, Instance, Type
 
-from dfpy import _refusals
-from dfpy._shapes import transforms
+from dfpy._spec import errors, rules
 from dfpy.mypy._call import Call, Refused
 from dfpy.mypy._hooks import CALLABLES, Rule
 from dfpy.mypy._internals import class_named
@@ -46,7 +45,7 @@ class _Transform(Rule):
 def _grad(call: Call) -> Type:
     x = call.tensor(_X)
     call.fallback = x.type
-    transforms.check_one_output(call.operation, _output(call, x).dims or ())
+    rules.check_one_output(call.operation, _output(call, x).dims or ())
     return x.type
 
 
@@ -72,14 +71,14 @@ def _jacobian(call: Call) -> Type:
 
 def _hessian(call: Call) -> Type:
     x = call.tensor(_X)
-    transforms.check_one_output(call.operation, _output(call, x).dims or ())
+    rules.check_one_output(call.operation, _output(call, x).dims or ())
     return _square(call, x, x)
 
 
 def _square(call: Call, rows: StaticTensor, x: StaticTensor) -> Type:
     if rows.dims is None or x.dims is None:
         return any_rank_type(call.api, x.tape, x.dtype)
-    return call.result(x, transforms.jacobian(call.operation, rows.dims, x.dims))
+    return call.result(x, rules.jacobian(call.operation, rows.dims, x.dims))
 
 
 def _output(call: Call, x: StaticTensor) -> StaticTensor:
@@ -89,9 +88,9 @@ def _output(call: Call, x: StaticTensor) -> StaticTensor:
     y = as_tensor(alternatives(returned)[0])
     if y is None:
         got = format_type_bare(returned, call.api.options)
-        raise Refused(_refusals.off_argument_tape(call.operation, got), ARG_TYPE)
+        raise Refused(errors.off_argument_tape(call.operation, got), ARG_TYPE)
     if fullname_of(y.tape) == NONE_TAPE:
-        raise _refusals.off_argument_tape(call.operation, "an untaped tensor")
+        raise errors.off_argument_tape(call.operation, "an untaped tensor")
     call.check_floats(y)
     return y
 
@@ -99,7 +98,7 @@ def _output(call: Call, x: StaticTensor) -> StaticTensor:
 def _check_vector(call: Call, x: StaticTensor, like: StaticTensor) -> None:
     v = call.tensor(_V)
     if v.may_be_taped:
-        raise _refusals.taped_operand(call.operation, x.may_be_taped)
+        raise errors.taped_operand(call.operation, x.may_be_taped)
     call.check_same_dtype(like.dtype, v.dtype)
     call.check_same_shape(like, v)
 

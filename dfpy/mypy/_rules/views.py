@@ -7,11 +7,10 @@ from mypy.plugin import AttributeContext
 from mypy.typeops import make_simplified_union
 from mypy.types import NoneType, TupleType, Type, UnpackType, flatten_nested_unions, get_proper_type
 
-from dfpy import _refusals
 from dfpy._errors import ShapeError
-from dfpy._shapes import rules, views
-from dfpy._shapes.axes import check_rank, check_sizes, one_axis, some_axes
-from dfpy._shapes.sizes import UNKNOWN, Dim, Dims, Symbolic
+from dfpy._spec import errors, rules, views
+from dfpy._spec.axes import check_rank, check_sizes, one_axis, some_axes
+from dfpy._spec.sizes import UNKNOWN, Dim, Dims, Symbolic
 from dfpy.mypy._call import Call, Refused
 from dfpy.mypy._codes import SHAPE
 from dfpy.mypy._hooks import method
@@ -144,7 +143,7 @@ def index(call: Call) -> Type:
 
 @method("__iter__")
 def iterate(call: Call) -> Type:
-    raise Refused(_refusals.not_iterable(), ATTR_DEFINED)
+    raise Refused(errors.not_iterable(), ATTR_DEFINED)
 
 
 def _check_index(call: Call, given: Type, *, in_tuple: bool = False) -> None:
@@ -156,7 +155,7 @@ def _check_index(call: Call, given: Type, *, in_tuple: bool = False) -> None:
         elif _is_index_item(call, item):
             parts = []
         else:
-            raise Refused(_refusals.not_an_index(format_type_bare(item, call.api.options)), INDEX)
+            raise Refused(errors.not_an_index(format_type_bare(item, call.api.options)), INDEX)
         for part in parts:
             _check_index(call, part, in_tuple=True)
 

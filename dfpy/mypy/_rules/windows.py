@@ -7,9 +7,9 @@ from mypy.nodes import FloatExpr
 from mypy.plugin import MethodContext
 from mypy.types import Instance, NoneType, Type
 
-from dfpy._shapes import views, windows
-from dfpy._shapes.resampling import Upsampling, read_upsampling
-from dfpy._shapes.sizes import UNKNOWN
+from dfpy._spec import views, windows
+from dfpy._spec.resampling import Upsampling, read_upsampling
+from dfpy._spec.sizes import UNKNOWN
 from dfpy.mypy._call import Call
 from dfpy.mypy._hooks import function, method
 from dfpy.mypy._rules.layers import new_layer

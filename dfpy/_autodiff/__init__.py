@@ -1,1 +1,0 @@
-"""Reverse-mode differentiation on untyped values. It knows no particular operation."""

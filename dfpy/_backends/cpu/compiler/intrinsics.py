@@ -1,0 +1,124 @@
+"""What kernels need and Numba's Python lacks: pointer arithmetic, atomics and calls to C."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from dfpy._backends.cpu.compiler.host import host
+from dfpy._backends.cpu.compiler.lanes import I32, I64, call, suffix
+from dfpy._backends.cpu.compiler.translation import helper
+
+WORD = types.int64
+
+
+def instruction(result: Any, emit: Callable[..., Any]) -> Any:
+    """A function for kernels whose code `emit(builder, *arguments)` writes.
+
+    `result` is its Numba type, or a function from the arguments' types to that.
+    """
+
+    def typer(typing_context: Any, *given: Any) -> Any:
+        kinds = [types.unliteral(each) for each in given]
+        returned = result if isinstance(result, types.Type) else result(*kinds)
+
+        def generate(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
+            value = emit(builder, *cgutils.unpack_tuple(builder, packed[0]))
+            return context.get_dummy_value() if returned == types.void else value
+
+        return returned(types.StarArgTuple.from_types(kinds)), generate
+
+    return intrinsic(typer)
+
+
+def pointer_to(element: Any, llvm_element: Any) -> Any:
+    """A function that takes an address or any pointer as a pointer to `element`."""
+
+    def emit(builder: Any, value: Any) -> Any:
+        convert = builder.inttoptr if value.type == I64 else builder.bitcast
+        return convert(value, llvm_element.as_pointer())
+
+    return instruction(types.CPointer(element), emit)
+
+
+def c_function(name: str, result: Any = ir.VoidType()) -> Any:  # noqa: B008
+    """A function of the C library or of Python's stable ABI."""
+    kinds = {"void": types.void, "i64": WORD, "i32": types.int32}
+    return instruction(kinds[str(result)], lambda builder, *a: call(builder, name, result, a))
+
+
+def _call_address(builder: Any, target: Any, *arguments: Any) -> None:
+    signature = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+    builder.call(builder.inttoptr(target, signature.as_pointer()), arguments)
+
+
+def _item_size(builder: Any, pointer: Any) -> Any:
+    return builder.ptrtoint(builder.gep(pointer.type(None), [I32(1)]), I64)
+
+
+def _float_intrinsic(name: str) -> Any:
+    return instruction(
+        lambda first, second: first,
+        lambda builder, a, b: call(builder, f"llvm.{name}.{suffix(a.type)}", a.type, [a, b]),
+    )
+
+
+def _compare_exchange(builder: Any, words: Any, position: Any, old: Any, new: Any) -> Any:
+    outcome = builder.cmpxchg(builder.gep(words, [position]), old, new, "seq_cst", "seq_cst")
+    return builder.extract_value(outcome, 1)
+
+
+def _atomic_update(operation: str) -> Any:
+    return instruction(
+        WORD,
+        lambda builder, words, position, value: builder.atomic_rmw(
+            operation, builder.gep(words, [position]), value, "seq_cst"
+        ),
+    )
+
+
+def _pause(builder: Any) -> None:
+    if host().is_x86:
+        call(builder, "llvm.x86.sse2.pause", ir.VoidType(), [])
+    elif host().triple.startswith(("aarch64", "arm64")):
+        call(builder, "llvm.aarch64.isb", ir.VoidType(), [I32(15)])
+
+
+words = pointer_to(WORD, I64)
+doubles = pointer_to(types.float64, ir.DoubleType())
+address = instruction(WORD, lambda builder, pointer: builder.ptrtoint(pointer, I64))
+shift = instruction(lambda pointer, _: pointer, lambda builder, p, by: builder.gep(p, [by]))
+item_size = instruction(WORD, _item_size)
+stack_words = instruction(
+    types.CPointer(WORD), lambda builder, count: builder.alloca(I64, size=count)
+)
+call_address = instruction(types.void, _call_address)
+
+# Unlike Python's max and min, these give NaN if either argument is NaN.
+maximum = _float_intrinsic("maximum")
+minimum = _float_intrinsic("minimum")
+
+atomic_load = instruction(
+    WORD, lambda builder, p, at: builder.load_atomic(builder.gep(p, [at]), "seq_cst", 8)
+)
+atomic_exchange = _atomic_update("xchg")
+atomic_add = _atomic_update("add")
+compare_exchange = instruction(types.boolean, _compare_exchange)
+pause = instruction(types.void, _pause)
+yield_core = c_function("SwitchToThread" if os.name == "nt" else "sched_yield", I32)
+
+
+@helper
+def ceil_div(count: int, size: int) -> int:
+    return (count + size - 1) // size
+
+
+@helper
+def share(count: int, task: int, tasks: int, unit: int) -> tuple[int, int]:
+    """The range of `count` items that falls to `task`. It starts at a multiple of `unit`."""
+    units = ceil_div(count, unit)
+    return units * task // tasks * unit, min(count, units * (task + 1) // tasks * unit)

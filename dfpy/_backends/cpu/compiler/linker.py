@@ -1,0 +1,123 @@
+"""Turns LLVM modules into machine code in this process, by way of the disk cache.
+
+A warm start needs only this file: Numba is imported when a kernel is not in the cache.
+"""
+
+import ctypes
+import hashlib
+import sys
+from collections.abc import Callable, Sequence
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, Final, cast
+
+import llvmlite
+import llvmlite.binding as llvm
+import numpy as np
+
+from dfpy._backends import disk_cache
+from dfpy._backends.cpu.compiler.host import host
+from dfpy._backends.cpu.runtime import layouts
+from dfpy._backends.cpu.runtime.locking import run_whole
+from dfpy._spec.dtypes import ELEMENT_TYPES
+
+# All that machine code is made from, besides a pointwise program. An `__init__` only launches it.
+LOOP_SOURCES: Final = ("compiler",)
+KERNEL_SOURCES: Final = (
+    "compiler",
+    "runtime",
+    "conv",
+    "gemm",
+    "memory",
+    "norm",
+    "random",
+    "reduce",
+)
+
+
+def load(folders: Sequence[str], description: str, build: Callable[[str], str]) -> int:
+    """The address of a function. `build(symbol)` gives LLVM source that defines it.
+
+    `folders` are those of this package that it is made from, and `description` must tell it from
+    every other function that can be made from them.
+    """
+
+    def link() -> int:
+        identity = _fingerprint(folders) + description.encode()
+        symbol = "dfpy_" + hashlib.sha256(identity).hexdigest()[:32]
+        engine = _engine()
+        if not engine.get_function_address(symbol):
+            code = disk_cache.read(symbol)
+            if code is None:
+                code = compile_object(build(symbol), symbol)
+                disk_cache.write(symbol, code)
+            engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+            engine.finalize_object()
+        address: int = engine.get_function_address(symbol)
+        return address
+
+    return run_whole(link)
+
+
+def compile_object(source: str, symbol: str) -> bytes:
+    """Machine code that exports `symbol` alone."""
+    machine = _target_machine()
+    module = llvm.parse_assembly(source)
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    for item in (*module.functions, *module.global_variables):
+        if not item.is_declaration and item.name != symbol:
+            item.linkage = "internal"
+    module.verify()
+    tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+    tuning.loop_vectorization = tuning.loop_interleaving = True
+    tuning.loop_unrolling = False  # it only slows the short rows, and the compiler
+    builder = llvm.create_pass_builder(machine, tuning)
+    builder.getModulePassManager().run(module, builder)
+    for function in module.functions:
+        # Numba's own run-time library is not there on a warm start.
+        if function.is_declaration and function.name.lower().startswith(("numba", "nrt")):
+            raise RuntimeError(f"A kernel calls {function.name}, so it cannot be cached.")
+    code: bytes = machine.emit_object(module)
+    return code
+
+
+def _target_machine() -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm.Target.from_triple(host().triple).create_target_machine(
+        cpu=host().name,
+        features=host().features,
+        opt=3,
+        reloc="static" if host().is_x86 else "default",
+        jit=True,
+    )
+
+
+@cache
+def _engine() -> Any:
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
+    keep_forever(engine)
+    return engine
+
+
+def keep_forever(thing: object) -> None:
+    """Worker threads outlive the interpreter's clean-up, and so must their code and memory."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(thing))
+
+
+@cache
+def _fingerprint(folders: Sequence[str]) -> bytes:
+    """Changes with anything that could change the machine code, so no entry is ever stale."""
+    versions = sys.version, llvmlite.__version__, np.__version__, layouts.BODY, layouts.FIRST_ITEM
+    digest = hashlib.sha256(repr((host(), versions, list(ELEMENT_TYPES.values()))).encode())
+    # Numba's version is read from its files, since importing it takes longer than a warm start.
+    numba = Path(cast("Any", find_spec("numba")).origin).with_name("_version.py")
+    for path in (numba, *sources(folders)):
+        digest.update(hashlib.sha256(path.read_bytes()).digest())
+    return digest.digest()
+
+
+def sources(folders: Sequence[str]) -> list[Path]:
+    found = (path for each in folders for path in (Path(__file__).parents[1] / each).glob("*.py"))
+    return sorted(path for path in found if path.name != "__init__.py")

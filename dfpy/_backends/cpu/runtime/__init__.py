@@ -1,0 +1,1 @@
+"""What kernels run on: the threads, the memory, and the calling convention."""

@@ -1,0 +1,1 @@
+"""The engine: primitives, their dispatcher, values, state and the tape. It knows no operation."""

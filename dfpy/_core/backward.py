@@ -1,0 +1,114 @@
+"""The backward pass."""
+
+from collections.abc import Callable, Collection, Container, Iterable, Sequence
+from itertools import repeat
+from typing import Any, Final, TypeAlias
+
+from dfpy._core.anomaly import check_gradient, is_watching
+from dfpy._core.primitive import Emit, Part
+from dfpy._core.provenance import Node
+from dfpy._core.tape import Record
+from dfpy._core.value import Value
+from dfpy._dtypes import HALVES
+
+# Adds a gradient, or the parts of one, to what a node has so far.
+Accumulate: TypeAlias = Callable[[Emit, Value | None, Value | list[Part]], Value]
+# Sends a gradient through several records at once. Gives what enters them, and their gradients.
+PullBackChain: TypeAlias = Callable[
+    [Sequence[Record], Value, Container[Node | None]],
+    tuple[list[Node | None], list[Value | None]],
+]
+
+_NOTHING: Final[Iterable[Value | Part | None]] = repeat(None)
+# From so many elements on, a pass over memory costs enough to be worth a kernel for the chain.
+CHAINS_FROM: Final = 1 << 17
+_MOST_VALUES: Final = 20  # the operands and results of a chain, which bounds its kernel's arguments
+
+
+def backward_pass(
+    records: list[Record],
+    loss: Node,
+    seed: Value,
+    kept: Collection[Node],
+    emit: Emit,
+    accumulate: Accumulate,
+    pull_back_chain: PullBackChain | None = None,
+) -> dict[Node, Value | None]:
+    """Send `seed` from `loss` back to the `kept` nodes, doing no work for any other.
+
+    The result has each kept node that reached the loss, and `None` for each other leaf that did.
+    `records` is emptied on the way, which frees what they saved as early as can be.
+    """
+    needed: set[Node | None] = set(kept)
+    for _, result, operands, _ in records:
+        if not needed.isdisjoint(operands):
+            needed.add(result)
+
+    gradients: dict[Node, Value | None] = {loss: seed if loss in needed else None}
+    parts: dict[Node, list[Part]] = {}
+
+    is_needed, is_checked = needed.__contains__, is_watching()
+    while records:
+        op, result, operands, saved = records.pop()
+        if result not in gradients:
+            continue
+        if result in parts and op.differentiable == 1:
+            gradients[result] = accumulate(emit, gradients[result], parts.pop(result))
+        grad: Any = gradients[result] if result in kept else gradients.pop(result)
+        if result in parts:
+            of_results = {part.where[0]: part.value for part in parts.pop(result)}
+            grad = [of_results.get(position) for position in range(op.differentiable)]
+        input_grads = _NOTHING
+        if grad is not None:
+            if (
+                op.is_pointwise
+                and grad.data.size >= CHAINS_FROM
+                and grad.data.dtype not in HALVES  # which are rounded after each operation
+                and pull_back_chain is not None
+                and not is_checked
+                and (chain := _take_chain(records, operands, needed, kept, gradients))
+            ):
+                chain.insert(0, (op, result, operands, saved))
+                operands, input_grads = pull_back_chain(chain, grad, needed)
+                chain.clear()
+            elif True in (needs := tuple(map(is_needed, operands))):
+                input_grads = op.backward(emit, grad, saved, needs)
+        grad = saved = None
+        for node, input_grad in zip(operands, input_grads):
+            if node is None:
+                continue
+            if type(input_grad) is Value:
+                if (earlier := gradients.get(node)) is not None:
+                    input_grad, earlier = accumulate(emit, earlier, input_grad), None
+                gradients[node] = input_grad
+                if is_checked:
+                    check_gradient(op.name, result.site, input_grad)
+            else:
+                gradients.setdefault(node, None)
+                if type(input_grad) is Part:
+                    parts.setdefault(node, []).append(input_grad)
+        input_grad = None
+    for node, gathered in parts.items():
+        gradients[node] = accumulate(emit, gradients[node], gathered)
+    return gradients
+
+
+def _take_chain(
+    records: list[Record],
+    operands: list[Node | None],
+    needed: Container[Node | None],
+    kept: Container[Node],
+    gradients: Container[Node],
+) -> list[Record]:
+    """Pop the pointwise records just before one with `operands`, if it alone leads to them."""
+    chain: list[Record] = []
+    reached = [*operands]
+    while records:
+        op, result, operands, _ = records[-1]
+        is_inner = result in needed and result not in kept and result not in gradients
+        is_short = len(reached) + len(operands) + len(chain) + 2 <= _MOST_VALUES
+        if not (op.is_pointwise and result in reached and is_inner and is_short):
+            break
+        chain.append(records.pop())
+        reached += operands
+    return chain

@@ -1,0 +1,102 @@
+"""The one way in which a primitive is applied, and the interpreters that can take that over."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Sequence
+from contextvars import ContextVar, copy_context
+from typing import TYPE_CHECKING, Any, Final, TypeAlias, TypeVar
+
+from dfpy._core.device import Backend, Call
+from dfpy._core.provenance import Node
+from dfpy._core.value import Operand, Value
+from dfpy._errors import JitError
+
+if TYPE_CHECKING:
+    from dfpy._core.primitive import Primitive
+    from dfpy._core.state import Cell
+
+T = TypeVar("T")
+# Gives plain numbers or arrays, and the writes that advance the state which they came from.
+Source: TypeAlias = Callable[[], tuple[Sequence[Any], Sequence[Call]]]
+
+
+def dispatch(op: Primitive, /, *operands: Operand) -> Any:
+    """A new value, or a tuple of them, with no provenance yet."""
+    interpreter = current_interpreter()
+    if interpreter is not None:
+        return interpreter.apply(op, operands)
+    device, arrays = operands[0].device, []
+    for each in operands:  # quicker than a comprehension before Python 3.12, here as elsewhere
+        arrays.append(each.data)
+    data = device.kernels[type(op)](op, device, *arrays)
+    if type(data) is not tuple:
+        return data if type(data) is Value else Value(data, device)
+    return tuple([Value(each, device) for each in data])
+
+
+class Interpreter(ABC):
+    """While it is current, it is given each primitive and each use of state, in one thread alone."""
+
+    @abstractmethod
+    def apply(self, op: Primitive, operands: Sequence[Operand]) -> Any:
+        """As `dispatch`."""
+
+    def keeps_whole(self, op: Primitive, operands: Sequence[Operand]) -> bool:
+        """Whether a composite is to be applied as one primitive."""
+        return False
+
+    @abstractmethod
+    def read(self, cell: Cell[Any]) -> Any: ...
+
+    @abstractmethod
+    def write(self, cell: Cell[Any], value: Any) -> None: ...
+
+    @abstractmethod
+    def each_call(self, device: Backend, source: Source) -> Sequence[Any]: ...
+
+    @abstractmethod
+    def note_backward(self, leaves: Collection[Node], kept: Collection[Node]) -> None: ...
+
+    @abstractmethod
+    def note_module(self, module: Any) -> None:
+        """An attribute of it is about to be set."""
+
+    def note_new_cell(self) -> None:  # noqa: B027
+        pass
+
+    def note_alias(self, value: Value) -> None:  # noqa: B027
+        """It is new, and has another value's array."""
+
+
+_interpreter: Final[ContextVar[Interpreter | None]] = ContextVar("interpreter", default=None)
+current_interpreter: Final = _interpreter.get
+
+
+def interpreted_by(interpreter: Interpreter | None, work: Callable[[], T]) -> T:
+    """In a context of its own, so that not even a Ctrl-C can leave the interpreter set."""
+    context = copy_context()
+    context.run(_interpreter.set, interpreter)
+    return context.run(work)
+
+
+def alias(value: Value, node: Node | None) -> Value:
+    """The same numbers with another provenance."""
+    result = Value(value.data, value.device, node)
+    if interpreter := current_interpreter():
+        interpreter.note_alias(result)
+    return result
+
+
+def each_call(device: Backend, source: Source) -> tuple[Sequence[Any], Sequence[Call]]:
+    """`source()`, which a compiled step calls again at every replay.
+
+    The numbers must go to `device`'s primitives as they are, with no arithmetic on the way.
+    """
+    interpreter = current_interpreter()
+    return source() if interpreter is None else (interpreter.each_call(device, source), ())
+
+
+def check_not_traced(operation: str, fix: str = "Call it outside.") -> None:
+    if current_interpreter() is not None:
+        raise JitError(f"{operation}: a jitted function could not repeat this at each call. {fix}")

@@ -1,1 +1,0 @@
-"""The CPU device. docs/architecture.md explains how its parts fit together."""

@@ -1,1 +1,0 @@
-"""NVIDIA GPUs. CuPy gives arrays, memory, streams and launches, and the kernels are our own."""

@@ -1,0 +1,103 @@
+"""Errors about operands and their tapes that the run time raises and the mypy plugin reports."""
+
+from dfpy._errors import DTypeError, OperandError
+
+
+def needs_floats(operation: str, got: str) -> DTypeError:
+    return DTypeError(f"{operation}: needs floats, got {got}. Convert with .astype(df.F32).")
+
+
+def needs_dtype(operation: str, wanted: str, got: str) -> DTypeError:
+    return DTypeError(
+        f"{operation}: needs {wanted} here, got {got}. Convert with .astype(df.{wanted})."
+    )
+
+
+def mixed_dtypes(operation: str, left: str, right: str) -> DTypeError:
+    return DTypeError(f"{operation}: cannot mix {left} and {right}. Convert one with .astype(...).")
+
+
+def not_an_element(operation: str, number: str, dtype: str) -> DTypeError:
+    return DTypeError(
+        f"{operation}: {number} is not a value of {dtype}. "
+        "To compute with floats, use a float dtype, as from .astype(df.F32)."
+    )
+
+
+def not_a_tensor(operation: str, got: str, expected: str = "a tensor") -> OperandError:
+    return OperandError(
+        f"{operation}: expected {expected}, got {got}. "
+        "Make a tensor with Tensor1D.new(data), Tensor2D.new(data) and so on."
+    )
+
+
+def sequence_in_concat() -> OperandError:
+    return OperandError("concat: pass each tensor as its own argument, as in df.concat(*tensors).")
+
+
+def taped_operand(operation: str, left_is_taped: bool) -> OperandError:
+    fix = "`a * b.ref`" if left_is_taped else "`a.trace(on=b) * b.ref`"
+    return OperandError(
+        f"{operation}: only the left operand may own a tape, and another operand has one. "
+        f"Pass that operand's .ref, as in {fix}."
+    )
+
+
+def comparison_operator(method: str) -> OperandError:
+    return OperandError(
+        f"{method}: tensors have no comparison operators. Write x.{method}(y) for a mask, "
+        "x.item() for a Tensor0D's number, or `x is y` for identity."
+    )
+
+
+def already_taped(operation: str) -> OperandError:
+    return OperandError(
+        f"{operation}: this tensor already has a tape. Use .fork() for a branch of it, "
+        "or .detach().trace() to start anew."
+    )
+
+
+def not_a_tape(got: str) -> OperandError:
+    return OperandError(
+        f"put_tape: expected a tape from split_tape(), got {got}. "
+        "To join another tensor's tape, use .trace(on=t)."
+    )
+
+
+def taped_state(operation: str) -> OperandError:
+    return OperandError(f"{operation}: the value has a tape, and state cannot. Pass its .detach().")
+
+
+def no_tape() -> OperandError:
+    return OperandError(
+        "backward: this tensor has no tape. Start one with x.trace() on the input, "
+        "and keep the taped value on the left of each operation."
+    )
+
+
+def taped_in_stack() -> OperandError:
+    return OperandError(
+        "stack: the tensors must be untaped. Pass each one's .ref, and name their tape with "
+        "on=, as in `df.stack([a.ref, b.ref], on=a)`."
+    )
+
+
+def off_argument_tape(operation: str, got: str) -> OperandError:
+    return OperandError(
+        f"{operation}: f must return a tensor that owns its argument's tape, and returned {got}. "
+        "Keep the argument on the left of each operation, and do not trace it anew."
+    )
+
+
+def not_an_index(got: str) -> OperandError:
+    return OperandError(
+        f"index: cannot index with {got}. Use integers, slices, ... and None; "
+        "x.take(indices, axis=...) for positions; or x.where(mask, other) for a mask."
+    )
+
+
+def not_iterable() -> OperandError:
+    return OperandError(
+        "A tensor is not iterable. Cut it with x.split(1) or x.chunk(n), whose pieces keep the "
+        "tape, or read its numbers with x.tolist()."
+    )

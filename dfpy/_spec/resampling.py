@@ -1,0 +1,107 @@
+"""Shape rules of upsampling, and how it and average pooling map one axis to another."""
+
+import math
+from numbers import Real
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from dfpy._errors import ShapeError
+from dfpy._spec.axes import check_sizes
+from dfpy._spec.formulas import DynamicInt, larger
+from dfpy._spec.sizes import UNKNOWN, Dim, Dims, Symbolic, show
+from dfpy._spec.windows import check_images, read_per_axis
+
+Interpolation: TypeAlias = Literal["nearest", "bilinear"]
+Scale: TypeAlias = float | tuple[float, float]
+
+
+class Resampling(NamedTuple):
+    """A linear map from `before` pixels along an axis to `after`, or its adjoint.
+
+    An average's settings are its kernel, stride and two paddings. The others' are `a`, `b` and
+    `c`, which put pixel `i` of the result at `(i + c) * a / b - c`.
+    """
+
+    mode: Interpolation | Literal["average"]
+    before: int
+    after: int
+    settings: tuple[float, ...]
+    is_adjoint: bool = False
+
+    @property
+    def gives(self) -> int:
+        return self.before if self.is_adjoint else self.after
+
+
+class Upsampling(NamedTuple):
+    """Checked settings, with either sizes or factors. Only the plugin's hold symbols."""
+
+    sizes: Dims | None
+    factors: tuple[Any, ...] | None
+    interpolation: Any
+    align_corners: bool
+
+    def shape(self, operation: str, shape: Dims) -> Dims:
+        check_images(operation, shape)
+        sizes = self.sizes or tuple(map(_scaled, shape[-2:], self.factors or ()))
+        if 0 in sizes:
+            raise ShapeError(
+                f"{operation}: scale_factor {self.factors} leaves no pixel of {show(shape)}. "
+                "Use a larger one."
+            )
+        check_sizes(operation, (*shape[:-2], *sizes))
+        return (*shape[:-2], *sizes)
+
+    def along(self, number: int, before: int, after: int) -> Resampling:
+        if self.align_corners:
+            return Resampling(
+                self.interpolation, before, after, (before - 1, larger(after - 1, 1), 0)
+            )
+        is_scaled = self.factors is not None and before != after
+        spans = (1, self.factors[number]) if self.factors and is_scaled else (before, after)
+        centre = 0 if self.interpolation == "nearest" else 0.5
+        return Resampling(self.interpolation, before, after, (*spans, centre))
+
+
+def read_upsampling(
+    operation: str, size: object, scale_factor: object, interpolation: object, align_corners: object
+) -> Upsampling:
+    if (size is None) == (scale_factor is None):
+        raise ShapeError(f"{operation}: pass either size or scale_factor, and not both.")
+    if interpolation is not UNKNOWN and not (
+        isinstance(interpolation, str) and interpolation in ("nearest", "bilinear")
+    ):
+        raise ShapeError(
+            f'{operation}: interpolation is {interpolation!r}. Use "nearest" or "bilinear".'
+        )
+    if align_corners and interpolation == "nearest":
+        raise ShapeError(
+            f'{operation}: align_corners has no meaning for "nearest". '
+            'Drop it, or pass interpolation="bilinear".'
+        )
+    if size is not None:
+        return Upsampling(
+            read_per_axis(operation, "size", size, 1), None, interpolation, bool(align_corners)
+        )
+    factors = scale_factor if isinstance(scale_factor, tuple | list) else (scale_factor,) * 2
+    if len(factors) != 2 or not all(map(_is_factor, factors)):
+        raise ShapeError(
+            f"{operation}: scale_factor is {scale_factor!r}. Pass a positive number, or 2 of them."
+        )
+    plain = tuple(f if isinstance(f, Symbolic) else float(f) for f in factors)
+    return Upsampling(None, plain, interpolation, bool(align_corners))
+
+
+def _is_factor(given: Any) -> bool:
+    is_number = isinstance(given, Real) and not isinstance(given, bool)
+    return isinstance(given, Symbolic) or (is_number and 0 < given < 2**63)
+
+
+def _scaled(size: Dim, factor: float | Symbolic) -> Dim:
+    if isinstance(factor, Symbolic):
+        return size * factor
+    if factor.is_integer():
+        return size * int(factor)
+    above, below = factor.as_integer_ratio()
+    if type(size) is DynamicInt and below <= 1 << 10:  # the product is then exact
+        return size * above // below
+    return math.floor(size * factor) if isinstance(size, int) else UNKNOWN

@@ -1,0 +1,99 @@
+"""Shape rules of attention, transformers and recurrent layers."""
+
+from collections.abc import Sequence
+
+from dfpy._errors import DTypeError, ShapeError
+from dfpy._spec.settings import read_count
+from dfpy._spec.sizes import Dim, Dims, better_known, differ, shapes_differ, show
+
+
+def attention(query: Dims, key: Dims, value: Dims) -> Dims:
+    if min(map(len, (query, key, value))) < 2:
+        fix = "Each needs the axes (..., length, width)."
+    elif shapes_differ(query[:-2], key[:-2]) or shapes_differ(query[:-2], value[:-2]):
+        fix = "The batch axes must be equal: add missing ones with broadcast."
+    elif differ(query[-1], key[-1]):
+        fix = "The query and the key must have the same width."
+    elif differ(key[-2], value[-2]):
+        fix = "There must be one value for each key."
+    else:
+        return (*better_known(query[:-2], key[:-2]), query[-2], value[-1])
+    raise ShapeError(
+        f"attention: query {show(query)}, key {show(key)} and value {show(value)} do not fit. "
+        + fix
+    )
+
+
+def check_mask(operation: str, name: str, mask: Dims, batch: Dims, last: Dims) -> None:
+    """A mask has the `last` axes, after any number of the leading `batch` axes, or 1 for one."""
+    allowed = [(*batch[:count], *last) for count in range(len(batch) + 1)]
+    count = len(mask) - len(last)
+    stretched = [size if own == 1 else own for own, size in zip(mask[: max(count, 0)], batch)]
+    if not 0 <= count <= len(batch) or shapes_differ((*stretched, *mask[count:]), allowed[count]):
+        raise ShapeError(
+            f"{operation}: {name} has shape {show(mask)}. "
+            f"Give it the shape {' or '.join(map(show, allowed))}"
+            + ", with 1 for a batch axis that shares it" * bool(batch)
+            + "."
+        )
+
+
+def wrong_mask_type(operation: str, got: str, scores: str) -> DTypeError:
+    return DTypeError(
+        f"{operation}: a mask is Bool, to keep where it is true, or {scores}, to be added to the "
+        f"scores, and got {got}. Convert with .astype(df.Bool)."
+    )
+
+
+def check_positive(operation: str, name: str, count: Dim) -> None:
+    if isinstance(count, int):
+        read_count(operation, name, count)
+
+
+def check_heads(operation: str, width: Dim, heads: Dim) -> None:
+    check_positive(operation, "num_heads", heads)
+    if isinstance(width, int) and isinstance(heads, int) and width % heads:
+        raise ShapeError(
+            f"{operation}: {heads} heads cannot share a width of {width}. "
+            "Make the width a multiple of the number of heads."
+        )
+
+
+def check_sequence(operation: str, shape: Dims, width: Dim) -> None:
+    if len(shape) not in (2, 3) or differ(shape[-1], width):
+        raise ShapeError(
+            f"{operation}: takes (length, {width}) or (batch, length, {width}), got {show(shape)}. "
+            "Make the layer's width the size of the input's last axis."
+        )
+
+
+def check_source(operation: str, name: str, source: Dims, x: Dims, length: Dim) -> None:
+    """A sequence that `x` attends to has x's batch and width."""
+    wanted = (*x[:-2], length, x[-1])
+    if shapes_differ(source, wanted):
+        raise ShapeError(
+            f"{operation}: {name} has shape {show(source)}, and the input {show(x)}. "
+            f"Give it the shape {show(wanted)}."
+        )
+
+
+def check_cached_batch(operation: str, cached: Sequence[int], batch: Sequence[int]) -> None:
+    if cached != batch:
+        raise ShapeError(
+            f"{operation}: the cache holds the batch axes {show(cached)}, and the input has "
+            f"{show(batch)}. Start a new KeyValueCache for another batch."
+        )
+
+
+def recurrent(x: Dims, hidden: Dim, layers: Dim, directions: Dim) -> tuple[Dims, Dims]:
+    """The shapes of the outputs and of each part of the state."""
+    return (*x[:-1], hidden * directions), (layers * directions, *x[:-2], hidden)
+
+
+def check_state(operation: str, state: Dims, wanted: Dims) -> None:
+    if shapes_differ(state, wanted):
+        batch = "batch, " if len(wanted) == 3 else ""
+        raise ShapeError(
+            f"{operation}: the state has shape {show(state)}. Give it the shape {show(wanted)}, "
+            f"which is (layers * directions, {batch}hidden_size)."
+        )
