@@ -14,6 +14,13 @@ StorageType: TypeAlias = np.dtype[Any]
 FLOATS: Final[set[StorageType]] = set()
 INTEGERS: Final[set[StorageType]] = set()
 HALVES: Final[set[StorageType]] = set()  # the floats that are computed in a wider type
+OF_KIND: Final[dict[Kind, set[StorageType]]] = {
+    Kind.FLOAT: FLOATS,
+    Kind.INT: INTEGERS,
+    Kind.BOOL: set(),
+    Kind.NUMBER: set(),
+    Kind.ANY: set(),
+}
 _CLASSES: Final[dict[StorageType, "type[DType]"]] = {}
 
 
@@ -24,8 +31,9 @@ class _Storage:
         entry = ELEMENT_TYPES[owner.__name__]
         dtype: StorageType = np.dtype(getattr(import_module(entry.module), entry.numpy))
         _CLASSES[dtype] = owner
-        if entry.kind in Kind.NUMBER:
-            (FLOATS if entry.kind is Kind.FLOAT else INTEGERS).add(dtype)
+        for kind, members in OF_KIND.items():
+            if entry.kind in kind:
+                members.add(dtype)
         if entry.computed_in != entry.name:
             HALVES.add(dtype)
         owner._numpy = dtype

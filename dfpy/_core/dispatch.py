@@ -36,7 +36,7 @@ def dispatch(op: Primitive, /, *operands: Operand) -> Any:
 
 
 class Interpreter(ABC):
-    """While it is current, it is given each primitive and each use of state, in one thread alone."""
+    """While current, it is given each primitive and each use of state in its own thread."""
 
     @abstractmethod
     def apply(self, op: Primitive, operands: Sequence[Operand]) -> Any:

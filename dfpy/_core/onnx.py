@@ -204,7 +204,7 @@ class Builder:
 
 
 def carrier(dtype: StorageType) -> StorageType:
-    """The type that operators are given in place of `dtype`. Runtimes have few for the rarer ones."""
+    """The type that operators are given in place of `dtype`. Runtimes lack the rarer types."""
     is_common = dtype == F16._numpy
     return INDEX if dtype in INTEGERS else dtype if is_common else computing_type(dtype)
 

@@ -49,7 +49,7 @@ Needs: TypeAlias = tuple[bool, ...]  # which operands need a gradient
 class Part(NamedTuple):
     """A gradient that is zero outside one part of its tensor.
 
-    The backward pass fills the whole once from all its parts, or a loop over rows would be quadratic.
+    The backward pass fills the whole once from all parts, or a loop over rows would be quadratic.
     """
 
     whole: Shape
@@ -160,7 +160,7 @@ class Composite(Primitive):
 
 
 class FusedGradient(Primitive):
-    """A rule's work in one kernel. For a higher derivative, its decomposition is recorded instead."""
+    """A rule's work in one kernel. A higher derivative records its decomposition instead."""
 
     def __call__(self, emit: Emit, *operands: Operand) -> Any:
         return emit(self, *operands) if emit is as_constant else self.decompose(emit, *operands)

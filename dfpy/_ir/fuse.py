@@ -173,7 +173,7 @@ def _as_one(steps: list[Step], graph: Graph) -> Step:
 def _composed(
     wiring: tuple[tuple[Program, Shape, Shape], ...], leaving: Shape
 ) -> tuple[Program, list[int]]:
-    """Each program comes with the numbers that it reads and makes. Gives the whole, and its reads."""
+    """Each program comes with the values it reads and makes. Gives the whole, and its reads."""
     known: dict[int, Expr] = {}
     outer: list[int] = []
     for program, reads, made in wiring:

@@ -102,7 +102,7 @@ class Tracer(Interpreter):
 
 
 class CompilingTracer(Tracer):
-    """For `jit`: work on constants is done at once, and a view is no step, but an argument's strides."""
+    """For `jit`: constants are folded at once, and a view becomes an argument's strides."""
 
     def apply(self, op: Primitive, operands: Sequence[Operand]) -> Any:
         device, arrays = operands[0].device, [each.data for each in operands]
@@ -145,7 +145,7 @@ _HOST: Final = Backend("host")
 
 
 def _strided(op: Strided, base: Traced) -> tuple[Shape, Shape, int] | None:
-    """The view's shape, strides and offset. NumPy works them out, on an array that is never read."""
+    """The view's shape, strides and offset. NumPy works them out on an array nobody reads."""
     if type(op) is Permute:
         return op.infer(cast("Any", base)).shape, tuple([base.strides[axis] for axis in op.axes]), 0
     if type(op) is Reshape:

@@ -1,4 +1,4 @@
-"""Standardising by moments, and what rests on it: variances, and the layer, group and batch norms."""
+"""Standardising by moments: variances, and the layer, group and batch norms."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ _MOVED_BIAS = nary("batch_norm", lambda bias, fixed, mean, weight: bias + (fixed
 class Norm(NamedTuple):
     """The map from x to (x - mean - residual) * inverse * weight + bias, in groups along `axes`.
 
-    Its statistics, the mean, residual and inverse, are F64 constants with an element for each group.
+    Its statistics, the mean, residual and inverse, are F64 constants, one element a group.
     """
 
     name: str
@@ -206,7 +206,7 @@ class LayerNorm(MultiPrimitive):
 
 @final
 class _Statistic(Primitive):
-    """A moment that has been computed as a constant, as a function of x. Of x, it and the statistics."""
+    """Gives a moment that was computed as a constant its gradient. Takes x, it, the statistics."""
 
     name: Literal["inverse", "var", "std"]
     norm: Norm

@@ -148,7 +148,7 @@ class Resample(LinearMap):
                 count_include_pad=1,
             )
             return graph.reshape(result.having((1, *self.infer(x).shape)[-4:]), self.infer(x).shape)
-        # Resize finds its pixels in float32, so by a factor that is not whole it may pick a neighbour.
+        # Resize finds its pixels in float32, so a fractional factor may pick a neighbour.
         source_span, target_span, centre = settings
         factor = after // before
         is_whole = type(factor) is int and source_span * factor == target_span

@@ -1,4 +1,4 @@
-"""Reductions, which take sorted axes and drop them, and broadcasting, which is the sum's adjoint."""
+"""Reductions, which drop the sorted axes they are given, and broadcasting, the sum's adjoint."""
 
 from __future__ import annotations
 

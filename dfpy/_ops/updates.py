@@ -1,4 +1,4 @@
-"""The array work of changing state: clipping gradients, and planning updates. It reads no number."""
+"""Clipping gradients and planning updates, without reading a number back to the host."""
 
 import functools
 import math
@@ -32,7 +32,7 @@ _REPLACE: Final = Program(_y, also_reads=[0])
 CLIPPED: Final = nary(
     "clip_value", lambda x, limit: where(x > limit, limit, where(x < -limit, -limit, x))
 )
-# What brings a norm down to `limit`. For an infinite norm, 0 would give plausible zeros, so it is NaN.
+# What brings a norm down to `limit`. NaN for an infinite norm, where 0 would look plausible.
 SHRINKING_FACTOR: Final = nary(
     "clip_norm",
     lambda square, limit: where(
@@ -74,7 +74,7 @@ def plan_update(
     tensor: Value,
     numbers: Sequence[float],
 ) -> tuple[Sequence[Array], Call, bool]:
-    """For `program` of the cells, a tensor and numbers: the cells' next arrays, and how to fill them.
+    """For `program` of the cells, a tensor and numbers: their next arrays, and how to fill them.
 
     The last result says whether those are their present arrays. The names are for messages.
     """

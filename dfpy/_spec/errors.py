@@ -1,10 +1,17 @@
 """Errors about operands and their tapes that the run time raises and the mypy plugin reports."""
 
 from dfpy._errors import DTypeError, OperandError
+from dfpy._spec.dtypes import ELEMENT_TYPES, Kind
 
 
 def needs_floats(operation: str, got: str) -> DTypeError:
     return DTypeError(f"{operation}: needs floats, got {got}. Convert with .astype(df.F32).")
+
+
+def wrong_kind(operation: str, takes: Kind, got: str) -> DTypeError:
+    if takes is Kind.BOOL:
+        return needs_dtype(operation, "Bool", got)
+    return needs_floats(operation, got)
 
 
 def needs_dtype(operation: str, wanted: str, got: str) -> DTypeError:
@@ -18,10 +25,11 @@ def mixed_dtypes(operation: str, left: str, right: str) -> DTypeError:
 
 
 def not_an_element(operation: str, number: str, dtype: str) -> DTypeError:
-    return DTypeError(
-        f"{operation}: {number} is not a value of {dtype}. "
-        "To compute with floats, use a float dtype, as from .astype(df.F32)."
-    )
+    fix = "To compute with floats, use a float dtype, as from .astype(df.F32)."
+    if number.lstrip("-").isdecimal() and dtype in ELEMENT_TYPES:
+        low, high = ELEMENT_TYPES[dtype].limits
+        fix = f"Use a number from {low} to {high}, or convert to a wider type with .astype(...)."
+    return DTypeError(f"{operation}: {number} is not a value of {dtype}. {fix}")
 
 
 def not_a_tensor(operation: str, got: str, expected: str = "a tensor") -> OperandError:

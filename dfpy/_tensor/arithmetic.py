@@ -41,18 +41,18 @@ class Arithmetic(Core[S, H, E]):
         return self._combine(pointwise.MUL, other)
 
     def __truediv__(self, other: Tensor[S, NoneTape, E] | Scalar) -> Self:
-        return self._combine(pointwise.DIV, other, floats_only=True)
+        return self._combine(pointwise.DIV, other)
 
     def __rtruediv__(self, other: Scalar) -> Self:
-        return self._combine(pointwise.DIV, other, floats_only=True, reflected=True)
+        return self._combine(pointwise.DIV, other, reflected=True)
 
     def __pow__(self, other: Tensor[S, NoneTape, E] | Scalar) -> Self:
         if isinstance(other, int | float) and other in pointwise.POWERS:
             return self._apply(pointwise.POWERS[other])
-        return self._combine(pointwise.POW, other, floats_only=True)
+        return self._combine(pointwise.POW, other)
 
     def __rpow__(self, other: Scalar) -> Self:
-        return self._combine(pointwise.POW, other, floats_only=True, reflected=True)
+        return self._combine(pointwise.POW, other, reflected=True)
 
     def minimum(self, other: Tensor[S, NoneTape, E] | Scalar, /) -> Self:
         """The smaller of each pair of elements. A tie shares the gradient evenly."""
@@ -112,19 +112,17 @@ class Arithmetic(Core[S, H, E]):
         """A mask of `self >= other`."""
         return self._compare(pointwise.GE, other)
 
-    def _combine(
-        self, op: Primitive, other: object, *, floats_only: bool = False, reflected: bool = False
-    ) -> Self:
+    def _combine(self, op: Primitive, other: object, *, reflected: bool = False) -> Self:
         name = op.name
         emit = self._own(name)
-        own = self._floats(name) if floats_only else self._numbers(name)
+        own = self._taken(name)
         operand = self._alike(name, other)
         value = emit(op, operand, own) if reflected else emit(op, own, operand)
         result: Self = self._pass_on(name, value)
         return result
 
     def _compare(self, op: Primitive, other: object) -> Tensor[S, NoneTape, Bool]:
-        own, operand = self._value, self._alike(op.name, other, borrowed=True)
+        own, operand = self._taken(op.name), self._alike(op.name, other, borrowed=True)
         if isinstance(operand, Number) and own.data.dtype in HALVES:
             # It is computed in 32 bits, where its 0.1 is not the number 0.1.
             with np.errstate(all="ignore"):

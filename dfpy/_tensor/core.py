@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+from collections.abc import Callable
 from typing import Any, ClassVar, Final, Generic, Literal, Never, Self, cast
 
 import numpy as np
@@ -14,16 +15,18 @@ from dfpy._core.primitive import Emit, Primitive, as_constant, off_tape
 from dfpy._core.provenance import Node
 from dfpy._core.tape import GradientTape
 from dfpy._core.value import Number, Operand, Value
-from dfpy._dtypes import FLOATS, I64, INDEX, MASK, DType, from_numpy, info, name_of
+from dfpy._dtypes import FLOATS, I64, INDEX, MASK, OF_KIND, DType, from_numpy, info, name_of
 from dfpy._errors import DeviceError, DTypeError, OperandError, TapeMovedError
-from dfpy._ops.views import astype
+from dfpy._ops.views import astype, reshape
 from dfpy._sites import Position, site_of, users_position
 from dfpy._spec import errors, rules
 from dfpy._spec.dtypes import INDEX_TYPES
 from dfpy._spec.formulas import DynamicFloat, DynamicInt, as_float, current_watch
+from dfpy._spec.ops import SPECS, Spec
 from dfpy._tensor.types import E, H, S
 
 CLASS_OF_RANK: Final[dict[int, type[Core[Any, Any, Any]]]] = {}
+_TAKES: Final = {name: OF_KIND[spec.takes] for name, spec in SPECS.items()}
 _new: Final = object.__new__
 
 
@@ -116,11 +119,35 @@ class Core(Generic[S, H, E]):
             self._moved_by = operation, users_position()
         return tensor
 
+    def _taken(self, operation: str) -> Value:
+        """The value, if its element type is one that the operation's spec takes."""
+        value = self._value
+        if value.data.dtype not in _TAKES.get(operation, FLOATS):
+            takes = SPECS.get(operation, Spec()).takes
+            raise errors.wrong_kind(operation, takes, name_of(value.data.dtype))
+        return value
+
     def _apply(self, op: Primitive) -> Self:
-        """A float operation with no further operand."""
+        """A pointwise operation with no further operand."""
         name = op.name
-        result: Self = self._pass_on(name, self._own(name)(op, self._floats(name)))
+        result: Self = self._pass_on(name, self._own(name)(op, self._taken(name)))
         return result
+
+    def _run(self, name: str, compute: Callable[..., Any], *settings: object) -> Declared:  # type: ignore[type-var]
+        """`compute(emit, x, *checked)`, for a method whose spec has a rule for those `settings`."""
+        spec: Any = SPECS[name]
+        emit, x = self._own(name) if spec.gives[0] is None else as_constant, self._taken(name)
+        shape, *checked = spec.rule(name, x.data.shape, *settings)
+        made = compute(emit, x, *checked)
+        if type(made) is tuple:
+            results = [
+                wrap(y) if own else self._pass_on(name, y) for y, own in zip(made, spec.gives)
+            ]
+            return cast("Declared", tuple(results))
+        if made.data.ndim != len(shape):  # a reduction drops the axes that `keepdims` keeps
+            made = reshape(emit, made, shape)
+        tensor: Declared = self._pass_on(name, made) if spec.gives[0] is None else wrap(made)
+        return tensor
 
     def _floats(self, operation: str) -> Value:
         value = self._value

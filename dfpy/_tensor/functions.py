@@ -84,11 +84,10 @@ def ones_like(tensor: HasRef[Untaped], /) -> Untaped:
 
 
 def _combine(op: Primitive, left: object, right: Any) -> object:
-    floats_only = op is pointwise.DIV
     if isinstance(left, Tensor):
-        return left._combine(op, right, floats_only=floats_only)
+        return left._combine(op, right)
     tensor_argument(op.name, right)
-    return right._combine(op, left, floats_only=floats_only, reflected=True)
+    return right._combine(op, left, reflected=True)
 
 
 def _filled_like(operation: str, tensor: object, number: int) -> Any:

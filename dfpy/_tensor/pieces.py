@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from numbers import Real
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import TYPE_CHECKING, Any, Literal, Self, cast
 
 import numpy as np
 
@@ -63,10 +63,8 @@ class Pieces(Core[S, H, E]):
 
     def roll(self, shift: int, axis: int) -> Self:
         """Move each element `shift` places along `axis`. Those that pass the end start again."""
-        emit = self._own("roll")
-        axis = one_axis("roll", self._value.data.shape, axis)
-        op = Roll(whole_number("roll", "the shift", shift), axis)
-        return cast("Self", self._pass_on("roll", emit(op, self._value)))
+        by = whole_number("roll", "the shift", shift)
+        return cast("Self", self._run("roll", lambda emit, x, at: emit(Roll(by, at), x), axis))
 
     def tril(self, k: int = 0) -> Self:
         """Each matrix with zeros above diagonal `k`: 0 is the main one, and 1 is just above it."""
@@ -85,11 +83,9 @@ class Pieces(Core[S, H, E]):
         row = reshape(emit, y, (1, y.data.size), "outer")
         return self._pass_on("outer", matmul(emit, column, row))
 
-    def _triangle(self, operation: str, k: int) -> Self:
-        emit = self._own(operation)
-        rules.check_matrices(operation, self._value.data.shape)
-        op = Triangle(cast("Any", operation), whole_number(operation, "k", k))
-        return cast("Self", self._pass_on(operation, emit(op, self._value)))
+    def _triangle(self, name: Literal["tril", "triu"], k: int) -> Self:
+        op = Triangle(name, whole_number(name, "k", k))
+        return cast("Self", self._run(name, lambda emit, x: emit(op, x)))
 
     def _cut(
         self, operation: str, emit: Emit, sizes: Sequence[int], axis: int

@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Literal, Self, cast
 
 from dfpy._core.primitive import Primitive, as_constant
 from dfpy._core.value import Number
-from dfpy._dtypes import FLOATS, Bool, info, name_of
+from dfpy._dtypes import FLOATS, Bool, info
 from dfpy._errors import ArgumentError
 from dfpy._ops import pointwise
-from dfpy._spec import errors
 from dfpy._spec.settings import bad_setting
 from dfpy._tensor.core import Core, as_element, wrap
 from dfpy._tensor.types import E, H, NoneTape, S, Scalar, Tape
@@ -24,18 +23,18 @@ class Pointwise(Core[S, H, E]):
     __slots__ = ()
 
     def __neg__(self) -> Self:
-        return self._apply_to_numbers(pointwise.NEGATIVE)
+        return self._apply(pointwise.NEGATIVE)
 
     def __abs__(self) -> Self:
         return self.abs()
 
     def abs(self) -> Self:
         """|x|, with slope 0 at 0."""
-        return self._apply_to_numbers(pointwise.ABS)
+        return self._apply(pointwise.ABS)
 
     def sign(self) -> Self:
         """-1, 0 or 1, with slope 0. NaN stays NaN."""
-        return self._apply_to_numbers(pointwise.SIGN)
+        return self._apply(pointwise.SIGN)
 
     def ceil(self) -> Self:
         """Rounded up to a whole number, with slope 0."""
@@ -47,7 +46,7 @@ class Pointwise(Core[S, H, E]):
 
     def clamp(self, min: Scalar | None = None, max: Scalar | None = None) -> Self:
         """Each element moved into [min, max], with slope 1 on that closed interval."""
-        emit, own = self._own("clamp"), self._numbers("clamp")
+        emit, own = self._own("clamp"), self._taken("clamp")
         lowest, highest = (
             (-math.inf, math.inf) if own.data.dtype in FLOATS else info(own.data.dtype).limits
         )
@@ -73,11 +72,11 @@ class Pointwise(Core[S, H, E]):
 
     def square(self) -> Self:
         """x²."""
-        return self._apply_to_numbers(pointwise.SQUARE)
+        return self._apply(pointwise.SQUARE)
 
     def cube(self) -> Self:
         """x³."""
-        return self._apply_to_numbers(pointwise.CUBE)
+        return self._apply(pointwise.CUBE)
 
     def reciprocal(self) -> Self:
         """1 / x."""
@@ -179,7 +178,7 @@ class Pointwise(Core[S, H, E]):
 
     def prelu(self, slope: Tensor[S, NoneTape, E] | Scalar) -> Self:
         """x above 0, and `slope` times x elsewhere. A tensor of slopes gets a gradient too."""
-        emit, own = self._own("prelu"), self._floats("prelu")
+        emit, own = self._own("prelu"), self._taken("prelu")
         result = emit(pointwise.PRELU, own, self._alike("prelu", slope))
         return cast("Self", self._pass_on("prelu", result))
 
@@ -205,9 +204,7 @@ class Pointwise(Core[S, H, E]):
         return self._logical(pointwise.INVERT)
 
     def _logical(self, op: Primitive, *others: object) -> Tensor[S, NoneTape, Bool]:
-        own = self._value
-        if own.data.dtype != Bool._numpy:
-            raise errors.needs_dtype(op.name, "Bool", name_of(own.data.dtype))
+        own = self._taken(op.name)
         operands = [self._alike(op.name, other, borrowed=True) for other in others]
         return wrap(as_constant(op, own, *operands))
 
@@ -221,7 +218,3 @@ class Pointwise(Core[S, H, E]):
         emit, own = self._own(op.name), self._floats(op.name)
         operands = [self._setting(op.name, *setting) for setting in settings.items()]
         return cast("Self", self._pass_on(op.name, emit(op, own, *operands)))
-
-    def _apply_to_numbers(self, op: Primitive) -> Self:
-        emit = self._own(op.name)
-        return cast("Self", self._pass_on(op.name, emit(op, self._numbers(op.name))))

@@ -1,7 +1,7 @@
-"""Signatures of the five tensor classes. Their code and docstrings are in the `.py` files.
+"""Signatures of the tensor classes, written by `python -m tools.stub`. Do not edit.
 
 These say what every type checker can work out: rank, tape and element type. Under mypy, the plugin
-adds the sizes.
+adds the sizes. The code and the docstrings are in the `.py` files.
 """
 
 # Each class narrows its base's `*sizes` and `Tensor[...]` to its own rank.
@@ -13,7 +13,7 @@ from typing import Any, Generic, Literal, Self, SupportsIndex, TypeAlias, overlo
 from typing_extensions import TypeVar
 
 from dfpy._core.device import Device
-from dfpy._dtypes import F32, I64, Bool, DType
+from dfpy._dtypes import F32, I32, I64, Bool, DType
 from dfpy._spec.resampling import Interpolation, Scale
 from dfpy._spec.windows import Padding, Padding1D, Pair
 from dfpy._tensor.indexing import Indices
@@ -27,6 +27,8 @@ from dfpy._tensor.types import (
     D,
     Dyn,
     E,
+    F,
+    G,
     H,
     NoneTape,
     OwnedTape,
@@ -43,6 +45,8 @@ _A = TypeVar("_A", bound=Size, default=Any)
 _B = TypeVar("_B", bound=Size, default=Any)
 _C = TypeVar("_C", bound=Size, default=Any)
 _D = TypeVar("_D", bound=Size, default=Any)
+_F = TypeVar("_F", bound=Size, default=Any)
+_G = TypeVar("_G", bound=Size, default=Any)
 _S = TypeVar("_S", bound=tuple[int, ...])
 _H = TypeVar("_H", bound=Tape)
 _E = TypeVar("_E", bound=DType, default=F32)
@@ -54,6 +58,7 @@ _SameRank = TypeVar("_SameRank", covariant=True, default=Any)
 _Lower = TypeVar("_Lower", covariant=True, default=Any)
 _Higher = TypeVar("_Higher", covariant=True, default=Any)
 _Positions = TypeVar("_Positions", covariant=True, default=Any)
+_SamePositions = TypeVar("_SamePositions", covariant=True, default=Any)
 # What an operand's shape must be. Without the plugin, a size may be a plain `int` on either side.
 _Rank = TypeVar("_Rank", bound=tuple[int, ...], default=Any)
 
@@ -61,38 +66,18 @@ _Where: TypeAlias = str | Device
 
 class _Ranked(
     Tensor[S, H, E],
-    Generic[S, H, E, _Untaped, _Mask, _SameRank, _Lower, _Higher, _Positions, _Rank],
+    Generic[
+        S, H, E, _Untaped, _Mask, _SameRank, _Lower, _Higher, _Positions, _SamePositions, _Rank
+    ],
 ):
     @property
     def ref(self) -> _Untaped: ...
-    def detach(self) -> _Untaped: ...
-    def split_tape(self) -> tuple[_Untaped, H]: ...
-    if not MYPY:  # mypy tries __radd__ first unless one class defines both it and __add__
-        def __add__(self, other: Tensor[_Rank, NoneTape, E] | Scalar) -> Self: ...
-        def __sub__(self, other: Tensor[_Rank, NoneTape, E] | Scalar) -> Self: ...
-        def __mul__(self, other: Tensor[_Rank, NoneTape, E] | Scalar) -> Self: ...
-        def __truediv__(self, other: Tensor[_Rank, NoneTape, E] | Scalar) -> Self: ...
-        def __pow__(self, other: Tensor[_Rank, NoneTape, E] | Scalar) -> Self: ...
-        def minimum(self, other: Tensor[_Rank, NoneTape, E] | Scalar, /) -> Self: ...
-        def maximum(self, other: Tensor[_Rank, NoneTape, E] | Scalar, /) -> Self: ...
-        def where(
-            self, mask: Tensor[_Rank, NoneTape, Bool], other: Tensor[_Rank, NoneTape, E] | Scalar
-        ) -> Self: ...
-
     def eq(self, other: Tensor[_Rank, Tape, E] | Scalar, /) -> _Mask: ...
     def ne(self, other: Tensor[_Rank, Tape, E] | Scalar, /) -> _Mask: ...
     def lt(self, other: Tensor[_Rank, Tape, E] | Scalar, /) -> _Mask: ...
     def le(self, other: Tensor[_Rank, Tape, E] | Scalar, /) -> _Mask: ...
     def gt(self, other: Tensor[_Rank, Tape, E] | Scalar, /) -> _Mask: ...
     def ge(self, other: Tensor[_Rank, Tape, E] | Scalar, /) -> _Mask: ...
-    @overload
-    def sum(self) -> Tensor0D[H, E]: ...
-    @overload
-    def sum(self, axis: int, *, keepdims: Literal[False] = False) -> _Lower: ...
-    @overload
-    def sum(self, axis: Axis = None, *, keepdims: Literal[True]) -> _SameRank: ...
-    @overload
-    def sum(self, axis: Axis = None, *, keepdims: bool = False) -> Any: ...
     @overload
     def mean(self) -> Tensor0D[H, E]: ...
     @overload
@@ -101,22 +86,6 @@ class _Ranked(
     def mean(self, axis: Axis = None, *, keepdims: Literal[True]) -> _SameRank: ...
     @overload
     def mean(self, axis: Axis = None, *, keepdims: bool = False) -> Any: ...
-    @overload
-    def max(self) -> Tensor0D[H, E]: ...
-    @overload
-    def max(self, axis: int, *, keepdims: Literal[False] = False) -> _Lower: ...
-    @overload
-    def max(self, axis: Axis = None, *, keepdims: Literal[True]) -> _SameRank: ...
-    @overload
-    def max(self, axis: Axis = None, *, keepdims: bool = False) -> Any: ...
-    @overload
-    def min(self) -> Tensor0D[H, E]: ...
-    @overload
-    def min(self, axis: int, *, keepdims: Literal[False] = False) -> _Lower: ...
-    @overload
-    def min(self, axis: Axis = None, *, keepdims: Literal[True]) -> _SameRank: ...
-    @overload
-    def min(self, axis: Axis = None, *, keepdims: bool = False) -> Any: ...
     @overload
     def logsumexp(self) -> Tensor0D[H, E]: ...
     @overload
@@ -150,6 +119,30 @@ class _Ranked(
     @overload
     def std(self, axis: Axis = None, *, keepdims: bool = False, correction: float = 0) -> Any: ...
     @overload
+    def sum(self) -> Tensor0D[H, E]: ...
+    @overload
+    def sum(self, axis: int, *, keepdims: Literal[False] = False) -> _Lower: ...
+    @overload
+    def sum(self, axis: Axis = None, *, keepdims: Literal[True]) -> _SameRank: ...
+    @overload
+    def sum(self, axis: Axis = None, *, keepdims: bool = False) -> Any: ...
+    @overload
+    def max(self) -> Tensor0D[H, E]: ...
+    @overload
+    def max(self, axis: int, *, keepdims: Literal[False] = False) -> _Lower: ...
+    @overload
+    def max(self, axis: Axis = None, *, keepdims: Literal[True]) -> _SameRank: ...
+    @overload
+    def max(self, axis: Axis = None, *, keepdims: bool = False) -> Any: ...
+    @overload
+    def min(self) -> Tensor0D[H, E]: ...
+    @overload
+    def min(self, axis: int, *, keepdims: Literal[False] = False) -> _Lower: ...
+    @overload
+    def min(self, axis: Axis = None, *, keepdims: Literal[True]) -> _SameRank: ...
+    @overload
+    def min(self, axis: Axis = None, *, keepdims: bool = False) -> Any: ...
+    @overload
     def argmax(self) -> Tensor0D[NoneTape, I64]: ...
     @overload
     def argmax(self, axis: int, *, keepdims: Literal[False] = False) -> _Positions: ...
@@ -161,6 +154,11 @@ class _Ranked(
     def argmin(self, axis: int, *, keepdims: Literal[False] = False) -> _Positions: ...
     @overload
     def argmin(self, axis: int | None = None, *, keepdims: bool = False) -> Any: ...
+    def topk(
+        self, k: int, axis: int = -1, *, largest: bool = True
+    ) -> tuple[_SameRank, _SamePositions]: ...
+    def detach(self) -> _Untaped: ...
+    def split_tape(self) -> tuple[_Untaped, H]: ...
     @overload
     def flatten(self) -> Tensor1D[Dyn, H, E]: ...
     @overload
@@ -170,17 +168,19 @@ class _Ranked(
     @overload
     def take(
         self,
-        indices: Tensor1D[Dyn, NoneTape, I64] | Sequence[int],
+        indices: Tensor1D[Dyn, NoneTape, I64] | Tensor1D[Dyn, NoneTape, I32] | Sequence[int],
         axis: int = 0,
         *,
         padding_idx: int | None = None,
     ) -> _SameRank: ...
     @overload
-    def take(self, indices: Indices, axis: int = 0, *, padding_idx: int | None = None) -> Any: ...
+    def take(
+        self, indices: Indices | Sequence[int], axis: int = 0, *, padding_idx: int | None = None
+    ) -> Any: ...
     @overload
     def scatter_add(
         self,
-        indices: Tensor1D[Dyn, NoneTape, I64] | Sequence[int],
+        indices: Tensor1D[Dyn, NoneTape, I64] | Tensor1D[Dyn, NoneTape, I32] | Sequence[int],
         size: int,
         axis: int = 0,
         *,
@@ -188,19 +188,26 @@ class _Ranked(
     ) -> _SameRank: ...
     @overload
     def scatter_add(
-        self, indices: Indices, size: int, axis: int = 0, *, padding_idx: int | None = None
+        self,
+        indices: Indices | Sequence[int],
+        size: int,
+        axis: int = 0,
+        *,
+        padding_idx: int | None = None,
     ) -> Any: ...
-    def pad(self, before: int, after: int, *, axis: int, value: Scalar = 0) -> _SameRank: ...
     def take_at(self, tuples: Indices, /) -> Any: ...
     def scatter_add_at(self, tuples: Indices, /, *sizes: int) -> Any: ...
     def take_along_axis(
-        self, indices: Tensor[_Rank, NoneTape, I64], axis: int = -1
+        self, indices: Tensor[_Rank, NoneTape, I64] | Tensor[_Rank, NoneTape, I32], axis: int = -1
     ) -> _SameRank: ...
     @overload
     def squeeze(self, axis: int) -> _Lower: ...
     @overload
     def squeeze(self, axis: tuple[int, ...]) -> Any: ...
     def unsqueeze(self, axis: int) -> _Higher: ...
+    def broadcast(self, size: int, *, axis: int) -> _Higher: ...
+    def pad(self, before: int, after: int, *, axis: int, value: Scalar = 0) -> _SameRank: ...
+    def permute(self, *axes: int) -> _SameRank: ...
     def conv1d(
         self,
         weight: Tensor[Any, NoneTape, E],
@@ -232,6 +239,14 @@ class _Ranked(
         dilation: Pair = 1,
         groups: int = 1,
     ) -> _SameRank: ...
+    def upsample(
+        self,
+        *,
+        size: Pair | None = None,
+        scale_factor: Scale | None = None,
+        interpolation: Interpolation = "nearest",
+        align_corners: bool = False,
+    ) -> _SameRank: ...
     def avg_pool2d(
         self, kernel_size: Pair, stride: Pair | None = None, padding: Padding = 0
     ) -> _SameRank: ...
@@ -241,22 +256,23 @@ class _Ranked(
     def min_pool2d(
         self, kernel_size: Pair, stride: Pair | None = None, padding: Padding = 0
     ) -> _SameRank: ...
-    def upsample(
-        self,
-        *,
-        size: Pair | None = None,
-        scale_factor: Scale | None = None,
-        interpolation: Interpolation = "nearest",
-        align_corners: bool = False,
-    ) -> _SameRank: ...
-    def permute(self, *axes: int) -> _SameRank: ...
-    def broadcast(self, size: int, *, axis: int) -> _Higher: ...
     @overload
     def __getitem__(self, index: SupportsIndex) -> _Lower: ...
     @overload
     def __getitem__(self, index: slice | tuple[slice, ...]) -> _SameRank: ...
     @overload
     def __getitem__(self, index: IndexItem | tuple[IndexItem, ...]) -> Any: ...
+    if not MYPY:  # mypy tries __radd__ first unless one class defines both it and __add__
+        def minimum(self, other: Tensor[_Rank, NoneTape, E] | Scalar, /) -> Self: ...
+        def maximum(self, other: Tensor[_Rank, NoneTape, E] | Scalar, /) -> Self: ...
+        def where(
+            self, mask: Tensor[_Rank, NoneTape, Bool], other: Tensor[_Rank, NoneTape, E] | Scalar
+        ) -> Self: ...
+        def __add__(self, other: Tensor[_Rank, NoneTape, E] | Scalar) -> Self: ...
+        def __sub__(self, other: Tensor[_Rank, NoneTape, E] | Scalar) -> Self: ...
+        def __mul__(self, other: Tensor[_Rank, NoneTape, E] | Scalar) -> Self: ...
+        def __pow__(self, other: Tensor[_Rank, NoneTape, E] | Scalar) -> Self: ...
+        def __truediv__(self, other: Tensor[_Rank, NoneTape, E] | Scalar) -> Self: ...
     @overload
     def broadcast_like(self, other: Tensor0D[Tape, Any], /) -> Tensor0D[H, E]: ...
     @overload
@@ -272,10 +288,15 @@ class _Ranked(
         self, other: Tensor4D[_A, _B, _C, _D, Tape, Any], /
     ) -> Tensor4D[_A, _B, _C, _D, H, E]: ...
     @overload
+    def broadcast_like(
+        self, other: Tensor5D[_A, _B, _C, _D, _F, Tape, Any], /
+    ) -> Tensor5D[_A, _B, _C, _D, _F, H, E]: ...
+    @overload
+    def broadcast_like(
+        self, other: Tensor6D[_A, _B, _C, _D, _F, _G, Tape, Any], /
+    ) -> Tensor6D[_A, _B, _C, _D, _F, _G, H, E]: ...
+    @overload
     def broadcast_like(self, other: Tensor[_S, Tape, Any], /) -> Tensor[_S, H, E]: ...
-
-Tensor5D: Any
-Tensor6D: Any
 
 class Tensor0D(
     _Ranked[
@@ -288,6 +309,7 @@ class Tensor0D(
         Any,
         Tensor1D[Dyn, H, E],
         Any,
+        Tensor0D[NoneTape, I64],
         tuple[()],
     ],
     Generic[H, E],
@@ -344,6 +366,7 @@ class Tensor1D(
         Tensor0D[H, E],
         Tensor2D[Dyn, Dyn, H, E],
         Tensor0D[NoneTape, I64],
+        Tensor1D[Dyn, NoneTape, I64],
         tuple[Dyn],
     ],
     Generic[A, H, E],
@@ -430,6 +453,7 @@ class Tensor2D(
         Tensor1D[Dyn, H, E],
         Tensor3D[Dyn, Dyn, Dyn, H, E],
         Tensor1D[Dyn, NoneTape, I64],
+        Tensor2D[Dyn, Dyn, NoneTape, I64],
         tuple[Dyn, Dyn],
     ],
     Generic[A, B, H, E],
@@ -527,6 +551,7 @@ class Tensor3D(
         Tensor2D[Dyn, Dyn, H, E],
         Tensor4D[Dyn, Dyn, Dyn, Dyn, H, E],
         Tensor2D[Dyn, Dyn, NoneTape, I64],
+        Tensor3D[Dyn, Dyn, Dyn, NoneTape, I64],
         tuple[Dyn, Dyn, Dyn],
     ],
     Generic[A, B, C, H, E],
@@ -642,8 +667,9 @@ class Tensor4D(
         Tensor4D[A, B, C, D, NoneTape, Bool],
         Tensor4D[Dyn, Dyn, Dyn, Dyn, H, E],
         Tensor3D[Dyn, Dyn, Dyn, H, E],
-        Any,
+        Tensor5D[Dyn, Dyn, Dyn, Dyn, Dyn, H, E],
         Tensor3D[Dyn, Dyn, Dyn, NoneTape, I64],
+        Tensor4D[Dyn, Dyn, Dyn, Dyn, NoneTape, I64],
         tuple[Dyn, Dyn, Dyn, Dyn],
     ],
     Generic[A, B, C, D, H, E],
@@ -742,6 +768,9 @@ class Tensor4D(
     def put_tape(self, tape: _H, /) -> Tensor4D[A, B, C, D, _H, E]: ...
     def astype(self, dtype: type[_E]) -> Tensor4D[A, B, C, D, H, _E]: ...
     def tolist(self) -> list[list[list[list[float]]]]: ...
+    def one_hot(
+        self, classes: SizeOf[_A], *, dtype: type[_E] = ...
+    ) -> Tensor5D[A, B, C, D, _A, NoneTape, _E]: ...
     @overload
     def __matmul__(self, other: Tensor1D[Dyn, NoneTape, E]) -> Tensor3D[A, B, C, H, E]: ...
     @overload
@@ -750,6 +779,274 @@ class Tensor4D(
     def __matmul__(
         self, other: Tensor4D[Dyn, Dyn, Dyn, _A, NoneTape, E]
     ) -> Tensor4D[A, B, C, _A, H, E]: ...
+    @overload
+    def __matmul__(self, other: Tensor[Any, NoneTape, E]) -> Any: ...
+
+class Tensor5D(
+    _Ranked[
+        tuple[A, B, C, D, F],
+        H,
+        E,
+        Tensor5D[A, B, C, D, F, NoneTape, E],
+        Tensor5D[A, B, C, D, F, NoneTape, Bool],
+        Tensor5D[Dyn, Dyn, Dyn, Dyn, Dyn, H, E],
+        Tensor4D[Dyn, Dyn, Dyn, Dyn, H, E],
+        Tensor6D[Dyn, Dyn, Dyn, Dyn, Dyn, Dyn, H, E],
+        Tensor4D[Dyn, Dyn, Dyn, Dyn, NoneTape, I64],
+        Tensor5D[Dyn, Dyn, Dyn, Dyn, Dyn, NoneTape, I64],
+        tuple[Dyn, Dyn, Dyn, Dyn, Dyn],
+    ],
+    Generic[A, B, C, D, F, H, E],
+):
+    @classmethod
+    def new(
+        cls,
+        data: object,
+        /,
+        *,
+        shape: tuple[SizeOf[_A], SizeOf[_B], SizeOf[_C], SizeOf[_D], SizeOf[_F]] | None = None,
+        dtype: type[_E] = ...,
+        device: _Where = "cpu",
+    ) -> Tensor5D[_A, _B, _C, _D, _F, NoneTape, _E]: ...
+    @classmethod
+    def zeros(
+        cls,
+        a: SizeOf[_A],
+        b: SizeOf[_B],
+        c: SizeOf[_C],
+        d: SizeOf[_D],
+        e: SizeOf[_F],
+        /,
+        *,
+        dtype: type[_E] = ...,
+        device: _Where = "cpu",
+    ) -> Tensor5D[_A, _B, _C, _D, _F, NoneTape, _E]: ...
+    @classmethod
+    def ones(
+        cls,
+        a: SizeOf[_A],
+        b: SizeOf[_B],
+        c: SizeOf[_C],
+        d: SizeOf[_D],
+        e: SizeOf[_F],
+        /,
+        *,
+        dtype: type[_E] = ...,
+        device: _Where = "cpu",
+    ) -> Tensor5D[_A, _B, _C, _D, _F, NoneTape, _E]: ...
+    @classmethod
+    def full(
+        cls,
+        a: SizeOf[_A],
+        b: SizeOf[_B],
+        c: SizeOf[_C],
+        d: SizeOf[_D],
+        e: SizeOf[_F],
+        /,
+        *,
+        value: Scalar,
+        dtype: type[_E] = ...,
+        device: _Where = "cpu",
+    ) -> Tensor5D[_A, _B, _C, _D, _F, NoneTape, _E]: ...
+    @classmethod
+    def randn(
+        cls,
+        a: SizeOf[_A],
+        b: SizeOf[_B],
+        c: SizeOf[_C],
+        d: SizeOf[_D],
+        e: SizeOf[_F],
+        /,
+        *,
+        rng: Seed | None = None,
+        dtype: type[_E] = ...,
+        device: _Where = "cpu",
+    ) -> Tensor5D[_A, _B, _C, _D, _F, NoneTape, _E]: ...
+    @classmethod
+    def rand(
+        cls,
+        a: SizeOf[_A],
+        b: SizeOf[_B],
+        c: SizeOf[_C],
+        d: SizeOf[_D],
+        e: SizeOf[_F],
+        /,
+        *,
+        rng: Seed | None = None,
+        dtype: type[_E] = ...,
+        device: _Where = "cpu",
+    ) -> Tensor5D[_A, _B, _C, _D, _F, NoneTape, _E]: ...
+    @classmethod
+    def randint(
+        cls,
+        a: SizeOf[_A],
+        b: SizeOf[_B],
+        c: SizeOf[_C],
+        d: SizeOf[_D],
+        e: SizeOf[_F],
+        /,
+        *,
+        low: int = 0,
+        high: int,
+        rng: Seed | None = None,
+        device: _Where = "cpu",
+    ) -> Tensor5D[_A, _B, _C, _D, _F, NoneTape, I64]: ...
+    @overload
+    def trace(self) -> Tensor5D[A, B, C, D, F, OwnedTape, E]: ...
+    @overload
+    def trace(self, *, on: Tensor[Any, _H, Any]) -> Tensor5D[A, B, C, D, F, _H, E]: ...
+    def put_tape(self, tape: _H, /) -> Tensor5D[A, B, C, D, F, _H, E]: ...
+    def astype(self, dtype: type[_E]) -> Tensor5D[A, B, C, D, F, H, _E]: ...
+    def tolist(self) -> list[list[list[list[list[float]]]]]: ...
+    def one_hot(
+        self, classes: SizeOf[_A], *, dtype: type[_E] = ...
+    ) -> Tensor6D[A, B, C, D, F, _A, NoneTape, _E]: ...
+    @overload
+    def __matmul__(self, other: Tensor1D[Dyn, NoneTape, E]) -> Tensor4D[A, B, C, D, H, E]: ...
+    @overload
+    def __matmul__(
+        self, other: Tensor2D[Dyn, _A, NoneTape, E]
+    ) -> Tensor5D[A, B, C, D, _A, H, E]: ...
+    @overload
+    def __matmul__(
+        self, other: Tensor5D[Dyn, Dyn, Dyn, Dyn, _A, NoneTape, E]
+    ) -> Tensor5D[A, B, C, D, _A, H, E]: ...
+    @overload
+    def __matmul__(self, other: Tensor[Any, NoneTape, E]) -> Any: ...
+
+class Tensor6D(
+    _Ranked[
+        tuple[A, B, C, D, F, G],
+        H,
+        E,
+        Tensor6D[A, B, C, D, F, G, NoneTape, E],
+        Tensor6D[A, B, C, D, F, G, NoneTape, Bool],
+        Tensor6D[Dyn, Dyn, Dyn, Dyn, Dyn, Dyn, H, E],
+        Tensor5D[Dyn, Dyn, Dyn, Dyn, Dyn, H, E],
+        Any,
+        Tensor5D[Dyn, Dyn, Dyn, Dyn, Dyn, NoneTape, I64],
+        Tensor6D[Dyn, Dyn, Dyn, Dyn, Dyn, Dyn, NoneTape, I64],
+        tuple[Dyn, Dyn, Dyn, Dyn, Dyn, Dyn],
+    ],
+    Generic[A, B, C, D, F, G, H, E],
+):
+    @classmethod
+    def new(
+        cls,
+        data: object,
+        /,
+        *,
+        shape: tuple[SizeOf[_A], SizeOf[_B], SizeOf[_C], SizeOf[_D], SizeOf[_F], SizeOf[_G]]
+        | None = None,
+        dtype: type[_E] = ...,
+        device: _Where = "cpu",
+    ) -> Tensor6D[_A, _B, _C, _D, _F, _G, NoneTape, _E]: ...
+    @classmethod
+    def zeros(
+        cls,
+        a: SizeOf[_A],
+        b: SizeOf[_B],
+        c: SizeOf[_C],
+        d: SizeOf[_D],
+        e: SizeOf[_F],
+        f: SizeOf[_G],
+        /,
+        *,
+        dtype: type[_E] = ...,
+        device: _Where = "cpu",
+    ) -> Tensor6D[_A, _B, _C, _D, _F, _G, NoneTape, _E]: ...
+    @classmethod
+    def ones(
+        cls,
+        a: SizeOf[_A],
+        b: SizeOf[_B],
+        c: SizeOf[_C],
+        d: SizeOf[_D],
+        e: SizeOf[_F],
+        f: SizeOf[_G],
+        /,
+        *,
+        dtype: type[_E] = ...,
+        device: _Where = "cpu",
+    ) -> Tensor6D[_A, _B, _C, _D, _F, _G, NoneTape, _E]: ...
+    @classmethod
+    def full(
+        cls,
+        a: SizeOf[_A],
+        b: SizeOf[_B],
+        c: SizeOf[_C],
+        d: SizeOf[_D],
+        e: SizeOf[_F],
+        f: SizeOf[_G],
+        /,
+        *,
+        value: Scalar,
+        dtype: type[_E] = ...,
+        device: _Where = "cpu",
+    ) -> Tensor6D[_A, _B, _C, _D, _F, _G, NoneTape, _E]: ...
+    @classmethod
+    def randn(
+        cls,
+        a: SizeOf[_A],
+        b: SizeOf[_B],
+        c: SizeOf[_C],
+        d: SizeOf[_D],
+        e: SizeOf[_F],
+        f: SizeOf[_G],
+        /,
+        *,
+        rng: Seed | None = None,
+        dtype: type[_E] = ...,
+        device: _Where = "cpu",
+    ) -> Tensor6D[_A, _B, _C, _D, _F, _G, NoneTape, _E]: ...
+    @classmethod
+    def rand(
+        cls,
+        a: SizeOf[_A],
+        b: SizeOf[_B],
+        c: SizeOf[_C],
+        d: SizeOf[_D],
+        e: SizeOf[_F],
+        f: SizeOf[_G],
+        /,
+        *,
+        rng: Seed | None = None,
+        dtype: type[_E] = ...,
+        device: _Where = "cpu",
+    ) -> Tensor6D[_A, _B, _C, _D, _F, _G, NoneTape, _E]: ...
+    @classmethod
+    def randint(
+        cls,
+        a: SizeOf[_A],
+        b: SizeOf[_B],
+        c: SizeOf[_C],
+        d: SizeOf[_D],
+        e: SizeOf[_F],
+        f: SizeOf[_G],
+        /,
+        *,
+        low: int = 0,
+        high: int,
+        rng: Seed | None = None,
+        device: _Where = "cpu",
+    ) -> Tensor6D[_A, _B, _C, _D, _F, _G, NoneTape, I64]: ...
+    @overload
+    def trace(self) -> Tensor6D[A, B, C, D, F, G, OwnedTape, E]: ...
+    @overload
+    def trace(self, *, on: Tensor[Any, _H, Any]) -> Tensor6D[A, B, C, D, F, G, _H, E]: ...
+    def put_tape(self, tape: _H, /) -> Tensor6D[A, B, C, D, F, G, _H, E]: ...
+    def astype(self, dtype: type[_E]) -> Tensor6D[A, B, C, D, F, G, H, _E]: ...
+    def tolist(self) -> list[list[list[list[list[list[float]]]]]]: ...
+    @overload
+    def __matmul__(self, other: Tensor1D[Dyn, NoneTape, E]) -> Tensor5D[A, B, C, D, F, H, E]: ...
+    @overload
+    def __matmul__(
+        self, other: Tensor2D[Dyn, _A, NoneTape, E]
+    ) -> Tensor6D[A, B, C, D, F, _A, H, E]: ...
+    @overload
+    def __matmul__(
+        self, other: Tensor6D[Dyn, Dyn, Dyn, Dyn, Dyn, _A, NoneTape, E]
+    ) -> Tensor6D[A, B, C, D, F, _A, H, E]: ...
     @overload
     def __matmul__(self, other: Tensor[Any, NoneTape, E]) -> Any: ...
 
@@ -768,6 +1065,8 @@ class _AnyRank(  # type: ignore[misc]
     Tensor2D[Dyn, Dyn, H, E],
     Tensor3D[Dyn, Dyn, Dyn, H, E],
     Tensor4D[Dyn, Dyn, Dyn, Dyn, H, E],
+    Tensor5D[Dyn, Dyn, Dyn, Dyn, Dyn, H, E],
+    Tensor6D[Dyn, Dyn, Dyn, Dyn, Dyn, Dyn, H, E],
     Generic[H, E],
 ):
     """The plugin's type for what untyped layers give: a tensor that may be used as any rank."""

@@ -34,7 +34,7 @@ class Tensor(
 ):
     """An immutable array of any rank: `Tensor[shape, tape, dtype]`, with the shape as a tuple.
 
-    Every tensor is a `Tensor0D` to `Tensor4D`. Use this class to write code for all of them.
+    Every tensor is a `Tensor0D` to `Tensor6D`. Use this class to write code for all of them.
     """
 
     __slots__ = ()

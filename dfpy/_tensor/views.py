@@ -17,10 +17,18 @@ from dfpy._spec import errors, rules
 from dfpy._spec import views as view_rules
 from dfpy._spec.axes import one_axis, read_sizes, some_axes, whole_number
 from dfpy._tensor.core import Core, tensor_argument
-from dfpy._tensor.types import E2, A, B, C, D, E, H, S, SizeOf, Tape
+from dfpy._tensor.types import E2, A, B, C, D, E, F, G, H, S, SizeOf, Tape
 
 if TYPE_CHECKING:
-    from dfpy._tensor.ranks import Tensor0D, Tensor1D, Tensor2D, Tensor3D, Tensor4D
+    from dfpy._tensor.ranks import (
+        Tensor0D,
+        Tensor1D,
+        Tensor2D,
+        Tensor3D,
+        Tensor4D,
+        Tensor5D,
+        Tensor6D,
+    )
     from dfpy._tensor.tensor import Tensor
 
 S2 = TypeVar("S2", bound=tuple[int, ...])
@@ -43,6 +51,14 @@ class Views(Core[S, H, E]):
         self, a: SizeOf[A], b: SizeOf[B], c: SizeOf[C], d: SizeOf[D], /
     ) -> Tensor4D[A, B, C, D, H, E]: ...
     @overload
+    def reshape(
+        self, a: SizeOf[A], b: SizeOf[B], c: SizeOf[C], d: SizeOf[D], e: SizeOf[F], /
+    ) -> Tensor5D[A, B, C, D, F, H, E]: ...
+    @overload
+    def reshape(
+        self, a: SizeOf[A], b: SizeOf[B], c: SizeOf[C], d: SizeOf[D], e: SizeOf[F], f: SizeOf[G], /
+    ) -> Tensor6D[A, B, C, D, F, G, H, E]: ...
+    @overload
     def reshape(self, *sizes: int) -> Tensor[Any, H, E]: ...
     def reshape(self, *sizes: int) -> Tensor[Any, H, E]:
         """The same elements, in row-major order, in a new shape. One size may be -1."""
@@ -64,6 +80,14 @@ class Views(Core[S, H, E]):
     def expect_shape(
         self, a: SizeOf[A], b: SizeOf[B], c: SizeOf[C], d: SizeOf[D], /
     ) -> Tensor4D[A, B, C, D, H, E]: ...
+    @overload
+    def expect_shape(
+        self, a: SizeOf[A], b: SizeOf[B], c: SizeOf[C], d: SizeOf[D], e: SizeOf[F], /
+    ) -> Tensor5D[A, B, C, D, F, H, E]: ...
+    @overload
+    def expect_shape(
+        self, a: SizeOf[A], b: SizeOf[B], c: SizeOf[C], d: SizeOf[D], e: SizeOf[F], f: SizeOf[G], /
+    ) -> Tensor6D[A, B, C, D, F, G, H, E]: ...
     @overload
     def expect_shape(self, *sizes: int) -> Tensor[Any, H, E]: ...
     def expect_shape(self, *sizes: int) -> Tensor[Any, H, E]:
@@ -102,6 +126,14 @@ class Views(Core[S, H, E]):
     def expand(
         self, a: SizeOf[A], b: SizeOf[B], c: SizeOf[C], d: SizeOf[D], /
     ) -> Tensor4D[A, B, C, D, H, E]: ...
+    @overload
+    def expand(
+        self, a: SizeOf[A], b: SizeOf[B], c: SizeOf[C], d: SizeOf[D], e: SizeOf[F], /
+    ) -> Tensor5D[A, B, C, D, F, H, E]: ...
+    @overload
+    def expand(
+        self, a: SizeOf[A], b: SizeOf[B], c: SizeOf[C], d: SizeOf[D], e: SizeOf[F], f: SizeOf[G], /
+    ) -> Tensor6D[A, B, C, D, F, G, H, E]: ...
     @overload
     def expand(self, *sizes: int) -> Tensor[Any, H, E]: ...
     def expand(self, *sizes: int) -> Tensor[Any, H, E]:
@@ -156,7 +188,11 @@ class Views(Core[S, H, E]):
         return self._pass_on("index", emit(views.Slice(self._value.data.shape, items), self._value))
 
     def astype(self, dtype: type[E2]) -> Tensor[S, H, E2]:
-        """Convert the elements. Gradient flows between float types; I64 rounds toward zero."""
+        """Convert the elements. Gradient flows between float types.
+
+        A float becomes an integer by truncation and saturates, and NaN becomes 0. An integer
+        wraps round in a narrower type.
+        """
         emit = self._own("astype")
         return self._pass_on("astype", views.astype(emit, self._value, to_numpy("astype", dtype)))
 

@@ -13,8 +13,8 @@ from dfpy._errors import ShapeError
 from dfpy._spec.axes import read_sizes
 from dfpy._tensor.conversion import read_numbers
 from dfpy._tensor.core import CLASS_OF_RANK, wrap
-from dfpy._tensor.ranks import Tensor1D, Tensor2D, Tensor3D, Tensor4D
-from dfpy._tensor.types import E, NoneTape, Size, SizeOf
+from dfpy._tensor.ranks import Tensor1D, Tensor2D, Tensor3D, Tensor4D, Tensor5D, Tensor6D
+from dfpy._tensor.types import D, E, F, NoneTape, Size, SizeOf
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -59,6 +59,29 @@ def column(
 def column(
     array: ArrayLike, a: SizeOf[A], b: SizeOf[B], c: SizeOf[C], /, *, dtype: type[E] = ...
 ) -> Column[Tensor4D[Batch, A, B, C, NoneTape, E]]: ...
+@overload
+def column(
+    array: ArrayLike,
+    a: SizeOf[A],
+    b: SizeOf[B],
+    c: SizeOf[C],
+    d: SizeOf[D],
+    /,
+    *,
+    dtype: type[E] = ...,
+) -> Column[Tensor5D[Batch, A, B, C, D, NoneTape, E]]: ...
+@overload
+def column(
+    array: ArrayLike,
+    a: SizeOf[A],
+    b: SizeOf[B],
+    c: SizeOf[C],
+    d: SizeOf[D],
+    e: SizeOf[F],
+    /,
+    *,
+    dtype: type[E] = ...,
+) -> Column[Tensor6D[Batch, A, B, C, D, F, NoneTape, E]]: ...
 def column(array: ArrayLike, /, *sizes: int, dtype: type[DType] = F32) -> Column[Any]:
     """Declare that `array` has an example of shape `sizes` at each index of its first axis.
 
@@ -69,7 +92,7 @@ def column(array: ArrayLike, /, *sizes: int, dtype: type[DType] = F32) -> Column
     if array.ndim == 0 or array.ndim not in CLASS_OF_RANK:
         raise ShapeError(
             f"column: the array has shape {array.shape}. "
-            "Reshape it to an axis of examples and at most three more."
+            "Reshape it to an axis of examples and at most five more."
         )
     if array.shape[1:] != declared:
         raise ShapeError(

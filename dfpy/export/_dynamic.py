@@ -1,7 +1,7 @@
 """Checks that one graph serves every size of the dynamic axes, by tracing at other sizes too.
 
-Arithmetic on a size is followed by its formula. Any other use of it, such as `range(n)` or a branch,
-gives another graph at some size, and is refused.
+Arithmetic on a size is followed by its formula. Any other use of it, such as `range(n)` or a
+branch, gives another graph at some size, and is refused.
 """
 
 from __future__ import annotations
@@ -43,7 +43,8 @@ def checked(translate: Translate, sizes: Sizes, *, trusts_example: bool) -> list
             ]
             places = [flipped[0].position] if flipped else [*_loops(positions), *positions[:1]]
             problem = (
-                f"to_onnx: the model's operations or constants at {_shown(other.sizes)} are not those "
+                f"to_onnx: the model's operations or constants at {_shown(other.sizes)} "
+                "are not those "
                 f"at {_shown(sizes)}. A file can follow arithmetic on the sizes in x.shape, but no "
                 "loop or branch on them, and no NumPy or math function of them. Write it with "
                 "tensors, or export that axis at a fixed size."
@@ -75,7 +76,8 @@ def _translations(translate: Translate, sizes: Sizes, hints: dict[int, Any]) -> 
             failed = [(other, error) for other, error in failures if other[name] != size]
             other, error = failed[0]
             raise ExportError(
-                f"to_onnx: the model fails at {_shown(other)}, and at every other {name} that was tried. "
+                f"to_onnx: the model fails at {_shown(other)}, and at every other {name} "
+                "that was tried. "
                 "Take the size from x.shape, or export that axis at a fixed size. "
                 f"It raised {type(error).__name__}: {error}"
             ) from error
@@ -110,10 +112,10 @@ def _turning_size(comparison: Comparison, sizes: Sizes, group: Sequence[str]) ->
 
 
 def _lost_formulas(found: Sequence[Translation]) -> dict[int, Any]:
-    """For plain numbers that the model passed, such as `len(x)`: by their turn, what they stand for.
+    """What the plain numbers that the model passed, such as `len(x)`, stand for, by position.
 
     Python makes the result of `len` a plain int. So a number that differs between the traces is
-    taken for a whole multiple of one size or of two, plus a whole number, if it is that in them all.
+    taken for a whole multiple of one size or two, plus a whole number, if it is so in them all.
     """
     first, hints = found[0], dict[int, Any]()
     alike = [each for each in found if len(each.watch.given) == len(first.watch.given)]

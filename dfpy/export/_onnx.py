@@ -37,7 +37,7 @@ def to_onnx(
 ) -> None:
     """Write what `model` does to `example`, which holds its arguments, as an ONNX file.
 
-    `dynamic_axes` names the axes that may have any size, as in `{"input": {0: "batch", 1: "length"}}`.
+    `dynamic_axes` names the axes of any size, as in `{"input": {0: "batch", 1: "length"}}`.
     `dynamic_batch` says so of the first axis of each input, and a sequence says of which inputs.
     What a file could not repeat raises `ExportError`, and any earlier file stays whole.
     """
@@ -148,8 +148,8 @@ def _read_axes(
         for axis, label in found[-1].items():
             if not shape[axis] or sizes.setdefault(label, shape[axis]) != shape[axis]:
                 raise ShapeError(
-                    f"to_onnx: axis {axis} of {name} {shape} is named {label!r}. Give the example one "
-                    "size of 1 or more on all the axes that have a name, or name them differently."
+                    f"to_onnx: axis {axis} of {name} {shape} is named {label!r}. Give the example "
+                    "one size of 1 or more on the axes that share a name, or name them differently."
                 )
     return found
 
@@ -159,7 +159,7 @@ def _named_axes(name: str, given: object, shape: Sequence[int]) -> dict[int, str
         given = {axis: f"{name}_dynamic_axes_{at}" for at, axis in enumerate(given, 1)}
     if not isinstance(given, Mapping) or not all(map(_is_name, given.values())):
         raise ArgumentError(
-            f"to_onnx: dynamic_axes has {given!r:.60} for {name!r}. Name each axis, as in {_EXAMPLE}."
+            f"to_onnx: dynamic_axes has {given!r:.60} for {name!r}. Name each axis: {_EXAMPLE}."
         )
     return {one_axis(f"to_onnx, for {name}", shape, axis): label for axis, label in given.items()}
 

@@ -31,6 +31,7 @@ from mypy.types import (
 from dfpy._errors import ShapeError
 from dfpy._spec import errors, rules
 from dfpy._spec.axes import MAX_RANK
+from dfpy._spec.dtypes import ELEMENT_TYPES, INDEX_TYPES, Kind
 from dfpy._spec.sizes import UNKNOWN, Dim, Dims
 from dfpy.mypy._internals import class_named, type_of
 from dfpy.mypy._sizes import DYN, literal_of, size_of_expression, size_of_type
@@ -40,6 +41,7 @@ from dfpy.mypy._tensors import (
     StaticTensor,
     any_rank_type,
     as_tensor,
+    derives,
     fixed_items,
     fullname_of,
     is_any,
@@ -228,8 +230,28 @@ class Call:
             raise errors.needs_floats(self.operation, tensor.dtype_name)
 
     def check_numbers(self, tensor: StaticTensor) -> None:
-        if fullname_of(tensor.dtype) == "dfpy._dtypes.Bool":
-            raise errors.needs_floats(self.operation, tensor.dtype_name)
+        self.check_kind(tensor, Kind.NUMBER)
+
+    def check_kind(self, tensor: StaticTensor, takes: Kind) -> None:
+        if takes is Kind.BOOL:
+            self.check_dtype(tensor, "Bool")
+        elif not takes & tensor.kind:
+            raise errors.wrong_kind(self.operation, takes, tensor.dtype_name)
+
+    def check_fits(self, tensor: StaticTensor, number: object) -> None:
+        """A literal that an integer tensor is to hold."""
+        entry = ELEMENT_TYPES.get(tensor.dtype_name) if tensor.kind is Kind.INT else None
+        if entry and type(number) is int and not entry.holds(number):
+            raise errors.not_an_element(self.operation, str(number), entry.name)
+
+    def check_indices(self, left: StaticTensor, indices: StaticTensor) -> None:
+        if indices.may_be_taped:
+            raise errors.taped_operand(self.operation, left.may_be_taped)
+        self.check_index_type(indices)
+
+    def check_index_type(self, indices: StaticTensor) -> None:
+        if not derives(indices.dtype, [f"dfpy._dtypes.{name}" for name in INDEX_TYPES]):
+            self.check_dtype(indices, "I64")
 
     def check_same_dtype(self, left: Type, right: Type) -> None:
         if not is_equivalent(left, right):

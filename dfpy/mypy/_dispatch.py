@@ -112,7 +112,7 @@ class Dispatch:
         if not owner.fullname.startswith("dfpy."):
             return None, _generics.signatures_of(owner.names[name].node)
         if owner.fullname in _POINTWISE and name not in TENSOR_METHODS and not name.startswith("_"):
-            return Rule(_rules.arithmetic.of_floats, name), []
+            return Rule(_rules.regular.regular, name), []
         if owner.has_base(CORE):
             return TENSOR_METHODS.get(name), []
         return CALLABLES.get(f"{owner.fullname}.{name}"), []

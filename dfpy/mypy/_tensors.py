@@ -21,6 +21,7 @@ from mypy.types import (
 )
 
 from dfpy._spec.axes import MAX_RANK
+from dfpy._spec.dtypes import Kind
 from dfpy._spec.sizes import Dims, show
 from dfpy.mypy._internals import class_named
 from dfpy.mypy._sizes import DYN, size_of_type, type_of_size
@@ -58,8 +59,17 @@ class StaticTensor:
         return short_name(self.dtype)
 
     @property
+    def kind(self) -> Kind:
+        """The classes of element types that it may have."""
+        bases = {Kind.FLOAT: "Float", Kind.INT: "Int", Kind.BOOL: "Bool"}
+        found = (
+            kind for kind, base in bases.items() if derives(self.dtype, [f"dfpy._dtypes.{base}"])
+        )
+        return next(found, Kind.ANY)
+
+    @property
     def is_never_float(self) -> bool:
-        return fullname_of(self.dtype) in ("dfpy._dtypes.I64", "dfpy._dtypes.Bool")
+        return Kind.FLOAT not in self.kind
 
     def __str__(self) -> str:
         return "a tensor of any rank" if self.dims is None else show(self.dims)

@@ -215,7 +215,8 @@ class _AlongAxis(Module, Generic[Axis]):
 
     def __call__(self, x: T, /) -> T:
         tensor_argument(self._method, x)
-        return x._softmax(self._method, self._axis)
+        along = x.softmax if self._method == "softmax" else x.log_softmax
+        return along(self._axis)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._axis})"

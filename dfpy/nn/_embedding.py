@@ -5,15 +5,15 @@ from __future__ import annotations
 from typing import Any, Final, Generic, overload
 
 from dfpy._core.device import Device
-from dfpy._dtypes import F32, I64
+from dfpy._dtypes import F32, I32, I64
 from dfpy._ops.indexing import Gather, Lookup
 from dfpy._spec.axes import check_rank, check_sizes, read_sizes, whole_number
 from dfpy._spec.views import check_position
 from dfpy._tensor.core import tensor_argument, wrap
 from dfpy._tensor.ranges import arange
-from dfpy._tensor.ranks import Tensor0D, Tensor1D, Tensor2D, Tensor3D, Tensor4D
+from dfpy._tensor.ranks import Tensor0D, Tensor1D, Tensor2D, Tensor3D, Tensor4D, Tensor5D, Tensor6D
 from dfpy._tensor.state import parameter
-from dfpy._tensor.types import H2, A, B, C, E, In, NoneTape, Out, Seed, SizeOf
+from dfpy._tensor.types import H2, A, B, C, D, E, F, In, NoneTape, Out, Seed, SizeOf
 from dfpy.nn._initial import check_float_type
 from dfpy.nn._module import Module
 
@@ -56,13 +56,27 @@ class Embedding(Module, Generic[In, Out, E]):
         self.weight = parameter(rows)
 
     @overload
-    def __call__(self, x: Tensor0D[H2, I64], /) -> Tensor1D[Out, H2, E]: ...
+    def __call__(self, x: Tensor0D[H2, I64] | Tensor0D[H2, I32], /) -> Tensor1D[Out, H2, E]: ...
     @overload
-    def __call__(self, x: Tensor1D[A, H2, I64], /) -> Tensor2D[A, Out, H2, E]: ...
+    def __call__(
+        self, x: Tensor1D[A, H2, I64] | Tensor1D[A, H2, I32], /
+    ) -> Tensor2D[A, Out, H2, E]: ...
     @overload
-    def __call__(self, x: Tensor2D[A, B, H2, I64], /) -> Tensor3D[A, B, Out, H2, E]: ...
+    def __call__(
+        self, x: Tensor2D[A, B, H2, I64] | Tensor2D[A, B, H2, I32], /
+    ) -> Tensor3D[A, B, Out, H2, E]: ...
     @overload
-    def __call__(self, x: Tensor3D[A, B, C, H2, I64], /) -> Tensor4D[A, B, C, Out, H2, E]: ...
+    def __call__(
+        self, x: Tensor3D[A, B, C, H2, I64] | Tensor3D[A, B, C, H2, I32], /
+    ) -> Tensor4D[A, B, C, Out, H2, E]: ...
+    @overload
+    def __call__(
+        self, x: Tensor4D[A, B, C, D, H2, I64] | Tensor4D[A, B, C, D, H2, I32], /
+    ) -> Tensor5D[A, B, C, D, Out, H2, E]: ...
+    @overload
+    def __call__(
+        self, x: Tensor5D[A, B, C, D, F, H2, I64] | Tensor5D[A, B, C, D, F, H2, I32], /
+    ) -> Tensor6D[A, B, C, D, F, Out, H2, E]: ...
     def __call__(self, x: Any, /) -> Any:
         ids = tensor_argument("Embedding", x)
         emit = ids._own("Embedding")

@@ -67,9 +67,9 @@ def cross_entropy(
 ) -> Tensor0D[H2, E2]:
     """The mean negative log-probability of the target. The classes are the last axis of `logits`.
 
-    `target` holds an I64 or I32 class for each row, or probabilities in the shape of `logits`. Rows whose
-    class is `ignore_index` do not count. `label_smoothing` is the share of each row's target that
-    is spread over all classes.
+    `target` holds an I64 or I32 class for each row, or probabilities in the shape of `logits`. Rows
+    whose class is `ignore_index` do not count. `label_smoothing` is the share of each row's target
+    that is spread over all classes.
     """
     name = "cross_entropy"
     emit, scores = tensor_argument(name, logits)._own(name), logits._floats(name)

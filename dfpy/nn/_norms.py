@@ -23,10 +23,10 @@ from dfpy._spec.convolution import check_groups
 from dfpy._spec.layers import batch_norm_axis, check_group_norm, check_last_axis
 from dfpy._spec.settings import SHARE, read_setting
 from dfpy._tensor.core import tensor_argument
-from dfpy._tensor.ranks import Tensor0D, Tensor1D, Tensor2D, Tensor3D, Tensor4D
+from dfpy._tensor.ranks import Tensor0D, Tensor1D, Tensor2D, Tensor3D, Tensor4D, Tensor5D, Tensor6D
 from dfpy._tensor.state import State, buffer
 from dfpy._tensor.statistics import Statistic, make_statistic, new_statistic
-from dfpy._tensor.types import H2, A, B, C, E, In, NoneTape, SizeOf
+from dfpy._tensor.types import H2, A, B, C, D, E, F, In, NoneTape, SizeOf
 from dfpy.nn._initial import filled_parameter, read_width
 from dfpy.nn._module import Module
 
@@ -65,6 +65,14 @@ class _LastAxisNorm(_Norm[In, E]):
     def __call__(self, x: Tensor3D[A, B, In, H2, E], /) -> Tensor3D[A, B, In, H2, E]: ...
     @overload
     def __call__(self, x: Tensor4D[A, B, C, In, H2, E], /) -> Tensor4D[A, B, C, In, H2, E]: ...
+    @overload
+    def __call__(
+        self, x: Tensor5D[A, B, C, D, In, H2, E], /
+    ) -> Tensor5D[A, B, C, D, In, H2, E]: ...
+    @overload
+    def __call__(
+        self, x: Tensor6D[A, B, C, D, F, In, H2, E], /
+    ) -> Tensor6D[A, B, C, D, F, In, H2, E]: ...
     def __call__(self, x: Any, /) -> Any:
         name = type(self).__name__
         check_last_axis(name, tensor_argument(name, x).shape, self._width)
@@ -159,6 +167,14 @@ class GroupNorm(_Norm[In, E]):
     def __call__(self, x: Tensor3D[A, In, B, H2, E], /) -> Tensor3D[A, In, B, H2, E]: ...
     @overload
     def __call__(self, x: Tensor4D[A, In, B, C, H2, E], /) -> Tensor4D[A, In, B, C, H2, E]: ...
+    @overload
+    def __call__(
+        self, x: Tensor5D[A, In, B, C, D, H2, E], /
+    ) -> Tensor5D[A, In, B, C, D, H2, E]: ...
+    @overload
+    def __call__(
+        self, x: Tensor6D[A, In, B, C, D, F, H2, E], /
+    ) -> Tensor6D[A, In, B, C, D, F, H2, E]: ...
     def __call__(self, x: Any, /) -> Any:
         name = "GroupNorm"
         emit, batch = tensor_argument(name, x)._own(name), x._floats(name)

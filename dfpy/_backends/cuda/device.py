@@ -23,7 +23,7 @@ _FARTHEST: Final = 1 << 62
 
 
 class CudaDevice(Backend):
-    """No kernel of CuPy's own is ever run. In place of a number, an operand may be an F64 scalar."""
+    """No kernel of CuPy's own is ever run. An F64 scalar may stand in for a number."""
 
     kernels = Kernels(is_host=False)
     defers_errors = True

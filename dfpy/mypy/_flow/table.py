@@ -5,15 +5,18 @@ Methods, functions and layers are listed by their short names.
 
 from typing import Final
 
+from dfpy._spec.ops import OPERATORS, SPECS
+
 # Borrow every operand, and give a result that no gradient flows through.
 CONSTANT: Final = frozenset(
     {
         *("item", "numpy", "tolist", "__array__", "__dlpack__", "__dlpack_device__"),
         *("__bool__", "__float__", "__format__", "__int__", "__len__", "__repr__", "__str__"),
-        *("eq", "ne", "lt", "le", "gt", "ge", "argmax", "argmin", "any", "all"),
+        *(name for name, spec in SPECS.items() if spec.only_borrows),
+        *(name for name, operation in OPERATORS.items() if SPECS[operation].only_borrows),
         *("detach", "zeros_like", "ones_like", "assign", "parameter", "buffer"),
         *("new", "zeros", "ones", "full", "rand", "randn", "randint", "arange", "one_hot"),
-        *("__and__", "__or__", "__xor__", "__invert__", "__eq__", "__ne__", "max_pool2d_indices"),
+        *("__eq__", "__ne__", "max_pool2d_indices"),
     }
 )
 

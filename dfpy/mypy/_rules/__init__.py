@@ -2,7 +2,6 @@
 
 from dfpy.mypy._rules import (
     activations,
-    arithmetic,
     constructors,
     containers,
     convolution,
@@ -12,10 +11,8 @@ from dfpy.mypy._rules import (
     norm_layers,
     normalizing,
     pieces,
-    reductions,
-    sampling,
+    regular,
     sequences,
-    special,
     taping,
     transforms,
     views,
@@ -24,7 +21,6 @@ from dfpy.mypy._rules import (
 
 __all__ = [
     "activations",
-    "arithmetic",
     "constructors",
     "containers",
     "convolution",
@@ -34,10 +30,8 @@ __all__ = [
     "norm_layers",
     "normalizing",
     "pieces",
-    "reductions",
-    "sampling",
+    "regular",
     "sequences",
-    "special",
     "taping",
     "transforms",
     "views",

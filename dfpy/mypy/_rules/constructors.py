@@ -20,12 +20,13 @@ from mypy.types import FunctionLike, Type, TypeType, get_proper_type
 from dfpy._errors import DTypeError
 from dfpy._spec import rules
 from dfpy._spec.axes import check_sizes
+from dfpy._spec.dtypes import Kind
 from dfpy._spec.settings import random_range
 from dfpy._spec.sizes import UNKNOWN, Dim, Dims
 from dfpy.mypy._call import Call
 from dfpy.mypy._hooks import method
 from dfpy.mypy._internals import type_of
-from dfpy.mypy._rules.arithmetic import check_number
+from dfpy.mypy._rules.regular import check_number
 from dfpy.mypy._tensors import StaticTensor, as_tensor, tensor_type
 
 
@@ -62,6 +63,18 @@ def randint(call: Call) -> Type:
     return _sized(call, blank, unknown)
 
 
+def _check_literals(call: Call, blank: StaticTensor, data: Expression) -> None:
+    if blank.kind is not Kind.INT:
+        return
+    if isinstance(data, ListExpr | TupleExpr):
+        for item in data.items:
+            _check_literals(call, blank, item)
+    elif isinstance(data, IntExpr):
+        call.check_fits(blank, data.value)
+    elif isinstance(data, UnaryExpr) and data.op == "-" and isinstance(data.expr, IntExpr):
+        call.check_fits(blank, -data.expr.value)
+
+
 def _sized(call: Call, blank: StaticTensor, unknown: Dims) -> Type:
     sizes = call.positional_sizes()
     if sizes is None or len(sizes) != len(unknown):  # mypy has reported a wrong count
@@ -76,6 +89,7 @@ def new(call: Call) -> Type:
     data = call.expression(0)
     if data is not None and not call.is_unpacked(0):
         dims = _shape_of_data(call, data, len(dims))
+        _check_literals(call, blank, data)
     declared = call.size_tuple("shape")
     if declared is not None and len(declared) == len(dims):
         check_sizes(call.operation, declared)

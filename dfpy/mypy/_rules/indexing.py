@@ -14,7 +14,7 @@ from dfpy._spec.sizes import UNKNOWN, Dim, Dims, Symbolic, differ
 from dfpy._spec.views import check_position
 from dfpy.mypy._call import Call
 from dfpy.mypy._hooks import function, method
-from dfpy.mypy._rules.arithmetic import check_number
+from dfpy.mypy._rules.regular import check_number
 from dfpy.mypy._sizes import DYN
 from dfpy.mypy._tensors import StaticTensor, fullname_of, is_any, is_none, tensor_type
 
@@ -59,7 +59,7 @@ def _indices(call: Call, x: StaticTensor, sign: int) -> Dims | None:
     indices = call.tensor("indices")
     if x.dims is not None and indices.dims is not None:
         call.expect_rank(x, len(x.dims) + sign * (len(indices.dims) - 1))
-    call.check_untaped(x, indices, "I64")
+    call.check_indices(x, indices)
     return indices.dims
 
 
@@ -77,7 +77,7 @@ def _is_given(call: Call, parameter: str) -> bool:
 def _index_tensor(call: Call, x: StaticTensor, rank: int | None) -> Dims | None:
     call.expect_rank(x, rank)
     indices = call.tensor(0)
-    call.check_untaped(x, indices, "I64")
+    call.check_indices(x, indices)
     return indices.dims
 
 
@@ -116,7 +116,7 @@ def one_hot(call: Call) -> Type:
     ids = call.receiver
     like = replace(ids, tape=call.no_tape, dtype=call.dtype())
     call.expect_rank(like, None if ids.dims is None else len(ids.dims) + 1)
-    call.check_dtype(ids, "I64")
+    call.check_index_type(ids)
     if ids.dims is None:
         return call.fallback
     return call.result(like, pieces.one_hot(ids.dims, call.size("classes")))

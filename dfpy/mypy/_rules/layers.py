@@ -87,7 +87,7 @@ def embedding(call: Call) -> Type:
     count, width, dtype = call.layer_arguments(EMBEDDING)
     rows = replace(ids, dtype=dtype)
     call.expect_rank(rows, None if ids.dims is None else len(ids.dims) + 1)
-    call.check_dtype(ids, "I64")
+    call.check_index_type(ids)
     if ids.dims is None:
         return call.fallback
     table = size_of_type(count), size_of_type(width)

@@ -31,9 +31,9 @@ def loss_of_distributions(call: Call) -> Type:
 def cross_entropy(call: Call) -> Type:
     logits, target = _operands(call)
     if logits.dims is None or target.dims is None:
-        call.check_untaped(logits, target, "I64" if target.is_never_float else "")
+        (call.check_indices if target.is_never_float else call.check_untaped)(logits, target)
     elif target.is_never_float or len(target.dims) != len(logits.dims):
-        call.check_untaped(logits, target, "I64")
+        call.check_indices(logits, target)
         rules.cross_entropy(logits.dims, target.dims)
     else:
         if any(call.is_whole_number(t) and not is_any(t) for t in call.types("ignore_index")):

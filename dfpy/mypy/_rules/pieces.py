@@ -30,7 +30,7 @@ from dfpy.mypy._call import Call, Refused
 from dfpy.mypy._hooks import function, method
 from dfpy.mypy._internals import type_of
 from dfpy.mypy._operands import alternatives, item_type
-from dfpy.mypy._rules.arithmetic import check_number
+from dfpy.mypy._rules.regular import check_number
 from dfpy.mypy._sizes import DYN, size_of_expression, size_of_type
 from dfpy.mypy._tensors import StaticTensor, as_tensor, fixed_items, fullname_of, is_none
 
@@ -236,24 +236,6 @@ def pad(call: Call) -> Type:
         pieces.check_padding(before, after)
         return call.fallback
     return call.result(x, pieces.pad(x.dims, before, after, one_axis("pad", x.dims, axis)))
-
-
-@method("roll")
-def roll(call: Call) -> Type:
-    x, axis = call.receiver, call.size("axis")
-    call.fallback = x.type
-    if x.dims is not None and isinstance(axis, int):
-        one_axis(call.operation, x.dims, axis)
-    return x.type
-
-
-@method("tril", "triu")
-def triangle(call: Call) -> Type:
-    x = call.receiver
-    call.fallback = x.type
-    if x.dims is not None:
-        pieces.check_matrices(call.operation, x.dims)
-    return x.type
 
 
 @method("outer")

@@ -4,6 +4,7 @@ from mypy.subtypes import is_subtype
 from mypy.types import NoneType, Type
 
 from dfpy._spec import errors, rules
+from dfpy._spec.dtypes import Kind
 from dfpy.mypy._call import Call
 from dfpy.mypy._hooks import function, method
 from dfpy.mypy._sizes import DYN
@@ -17,7 +18,7 @@ from dfpy.mypy._tensors import (
     short_name,
 )
 
-_ITEM_TYPES = {"dfpy._dtypes.I64": "builtins.int", "dfpy._dtypes.Bool": "builtins.bool"}
+_ITEM_TYPES = {Kind.INT: "builtins.int", Kind.BOOL: "builtins.bool"}
 
 
 @method("trace")
@@ -57,9 +58,7 @@ def backward(call: Call) -> Type:
 
 @method("item")
 def item(call: Call) -> Type:
-    call.fallback = call.instance(
-        _ITEM_TYPES.get(fullname_of(call.receiver.dtype), "builtins.float")
-    )
+    call.fallback = call.instance(_ITEM_TYPES.get(call.receiver.kind, "builtins.float"))
     rules.check_scalar(call.operation, call.receiver.dims or ())
     return call.fallback
 
