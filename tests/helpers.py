@@ -4,6 +4,7 @@ import sys
 import textwrap
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 
 import dfpy as df
@@ -22,6 +23,8 @@ CLASSES = (
     df.Tensor6D,
 )
 FLOATS = {df.F16: np.float16, df.F32: np.float32, df.F64: np.float64}
+INTEGERS = {df.I64: np.int64, df.I32: np.int32, df.I8: np.int8, df.U8: np.uint8}
+STORAGE = {**FLOATS, df.BF16: ml_dtypes.bfloat16, **INTEGERS, df.Bool: np.bool_}
 # The base that every device inherits, with nothing overridden. It also serves as a second device.
 PLAIN = Backend("plain")
 
@@ -55,5 +58,5 @@ def run_python(*arguments, cwd=ROOT, timeout=300, **settings):
 
 def output_of(script, **options):
     done = run_python("-c", textwrap.dedent(script), **options)
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0, done.stderr or done.stdout[-4000:]
     return done.stdout.strip()

@@ -108,7 +108,7 @@ USING = [
     (lambda x: x.reshape(4, -1), df.ShapeError, "multiple of 4"),
     (lambda x: x.reshape(-1, -1), df.ShapeError, "Only one"),
     (lambda x: x.reshape(-2, -3), df.ShapeError, "negative"),
-    (lambda x: x.reshape(1, 1, 1, 2, 3), df.ShapeError, "at most 4"),
+    (lambda x: x.reshape(1, 1, 1, 1, 1, 2, 3), df.ShapeError, "at most 6"),
     (lambda x: x.expect_shape(2, 4), df.ShapeError, "expected shape"),
     (lambda x: x.permute(0, 0), df.ShapeError, "once"),
     (lambda x: x.broadcast(-1, axis=0), df.ShapeError, "negative"),

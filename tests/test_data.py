@@ -123,7 +123,7 @@ def test_windows_of_a_text():
     [
         (lambda: data.column(np.ones((5, 2, 3)), 6), df.ShapeError, r"\(6,\), got \(2, 3\)"),
         (lambda: data.column(1.0), df.ShapeError, "axis of examples"),
-        (lambda: data.column(np.ones([1] * 5), 1, 1, 1, 1), df.ShapeError, "three more"),
+        (lambda: data.column(np.ones([1] * 7), *[1] * 6), df.ShapeError, "five more"),
         (lambda: data.column(["cat"]), df.DTypeError, "not a real number"),
         (lambda: data.column([1], dtype=int), df.DTypeError, "not an element type"),
         (lambda: data.Batches(np.ones(3), batch_size=1), df.OperandError, "data.column"),

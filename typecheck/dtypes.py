@@ -293,3 +293,38 @@ def ok_nonzero_loss() -> None:
 
 def bug_nonzero_loss() -> None:
     print(batch()[0].sum() != 0)  # error: operator OperandError
+
+
+def ok_bytes_into_a_bfloat16_model() -> None:
+    x = Tensor2D.zeros(5, 8, dtype=df.U8)
+    print(nn.Linear(8, 4, dtype=df.BF16)(x.astype(df.BF16)))
+
+
+def bug_bytes_into_a_bfloat16_model() -> None:
+    x = Tensor2D.zeros(5, 8, dtype=df.U8)
+    print(nn.Linear(8, 4, dtype=df.BF16)(x))  # error: dtype DTypeError
+
+
+def ok_a_number_that_does_not_fit() -> None:
+    print(Tensor1D.zeros(3, dtype=df.U8) + 255)
+
+
+def bug_a_number_that_does_not_fit() -> None:
+    print(Tensor1D.zeros(3, dtype=df.U8) + 256)  # error: dtype DTypeError
+
+
+def ok_labels_that_are_too_narrow() -> None:
+    print(nn.cross_entropy(Tensor2D.randn(5, 8), Tensor1D.zeros(5, dtype=df.I32)))
+
+
+def bug_labels_that_are_too_narrow() -> None:
+    labels = Tensor1D.zeros(5, dtype=df.U8)
+    print(nn.cross_entropy(Tensor2D.randn(5, 8), labels))  # error: dtype DTypeError
+
+
+def ok_a_running_count_of_a_mask() -> None:
+    print(Tensor1D.randn(3).gt(0).astype(df.I32).cumsum())
+
+
+def bug_a_running_count_of_a_mask() -> None:
+    print(Tensor1D.randn(3).gt(0).cumsum())  # error: dtype DTypeError

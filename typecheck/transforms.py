@@ -70,7 +70,7 @@ def ok_vector_on_the_wrong_side() -> None:
 
 
 def bug_too_many_axes() -> None:
-    df.hessian(lambda t: t.sum(), Tensor3D.ones(1, 2, 3))  # error: shape ShapeError
+    df.hessian(lambda t: t.sum(), df.Tensor4D.ones(1, 2, 3, 4))  # error: shape ShapeError
 
 
 def ok_too_many_axes() -> None:

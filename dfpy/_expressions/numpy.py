@@ -73,7 +73,8 @@ class NumPyRenderer:
         return operand if is_mask else np.asarray(operand, self._dtype)
 
     def constant(self, number: float, is_wide: bool) -> Any:
-        return np.asarray(number, _DOUBLE if is_wide else self._dtype)
+        # A cast, which wraps as the compiled loops do: `sign` has a -1 that U8 never reaches.
+        return np.asarray(number).astype(_DOUBLE if is_wide else self._dtype)
 
     def call(self, operation: str, arguments: Sequence[Any]) -> Any:
         if operation in _COMPOSED:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from dfpy._jit.compiled import Compiled
     from dfpy._jit.outside.holders import Place
 
-MOST_TRACES: Final = 32  # kept for one function; the one unused for longest is dropped
+MOST_TRACES: Final = 128  # kept for one function; the one unused for longest is dropped
 WARNS_AT: Final = 10  # traces, and again at every tenfold count; or calls in a row that miss
 _PATIENCE: Final = 3  # calls in a row that miss and are still traced
 _LONGEST_WAIT: Final = 1024  # eager calls between two attempts

@@ -121,6 +121,8 @@ def amended(capsule: object, *, is_copy: bool, is_bfloat: bool) -> object:
     is_valid = ctypes.PYFUNCTYPE(ctypes.c_int, *arguments)(("PyCapsule_IsValid", api))
     pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, *arguments)(("PyCapsule_GetPointer", api))
     is_versioned = is_valid(capsule, _VERSIONED)
+    if not (is_versioned or is_bfloat):
+        return capsule
     start = pointer_of(capsule, _VERSIONED if is_versioned else b"dltensor")
     if is_copy and is_versioned:  # an unversioned capsule has no flags
         ctypes.c_uint64.from_address(start + _FLAGS_AT).value |= _IS_COPIED

@@ -1,6 +1,9 @@
 """Evenly spaced numbers."""
 
+import math
 import numbers
+from collections.abc import Sequence
+from fractions import Fraction
 from typing import Any, SupportsIndex, overload
 
 import numpy as np
@@ -14,6 +17,7 @@ from dfpy._errors import OperandError
 from dfpy._ops.pointwise import MAXIMUM, MINIMUM
 from dfpy._ops.views import Arange
 from dfpy._spec import errors
+from dfpy._spec.formulas import DynamicInt
 from dfpy._spec.indexing import range_length
 from dfpy._tensor.core import as_element, fresh
 from dfpy._tensor.ranks import Tensor1D
@@ -79,6 +83,8 @@ def arange(
     )
     backend = resolve("arange", device)
     length = range_length(first, last, stride)
+    if not are_whole and DynamicInt in map(type, given):
+        length = _with_formula(length, given)
     if storage in INTEGERS and length:
         for end in (first, first + stride * (length - 1)):
             as_element("arange", end, storage)
@@ -92,3 +98,12 @@ def arange(
             limit = Number(float(np.nextafter(stop_as, start_as)), backend)
             result = as_constant(MINIMUM if stride > 0 else MAXIMUM, result, limit)
     return fresh(result)
+
+
+def _with_formula(length: int, given: Sequence[Any]) -> int:
+    """For export: the same length, counted in whole numbers, which keep a size's formula."""
+    exact = [x if isinstance(x, int) else Fraction(float(x)).limit_denominator(4096) for x in given]
+    scale = math.lcm(*[each.denominator for each in exact])
+    start, stop, step = (x * scale if isinstance(x, int) else int(x * scale) for x in exact)
+    found = range_length(start, stop, step) if step else None
+    return found if found is not None and int(found) == length else length

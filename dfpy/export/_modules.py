@@ -1,6 +1,7 @@
 """Finds the modules behind a callable, to name their state and to leave them as they were."""
 
 import inspect
+import traceback
 from functools import partial
 from types import FunctionType, MethodType
 
@@ -40,6 +41,13 @@ def state_names(modules: dict[str, Module]) -> dict[int, str]:
     return names
 
 
+def _is_being_made(module: Module) -> bool:
+    return any(
+        frame.f_code.co_name == "__init__" and any(x is module for x in frame.f_locals.values())
+        for frame, _ in traceback.walk_stack(None)
+    )
+
+
 class KeptAttributes:
     """Undoes the assignments to modules' attributes that are made in a `with` block."""
 
@@ -52,7 +60,7 @@ class KeptAttributes:
         """Call this before an assignment to a module that may not be among the named ones."""
         if id(module) in self._kept or id(module) in self._new:
             return
-        if not attributes_of(module) and not any(module is each for each in self._named):
+        if not attributes_of(module) and _is_being_made(module):
             self._new[id(module)] = module
             return
         for _, each in Contents(module).modules:

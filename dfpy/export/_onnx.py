@@ -20,7 +20,6 @@ from dfpy._tensor.types import NoneTape
 from dfpy.export._dynamic import checked
 from dfpy.export._modules import KeptAttributes, modules_of, state_names
 from dfpy.export._tracer import Translation, translate
-from dfpy.export._writing import Port
 
 _EXAMPLE: Final = '{"input": {0: "batch", 1: "length"}}'
 
@@ -43,7 +42,7 @@ def to_onnx(
     """
     check_not_traced("to_onnx")
     _check_installed()
-    from dfpy.export._writing import write
+    from dfpy.export._writing import Port, write
 
     if not callable(model):
         raise OperandError(f"to_onnx: got {type(model).__name__}. Pass a module or a function.")

@@ -4,18 +4,20 @@ import argparse
 import compileall
 import importlib.util
 
-from tests.benchmarks.costs import endurance, start, typing
+from tests.benchmarks.costs import endurance, start, tracing, typing
 from tests.benchmarks.distributed import distributed
 from tests.benchmarks.harness import ROOT
 from tests.benchmarks.models import models
 from tests.benchmarks.ops import ops
+from tests.benchmarks.release import release
 from tests.benchmarks.steps import scaling, steps
+from tests.release.commits import RELEASES
 
 PEERS = ("torch.eager", "torch.compile", "jax.jit")
 
 
 def main():
-    everything = steps, scaling, ops, models, start, endurance, typing, distributed
+    everything = steps, scaling, ops, models, start, tracing, endurance, typing, distributed, release
     parts = {part.__name__: part for part in everything}
     installed = [peer for peer in PEERS if importlib.util.find_spec(peer.partition(".")[0])]
     parser = argparse.ArgumentParser(prog="python -m tests.benchmarks", description=__doc__)
@@ -23,6 +25,7 @@ def main():
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=installed)
     parser.add_argument("--sizes", choices=("standard", "odd", "tenfold"), default="standard")
     parser.add_argument("--names", nargs="+", help="only these workloads or operations")
+    parser.add_argument("--commit", default=RELEASES[0], help="to compare with, in `release`")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     if not installed:

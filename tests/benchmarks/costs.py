@@ -9,6 +9,8 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
+
 from tests.benchmarks.harness import ROOT, measure, python, table, with_spread
 from tests.typing.checking import CONFIGURATION
 
@@ -41,6 +43,22 @@ def start(options):
     for (side, state), values in seconds.items():
         rows.append([f"first mlp step, {side}, {state} cache, s", with_spread(values)])
     table("From the start of a new process.", ["what", "median (range)"], rows)
+
+
+def tracing(options):
+    rows = []
+    for name in options.names or ("wide", "cnn", "transformer"):
+        pairs = [measure("tracing", "tenfold", name) for _ in range(1 + options.rounds)]
+        ratios = [first / eager for first, eager in pairs[1:]]  # the first fills the kernel cache
+        rows.append([f"{name} at ten times the batch: first call", with_spread(ratios)])
+    measure("many_lengths", "jit", 60, 300)
+    runs = [
+        np.divide(*[measure("many_lengths", mode, 60, 3000) for mode in ("jit", "")])
+        for _ in range(options.rounds)
+    ]
+    for what, ratios in zip(("time", "peak memory"), np.transpose(runs)):
+        rows.append([f"3,000 steps on 60 lengths: {what}", with_spread(ratios)])
+    table("df.jit over eager, with tracing, on a warm kernel cache.", ["what", "ratio"], rows)
 
 
 def endurance(options):

@@ -2,13 +2,18 @@
 
 import importlib
 import itertools
+import warnings
 
 import dfpy as df
 from dfpy import Tensor1D, nn, optim
 from tests.benchmarks.workloads import LEARNING_RATE
-from tests.helpers import tensor
 
 DEVICE = "cpu"  # the GPU's benchmark sets it
+
+
+def tensor(array, dtype=df.F32, device="cpu"):
+    """With the public API alone, so that an earlier release can run this file."""
+    return getattr(df, f"Tensor{array.ndim}D").new(array, dtype=dtype, device=device)
 
 
 def _training(mode, model, opt, batches):
@@ -69,6 +74,21 @@ def transformer(mode, sizes, state, batches):
     model = _LanguageModel(sizes)
     model.load_state_dict(state)
     return _training(mode, model, optim.AdamW(model, lr=LEARNING_RATE), batches)
+
+
+def on_any_length(mode):
+    blocks = nn.TransformerEncoder(64, 4, 256, dropout=0, num_layers=2, norm_first=True)
+    model = nn.Sequential(nn.Embedding(256, 64), blocks, nn.Linear(64, 256))
+    opt = optim.AdamW(model, lr=LEARNING_RATE)
+
+    def train(x, y):
+        loss = nn.cross_entropy(model(x.trace()), y)
+        opt.update(loss.backward(wrt=model))
+        return loss
+
+    warnings.simplefilter("ignore", df.RetraceWarning)
+    train = df.jit(train) if mode == "jit" else train
+    return lambda *batch: train(*map(_tensor, batch)).item()
 
 
 def chain(mode, a, b):

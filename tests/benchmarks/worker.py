@@ -18,7 +18,9 @@ def resident_mib(field="VmRSS"):
 
 
 def step_of(side, workload, before=lambda: None):
-    """`before` is called once the library and the data are there."""
+    """`before` is called once the library and the data are there. After "@" comes its folder."""
+    side, _, folder = side.partition("@")
+    sys.path[:0] = [folder] if folder else []
     library, _, mode = side.partition(".")
     arrays = workload.arrays()
     module = importlib.import_module(f"tests.benchmarks.{library}_side")
@@ -101,6 +103,26 @@ def long_tape(length):
     start = time.perf_counter()
     run(length)
     return time.perf_counter() - start
+
+
+def tracing(sizes, name):
+    """The seconds of the first jitted step, and of an eager one."""
+    eager = median_seconds(prepare("dfpy", sizes, name)[0], 1)
+    step, _ = prepare("dfpy.jit", sizes, name)
+    start = time.perf_counter()
+    step()
+    return time.perf_counter() - start, eager
+
+
+def many_lengths(mode, lengths, steps):
+    """The seconds and peak memory of training on texts of so many lengths, in random order."""
+    from tests.benchmarks.dfpy_side import on_any_length
+
+    rng, train = np.random.default_rng(0), on_any_length(mode)
+    start = time.perf_counter()
+    for length in rng.integers(8, 8 + lengths, steps):
+        train(*rng.integers(256, size=(2, 16, length)))
+    return time.perf_counter() - start, resident_mib("VmHWM")
 
 
 def machine():

@@ -76,9 +76,9 @@ def test_a_newer_version_is_refused(suffix, tmp_path):
     path = tmp_path / f"m{suffix}"
     holding(w=[1, 2]).save(path)
     data = path.read_bytes()
-    path.write_bytes(data.replace(b'n":"1"', b'n":"2"').replace(b"version=1", b"version=2"))
+    path.write_bytes(data.replace(b'n":"1"', b'n":"3"').replace(b"version=1", b"version=3"))
     message = refusal(path)
-    assert "format version 2, and this dfpy reads up to 1. Upgrade" in message
+    assert "format version 3, and this dfpy reads up to 2. Upgrade" in message
     assert "in your clone" in message
 
 

@@ -6,6 +6,7 @@ import pytest
 import dfpy as df
 from dfpy._backends import CPU
 from dfpy._backends.cpu.conv.winograd_plan import Winograd
+from dfpy._ops.convolution import Conv, ConvBackwardInput, ConvBackwardWeight
 from dfpy._ops.pooling import MaxPoolIndices
 from dfpy._spec.windows import read_window
 from tests.helpers import PLAIN, tensor
@@ -19,13 +20,14 @@ def assert_convolutions_agree(rng, shape, channels, window, groups, dtype):
 
     images, outputs = draw(*shape), draw(shape[0], channels, *window.grid(shape))
     weight = draw(channels, shape[1] // groups, *window.kernel)
-    for name, arguments in {
-        "convolve": (images, weight, draw(channels), window, groups),
-        "convolve_to_images": (outputs, weight, draw(shape[1]), window, groups, shape),
-        "convolve_to_weight": (images, outputs, window, groups),
+    for kind, operands in {
+        Conv: (images, weight, draw(channels)),
+        ConvBackwardInput: (outputs, weight, draw(shape[1])),
+        ConvBackwardWeight: (images, outputs),
     }.items():
-        found, expected = (getattr(device, name)(*arguments) for device in (CPU, PLAIN))
-        np.testing.assert_array_equal(found, expected, f"{name} {shape} {channels} {window}")
+        op = kind("test", window, groups, shape)
+        found, expected = (device.run(op, *operands) for device in (CPU, PLAIN))
+        np.testing.assert_array_equal(found, expected, f"{kind} {shape} {channels} {window}")
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -134,7 +134,7 @@ def test_views_are_the_same_in_cupy_and_the_stand_in(real, rng):
     arrays = ours, real.ndarray(shape, dtype, real.cuda.MemoryPointer(memory, 0))
     devices = [object.__new__(CudaDevice) for _ in arrays]
     for device, module in zip(devices, (stand_in.cupy, real)):
-        vars(device).update(_xp=module, _gpu=SimpleNamespace(index=0))
+        vars(device).update(gpu=SimpleNamespace(cupy=module, index=0))
 
     def part():
         start, stop = (rng.choice([None, -(10**30), 10**30, *range(-8, 9)]) for _ in "12")

@@ -8,6 +8,8 @@ from dfpy._backends import CPU
 from dfpy._backends.cuda import gpu as launches
 from dfpy._expressions.nodes import inputs
 from dfpy._expressions.program import Program
+from dfpy._ops.gamma_samples import LogGammaSample
+from dfpy._ops.indexing import Lookup, Scatter
 from tests.helpers import FLOATS, PLAIN, tensor
 from tests.ops import test_accuracy
 from tests.ops.records import RECORDS
@@ -134,7 +136,9 @@ def test_repeated_positions_are_added_in_order(gpu, rng):
     positions, expected = rng.integers(-4, 4, 700), np.zeros((4, 3), np.float32)
     np.add.at(expected, positions, slices)
     arrays = [gpu.from_host(each, each.dtype) for each in (slices, positions)]
-    np.testing.assert_array_equal(gpu.to_host(gpu.scatter_add(*arrays, 0, 4)), expected)
+    np.testing.assert_array_equal(
+        gpu.to_host(gpu.run(Scatter(Lookup("test", 0), (4, 3)), *arrays)), expected
+    )
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=lambda dtype: dtype.__name__)
@@ -164,7 +168,7 @@ def test_gamma_samples_are_the_cpus(gpu):
     def drawn(on):
         a = np.append(np.geomspace(1e-3, 1e6, 500), [0, -1, np.inf, np.nan])
         key = on.from_host(np.arange(4), np.dtype(np.int64))
-        return on.to_host(on.log_gamma_samples(on.from_host(a, a.dtype), key))
+        return on.to_host(on.run(LogGammaSample(), on.from_host(a, a.dtype), key))
 
     np.testing.assert_allclose(drawn(gpu), drawn(PLAIN), rtol=1e-10)
 
@@ -185,7 +189,7 @@ def test_slices_beyond_64_bits_are_clipped(gpu):
 
 
 def test_a_restrided_view_starts_at_its_offset(gpu):
-    array = gpu.arange(0, 1, 6, np.dtype(np.int64))
+    array = gpu.from_host(np.arange(6), np.dtype(np.int64))
     view = gpu.restride(array, (2, 2), (-8, 16), 16)
     assert gpu.address(view) == gpu.address(array) + 16
     assert gpu.to_host(view).tolist() == [[2, 4], [1, 3]]

@@ -93,7 +93,7 @@ def test_a_rank_s_share_of_the_cores(own, neighbours, quota, setting, threads, m
 
 def test_a_pool_that_has_started_gives_up_its_spare_threads(monkeypatch):
     monkeypatch.setenv("DFPY_NUM_THREADS", "4")
-    monkeypatch.setattr(CPU, "_planner", None)
+    monkeypatch.setattr(CPU, "started", None)
     x = Tensor1D.new(np.arange(1 << 18))
     before = x.sin().numpy()
     monkeypatch.delenv("DFPY_NUM_THREADS")

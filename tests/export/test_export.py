@@ -143,15 +143,10 @@ LONG_SLICES = [slice(16), slice(-20, None), slice(8, None), slice(0, None, 9)]
 
 
 @pytest.mark.parametrize("rows", [*LONG_SLICES, slice(-20, None, -1)])
-def test_a_slice_of_the_batch_must_be_seen_to_its_end(rows, export, rng):
-    with pytest.raises(df.ExportError, match="example with more rows"):
-        export(lambda x: df.ones_like(x[rows]), normal(rng, 8, 3), dynamic_batch=True)
-
-
-@pytest.mark.parametrize("rows", LONG_SLICES)
-def test_a_longer_example_lets_a_slice_of_the_batch_be_exported(rows, export, rng):
-    exported = export(lambda x: x[rows] * 2, normal(rng, 21, 3), dynamic_batch=True)
-    exported.check(normal(rng, 64, 3))
+def test_a_slice_that_is_longer_than_the_example(rows, export, rng):
+    exported = export(lambda x: x[rows] * 2, normal(rng, 8, 3), dynamic_batch=True)
+    for batch in (1, 8, 17, 64):
+        exported.check(normal(rng, batch, 3))
 
 
 def test_no_hook_outlasts_an_export(path, rng):

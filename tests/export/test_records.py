@@ -62,12 +62,38 @@ def test_every_case(record, dtype, export, rng):
         check(export, record, shapes, dtype, rng)
 
 
+@pytest.mark.parametrize(
+    "dtype",
+    [df.I64, *[pytest.param(each, marks=pytest.mark.slow) for each in (df.I32, df.I8, df.U8)]],
+    ids=lambda dtype: dtype.__name__,
+)
 @pytest.mark.parametrize("record", [r for r in EXPORTED if r.takes_integers], ids=str)
-def test_integers(record, export, rng):
-    shapes = record.shapes[-1]
+def test_integers(record, dtype, export, rng):
+    shapes, (low, high) = record.shapes[-1], (-9, 9) if dtype in (df.I64, df.I32) else (0, 4)
     model, fixed = as_model(record, shapes)
-    example, other = ([tensor(rng.integers(-9, 9, s), df.I64) for s in shapes] for _ in "ab")
+    example, other = ([tensor(rng.integers(low, high, s), dtype) for s in shapes] for _ in "ab")
+    try:
+        model(*example, *fixed), model(*other, *fixed)
+    except (df.DTypeError, df.OutOfRangeError):
+        assert dtype in (df.I8, df.U8)
+        pytest.skip("a number in the record, or its sum, does not fit the type")
     export(model, (*example, *fixed)).check(*other, *fixed, error=0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("record", EXPORTED, ids=str)
+def test_bfloat16(record, export, rng):
+    """Between casts, since ONNX Runtime takes no bfloat16 from NumPy."""
+    shapes = record.shapes[-1]
+    inner, fixed = as_model(record, shapes)
+
+    def model(*operands):
+        return inner(*[x.astype(df.BF16) for x in operands], *fixed).astype(df.F32)
+
+    example, other = ([tensor(a) for a in record.draw(shapes, rng, df.BF16)] for _ in "ab")
+    expected = model(*other).numpy()
+    scale = abs(expected[np.isfinite(expected)]).max(initial=1)
+    export(model, tuple(example)).check(*other, error=scale * 2**-5)
 
 
 @pytest.mark.parametrize(("code", "words"), REFUSED.items())

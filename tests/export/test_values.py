@@ -85,6 +85,7 @@ def test_the_same_tensor_given_twice_and_held_is_three_things(export, rng):
         "nn.attention(x, x, x, key_mask=x[..., 0].gt(0), causal=True)",
         "x.pad(1, 2, axis=0), x.pad(2, 0, axis=-1, value=1.5), x.pad(0, n, axis=1)",
         "x.max_pool2d(2), x.avg_pool2d(2), x.upsample(scale_factor=2)",
+        "x * (1 / n), x[: (n + 1) // 2], df.arange(0, n, 0.1), x.leaky_relu(1 / n)",
     ],
 )
 @pytest.mark.parametrize("given", [1, 3, 4])
@@ -97,15 +98,12 @@ def test_a_dynamic_batch(code, given, export, rng):
 @pytest.mark.parametrize(
     ("code", "words"),
     [
-        ("x.exp() if n == 1 else x.sin()", "operations change with the batch size"),
-        ("x.exp() if n > 15 else x", "operations change with the batch size"),
-        ("(x, x) if n > 2 else x", "operations change with the batch size"),
-        ("df.stack([x[i] for i in range(n)])", "operations change with the batch size"),
-        ("x.leaky_relu(n)", "operations change with the batch size"),
-        ("x * (1 / n)", r"is 1, 0.5, 0.333333, .* for batches of 1, 2, 3, "),
-        ("x[: n // 2]", "is 0, 1, 1, 2, 4, 10"),
-        ("x.take(list(range(n)))", "made from Python or NumPy data"),
-        ("x.reshape(20, 3)", "fails on a batch of 1.*ShapeError"),
+        ("x.exp() if n == 1 else x.sin()", "are not those at batch = 20"),
+        ("x.exp() if n > 15 else x", "are not those at batch = 20"),
+        ("(x, x) if n > 2 else x", "are not those at batch = 20"),
+        ("df.stack([x[i] for i in range(n)])", "are not those at batch = 20"),
+        ("x.take(list(range(n)))", "are not those at batch = 20"),
+        ("x.reshape(20, 3)", "fails at batch = 1.*ShapeError"),
     ],
 )
 def test_what_cannot_follow_the_batch_is_refused(code, words, export, rng):

@@ -33,8 +33,8 @@ def resident():
     return int(open("/proc/self/statm").read().split()[1]) * 4096, len(gc.get_objects())
 
 kept = df.jit(step)
-for n in range(100 + {traces}):
-    if n == 100:
+for n in range(300 + {traces}):
+    if n == 300:  # when the caches are full
         before = resident()
     x = df.Tensor2D.ones(600, 64)
     {statement}
@@ -44,7 +44,7 @@ print(after[0] - before[0], after[1] - before[1])
 WAYS_TO_DROP = {
     "with its function": "df.jit(step)(x)",
     "with its module": "df.jit(model)(x)",
-    "for another shape": "kept(df.Tensor2D.ones(600 + n % 50, 64))",
+    "for another shape": "kept(df.Tensor2D.ones(600 + n % 150, 64))",
     "for another model": "model = nn.Linear(64, 1); opt = optim.Adam(model); kept(x); kept(x)",
 }
 

@@ -41,7 +41,9 @@ def test_the_jitted_step_follows_random_changes(seeds):
     warned = calls = runs = 0
     for seed in seeds:
         source = script(seed)
-        expected, eager_runs = run(source, lambda f: f)
+        with warnings.catch_warnings():  # a script may lose a gradient with no help from jit
+            warnings.simplefilter("ignore", df.LostGradientWarning)
+            expected, eager_runs = run(source, lambda f: f)
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", df.DfpyWarning)
             actual, jitted_runs = run(source, df.jit)

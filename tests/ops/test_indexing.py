@@ -8,6 +8,7 @@ import pytest
 import dfpy as df
 from dfpy import Tensor1D, Tensor2D, Tensor4D, nn, optim
 from dfpy._backends import CPU
+from dfpy._ops.views import Place
 from tests.helpers import PLAIN, output_of, tensor
 from tests.typing.checking import Mypy
 
@@ -37,7 +38,8 @@ def test_any_strides_are_copied_exactly(dtype, rng):
         array = strided(rng, shape, dtype)
         np.testing.assert_array_equal(CPU.copy(array, array.dtype), array, strict=True)
         parts, indices = [array, array[1:]], [(slice(None, None, 2),), (slice(2, shape[0] + 1),)]
-        placed = (each.place(parts, indices, (2 * shape[0], *shape[1:])) for each in (CPU, PLAIN))
+        op = Place((2 * shape[0], *shape[1:]), indices)
+        placed = (each.run(op, *parts) for each in (CPU, PLAIN))
         np.testing.assert_array_equal(*placed)
 
 

@@ -68,7 +68,7 @@ def test_random_integers_are_even_in_their_high_and_low_digits(count):
 
 @pytest.mark.parametrize("count", [1, 3, 1000, 2**31 + 1, 2**32 - 1, 2**32])
 def test_the_extreme_draws_give_the_ends_of_the_range(count, monkeypatch):
-    monkeypatch.setattr(type(CPU), "random", lambda *_: np.tile([0, 1 - 2**-53], 5000))
+    monkeypatch.setitem(CPU.kernels, Random, lambda *_: np.tile([0, 1 - 2**-53], 5000))
     assert set(df.Tensor1D.randint(10_000, low=4, high=4 + count).tolist()) == {4, 3 + count}
 
 

@@ -8,6 +8,7 @@ import pytest
 import dfpy as df
 from dfpy import nn
 from dfpy._backends import CPU
+from dfpy._ops.matmul import Matmul
 from tests.helpers import tensor
 
 
@@ -27,8 +28,8 @@ def test_wrt_keeps_only_what_it_names_and_skips_the_rest(monkeypatch):
     first, second, x = nn.Linear(3, 3), nn.Linear(3, 3), df.Tensor2D.ones(2, 3)
     everything = second(first(x.trace())).sum().backward()
     loss = second(first(x.trace())).sum()
-    products, matmul = [], CPU.matmul
-    monkeypatch.setattr(CPU, "matmul", lambda *given: products.append(given) or matmul(*given))
+    products, matmul = [], CPU.kernels[Matmul]
+    monkeypatch.setitem(CPU.kernels, Matmul, lambda *xs: products.append(xs) or matmul(*xs))
     grads = loss.backward(wrt=[second, first.bias])
     assert len(products) == 2  # of the four that all the gradients take
     assert [t in grads for t in (x, first.weight, first.bias, second.weight)] == [0, 0, 1, 1]

@@ -149,8 +149,8 @@ def test_a_private_tape_ends_with_its_transform():
     [
         (lambda x: df.grad(lambda t: t, x), df.ShapeError, "Tensor0D"),
         (lambda x: df.hessian(lambda t: t, x), df.ShapeError, "Tensor0D"),
-        (lambda x: df.hessian(lambda t: t.sum(), x), df.ShapeError, "at most 4"),
-        (lambda x: df.jacobian(lambda t: t[0], x), df.ShapeError, "at most 4"),
+        (lambda x: df.hessian(lambda t: t.sum(), x.ref[None]), df.ShapeError, "at most 6"),
+        (lambda x: df.jacobian(lambda t: t[None], x), df.ShapeError, "at most 6"),
         (lambda x: df.grad(lambda t: t.sum().item(), x), df.OperandError, "float"),
         (lambda x: df.grad(lambda t: t.sum().ref, x), df.OperandError, "untaped"),
         (lambda x: df.grad(lambda t: t.ref.trace().sum(), x), df.OperandError, "another tape"),

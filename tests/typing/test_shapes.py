@@ -23,7 +23,7 @@ class _Evaluator:
 def sizes_in(revealed):
     """With `None` for `Dyn`."""
     text = re.sub(r"\b[a-z_][\w]*\.", "", re.fullmatch(r'Revealed type is "(.*)"', revealed)[1])
-    scope = {f"Tensor{rank}D": _Evaluator(lambda arguments: arguments[:-2]) for rank in range(5)}
+    scope = {f"Tensor{rank}D": _Evaluator(lambda arguments: arguments[:-2]) for rank in range(7)}
     scope |= {"Literal": _Evaluator(int), "Mul": _Evaluator(lambda pair: pair[0] * pair[1])}
     scope |= {**NAMED, "Any": None, "NoneTape": None, "F32": None}
     # After `x = f(x)`, mypy may leave earlier sizes in a union beside Dyn.

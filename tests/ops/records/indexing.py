@@ -48,7 +48,7 @@ RECORDS = [
         refusals=[
             outside("x.take(rows + 1)", "from -2 to 1"),
             Refusal("x.take(rows.trace())", df.OperandError, "only the left"),
-            *misfits(("x.take(rows[None])", "at most 4")),
+            *misfits(("x.take(rows[None, None, None])", "at most 6")),
         ],
     ),
     moving(

@@ -9,7 +9,7 @@ import numpy as np
 
 import dfpy as df
 from dfpy import nn
-from tests.helpers import FLOATS, tensor
+from tests.helpers import STORAGE, tensor
 
 # Ranks 0 to 4, empty axes, and sizes on both sides of the vector width, of the size up to which
 # NumPy is used, of a gathered block, and of the size from which threads share the work.
@@ -58,7 +58,7 @@ class Record:
         """Float64 arrays that `dtype` holds exactly, clear of the kinks and poles at 0."""
         sizes = [rng.uniform(*self.sizes, shape) for shape in shapes]
         signed = [s if self.is_positive else s * rng.choice([-1, 1], np.shape(s)) for s in sizes]
-        return [np.asarray(a).astype(FLOATS[dtype]).astype(np.float64) for a in signed]
+        return [np.asarray(a).astype(STORAGE[dtype]).astype(np.float64) for a in signed]
 
     def fixed_tensors(self, shapes, device="cpu"):
         return {

@@ -96,7 +96,7 @@ NORMS = [
     Record(
         "normalize",
         "x.normalize((2, 0), eps=0.1, weight=y)",
-        lambda x, y: standardized(x, (0, 2), y[:, None], eps=0.1),
+        lambda x, y: standardized(x, (0, 2), np.expand_dims(y, (1, *range(3, x.ndim))), eps=0.1),
         [((2, 3, 5), (2, 5)), ((4, 7, 5), (4, 5))],
     ),
     Record("normalize", "x.normalize(0)", lambda x: standardized(x, 0), alone([(7,), (13, 6)])),
@@ -145,8 +145,61 @@ NORMS = [
     ),
 ]
 
+
+def first_places(x, k, axis, largest=True):
+    order = np.argsort(-x.astype(float) if largest else x, axis, kind="stable")
+    return order.take(range(k), axis)
+
+
+def running_sum(x, axis):
+    return np.cumsum(x, axis, dtype=np.longdouble).astype(x.dtype)
+
+
+LINES = alone([(7,), (3, 3), (2, 3, 5), (4, 0, 3), (3, 1347), (181, 211), (3, 3, 4, 5), (5, 13)])
+SCANS = [
+    *[
+        Record(
+            "cumsum",
+            f"x.cumsum({axis})",
+            lambda x, axis=axis: running_sum(x, axis),
+            alone(SHAPES[1:]),
+            takes_integers=True,
+            refusals=[Refusal("x.cumsum(2)", df.ShapeError, "out of range")],
+        )
+        for axis in (0, -1)
+    ],
+    Record(
+        "topk",
+        "x.topk(3)[0]",
+        lambda x: np.take_along_axis(x, first_places(x, 3, -1), -1),
+        LINES,
+        takes_integers=True,
+        refusals=[
+            Refusal("x.topk(14)[0]", df.ShapeError, "from 0 to 13"),
+            Refusal("x.topk(-1)[0]", df.ShapeError, "from 0 to 13"),
+            Refusal("x.topk(1, 2)[0]", df.ShapeError, "out of range"),
+        ],
+    ),
+    Record(
+        "topk",
+        "x.topk(2, 0, largest=False)[0]",
+        lambda x: np.take_along_axis(x, first_places(x, 2, 0, False), 0),
+        LINES,
+        takes_integers=True,
+    ),
+    Record(
+        "topk",
+        "x.detach().topk(3)[1]",
+        lambda x: first_places(x, 3, -1),
+        LINES,
+        takes_integers=True,
+        is_constant=True,
+    ),
+]
+
 RECORDS = [
     *NORMS,
+    *SCANS,
     *truth("any"),
     *truth("all"),
     *reduction("sum", exact_sum, SHAPES, takes_integers=True),

@@ -72,7 +72,7 @@ RECORDS = [
         refusals=misfits(
             ("x.reshape(7, -1)", "not a multiple"),
             ("x.reshape(-1, -1)", "Only one"),
-            ("x.reshape(1, 2, 3, 4, 5)", "at most 4"),
+            ("x.reshape(1, 1, 1, 2, 3, 4, 5)", "at most 6"),
         ),
     ),
     view(
@@ -97,6 +97,19 @@ RECORDS = [
         lambda x: x.transpose(2, 0, 3, 1),
         (2, 3, 4, 5),
         refusals=misfits(("x.permute(0, 1, 2, 2)", "each of its 4 axes once")),
+    ),
+    view(
+        "permute",
+        "x.permute(5, 2, 0, -2, 1, 3)",
+        lambda x: x.transpose(5, 2, 0, 4, 1, 3),
+        (2, 3, 1, 4, 2, 5),
+    ),
+    view("flatten", "x.flatten(1, 4)", lambda x: x.reshape(len(x), -1), (2, 3, 2, 4, 2)),
+    view(
+        "expand",
+        "x.expand(2, 3, -1, 4, 2, 5)",
+        lambda x: np.broadcast_to(x, (2, 3, 2, 4, 2, 5)),
+        (1, 3, 2, 1, 2, 1),
     ),
     view("broadcast", "x.broadcast(3, axis=0)", lambda x: np.stack([x] * 3), *SHAPES[:6]),
     view(
@@ -189,7 +202,8 @@ RECORDS = [
         lambda x: x[..., None, :],
         *SHAPES[1:6],
         refusals=misfits(
-            ("x.unsqueeze(4)", "out of range"), ("x.ref[None].unsqueeze(0)", "at most 4")
+            ("x.unsqueeze(4)", "out of range"),
+            ("x.ref[None, None, None].unsqueeze(0)", "at most 6"),
         ),
     ),
     view(
@@ -252,7 +266,7 @@ RECORDS = [
         refusals=misfits(
             ("df.unmeld(x, [(2, 60), (7,)])", "hold 127 elements"),
             ("df.unmeld(x, [(-2, -64)])", "negative"),
-            ("df.unmeld(x, [(2, 2, 2, 2, 8)])", "at most 4"),
+            ("df.unmeld(x, [(2, 2, 2, 2, 2, 2, 2)])", "at most 6"),
             ("df.unmeld(x.ref[None], [(128,)])", "needs a vector"),
         ),
     ),

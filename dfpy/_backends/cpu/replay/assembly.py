@@ -7,7 +7,7 @@ from typing import Any, Final
 import numpy as np
 
 from dfpy._backends import CPU
-from dfpy._backends.cpu.replay.recorder import Block, Launch, Place
+from dfpy._backends.cpu.replay.recorder import Block, Launch, Place, Tiles
 from dfpy._core.device import Array
 from dfpy._ir.graph import RuntimeScalar
 
@@ -39,10 +39,6 @@ def _padded(block: Block) -> int:
 
 
 GIVEN: Final = object()  # as a launch's argument: the tuple of arrays and numbers itself
-
-
-class Tiles(tuple[Sequence[Launch], ...]):
-    """As a launch's argument: lists of launches that do not depend on each other."""
 
 
 class Assembler:

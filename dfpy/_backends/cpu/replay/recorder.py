@@ -14,7 +14,6 @@ from typing import Any, Final, NamedTuple, Never, final
 import numpy as np
 
 from dfpy._backends.cpu.device import CPU, CpuDevice
-from dfpy._backends.cpu.replay.assembly import Tiles
 from dfpy._backends.cpu.runtime.plans import Planner
 from dfpy._core.device import Array, Shape
 from dfpy._core.primitive import Primitive
@@ -48,6 +47,10 @@ class Launch(NamedTuple):
     kernel: int
     tasks: int
     arguments: Sequence[Any]  # places, constant arrays and numbers
+
+
+class Tiles(tuple[Sequence[Launch], ...]):
+    """As a launch's argument: lists of launches that do not depend on each other."""
 
 
 def _refuse(*_: object, **__: object) -> Never:

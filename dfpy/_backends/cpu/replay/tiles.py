@@ -12,8 +12,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Final, NamedTuple
 
 from dfpy._backends.cpu.reduce import reduce_in_stages
-from dfpy._backends.cpu.replay.assembly import GIVEN, Tiles
-from dfpy._backends.cpu.replay.recorder import Block, Launch, Lowering, Place, Stage
+from dfpy._backends.cpu.replay.assembly import GIVEN
+from dfpy._backends.cpu.replay.recorder import Block, Launch, Lowering, Place, Stage, Tiles
 from dfpy._core.device import Array, Shape
 from dfpy._core.primitive import Layout, Primitive
 from dfpy._dtypes import F32, F64
