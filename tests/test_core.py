@@ -22,7 +22,9 @@ class SquarePlusItself(Primitive):
 
 
 def square_plus_itself(x):
-    return x._run("square", lambda emit, value: emit(SquarePlusItself(), value))
+    return x._run(
+        "softmax", lambda emit, value, axis: emit(SquarePlusItself(), value), 0
+    )  # its spec
 
 
 def test_a_decomposition_is_enough_for_every_device_and_for_jit(device):

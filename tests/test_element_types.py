@@ -84,7 +84,7 @@ def test_a_number_that_does_not_fit_is_refused(dtype, number):
         lambda: x.gt(number),
         lambda: df.Tensor1D.new([number], dtype=dtype),
         lambda: df.Tensor1D.full(2, value=number, dtype=dtype),
-        lambda: x.pad(1, 1, value=number),
+        lambda: x.pad(1, 1, axis=0, value=number),
     ):
         with pytest.raises(df.DTypeError, match=dtype.__name__):
             use()

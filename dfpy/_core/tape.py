@@ -53,7 +53,7 @@ class GradientTape:
         self.records: list[Record] = []
         self.leaves: set[Node] = set()  # what came from outside, with the views taken of it there
         # A new tape stops gradient to whatever made its first value: that value, and views of it,
-        # may enter whatever their past.
+        # may enter whatever their provenance.
         self._cut = {origin}
 
     def record(self, op: Primitive, /, *operands: Operand) -> Any:

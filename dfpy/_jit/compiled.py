@@ -99,6 +99,7 @@ class Compiled:
         )
         if not must_last or not self.allows(call):
             boundary.abandon()
+        trace.release()
 
     def allows(self, call: Invocation) -> bool:
         """Whether these arguments are as independent of each other as the trace took them to be."""

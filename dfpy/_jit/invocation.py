@@ -58,15 +58,15 @@ def invocation(
         if tape is not None and (len(values) < given or not tape.spent):
             return None
         value = tensor._value
-        node, past = value.node, None
+        node, provenance = value.node, None
         nodes.append(node)
         if node is not None:
             root = node.root or node
             if root.cell:  # gradient would have to find its way to the parameter
                 return None
-            past = root.taint, root.parameters, nodes.index(node), tape is None
+            provenance = root.taint, root.parameters, nodes.index(node), tape is None
         values.append(value)
-        layouts.append((value.data.shape, value.data.dtype, value.device.name, past))
+        layouts.append((value.data.shape, value.data.dtype, value.device.name, provenance))
     return _new(Invocation, ((others, *layouts), values, containers, args, kwargs, places, held))
 
 
@@ -76,9 +76,9 @@ _new: Final = tuple.__new__  # quicker than the class's own
 def difference(before: Any, now: Any) -> str:
     """Between two keys, in words."""
     for position, (old, new) in enumerate(zip(before[1:], now[1:])):
-        for what, a, b in zip(("shape", "dtype", "device", "past or aliasing"), old, new):
+        for what, a, b in zip(("shape", "dtype", "device", "provenance or aliasing"), old, new):
             if a != b:
-                change = f" from {a} to {b}" * (what != "past or aliasing")
+                change = f" from {a} to {b}" * (what != "provenance or aliasing")
                 return f"the {what} of tensor argument {position} changed{change}"
     old, new = before[0], now[0]
     while type(old) is type(new) is tuple and len(old) == len(new):

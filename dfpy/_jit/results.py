@@ -1,4 +1,4 @@
-"""Makes each call's tensors and gradients, with the pasts that they would have had eagerly."""
+"""Makes each call's tensors and gradients, with the provenance that they would have had eagerly."""
 
 from __future__ import annotations
 

@@ -61,6 +61,11 @@ class Trace(CompilingTracer):
             f"choose with x.where(mask, other).\n{users_site()}"
         )
 
+    def release(self) -> None:
+        """Its stand-ins refer back to it, so only the collector would free the state it has met."""
+        vars(self).clear()
+        self.is_open = False
+
     def add_argument(self, value: Value) -> None:
         self.arguments.append(self._stand_in(f"argument {len(self.arguments)}", value))
 

@@ -5,16 +5,16 @@ from dfpy._tensor.arithmetic import Arithmetic
 from dfpy._tensor.comparing import Comparing
 from dfpy._tensor.indexing import Indexing
 from dfpy._tensor.normalizing import Normalizing
-from dfpy._tensor.pieces import Pieces
 from dfpy._tensor.pointwise import Pointwise
+from dfpy._tensor.pooling import Windows
 from dfpy._tensor.reading import Reading
 from dfpy._tensor.reductions import Reductions
 from dfpy._tensor.sampling import Sampling
 from dfpy._tensor.special import Special
+from dfpy._tensor.splitting import Splitting
 from dfpy._tensor.taping import Taping
 from dfpy._tensor.types import E, H, NoneTape, S
 from dfpy._tensor.views import Views
-from dfpy._tensor.windows import Windows
 
 
 class Tensor(
@@ -24,7 +24,7 @@ class Tensor(
     Pointwise[S, H, E],
     Reductions[S, H, E],
     Views[S, H, E],
-    Pieces[S, H, E],
+    Splitting[S, H, E],
     Windows[S, H, E],
     Indexing[S, H, E],
     Normalizing[S, H, E],

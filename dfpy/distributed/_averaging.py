@@ -54,7 +54,7 @@ def average(
                 f"average: got {type(given).__name__} {'without' if wrt is None else 'with'} wrt=. "
                 "Call average(grads, wrt=model, weight=n) or average(loss.item(), weight=n)."
             )
-        pairs = group.meet({}, (count, as_element("average", given, F64._numpy)))
+        pairs = group.agree({}, (count, as_element("average", given, F64._numpy)))
         shares = _shares([each for each, _ in pairs])
         return sum(share * number for share, (_, number) in zip(shares, pairs) if share)
 
@@ -101,7 +101,7 @@ def _exchanged(
         _averages[model].bit_count() == 1,  # so its cost fades, and an early slip is found early
     )
     terms = {name: "frozen " * p._is_frozen + described(p._value) for name, p in parameters.items()}
-    offers = group.meet(terms, offer)
+    offers = group.agree(terms, offer)
     shares = _shares([each.weight for each in offers])
     group.connect(value.device for value in values)
     if any(each.wants_comparison for each in offers):
@@ -119,7 +119,7 @@ def _compare(group: Group, parameters: Mapping[str, State]) -> None:
     """A mean of gradients that were taken at different weights is the gradient of nothing."""
     names = sorted(parameters)
     values = [parameters[name]._value for name in names]
-    first, *others = group.meet({}, [zlib.crc32(v.to_host().tobytes()) for v in values])
+    first, *others = group.agree({}, [zlib.crc32(v.to_host().tobytes()) for v in values])
     for rank, checksums in enumerate(others, 1):
         if differing := [name for name, a, b in zip(names, first, checksums) if a != b]:
             del _averages[next(iter(parameters.values()))._serial]  # so a retry is compared too

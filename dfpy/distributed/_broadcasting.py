@@ -37,7 +37,7 @@ def broadcast(part: Saveable | AnyTensor, /, *others: Saveable | AnyTensor) -> N
         if group.size == 1:
             return
         states = [each._saved() for each in parts]
-        group.meet(_terms(parts, states))
+        group.agree(_terms(parts, states))
         group.connect(value.device for state in states for value in state.values())
         writes: list[Call] = []
         for each, state in zip(parts, states):
@@ -71,7 +71,7 @@ def _terms(parts: Sequence[Saveable], states: Sequence[Mapping[str, Value]]) -> 
 def _receiving(group: Group, part: Saveable, state: Mapping[str, Value]) -> list[Call]:
     """The writes that give `part` rank 0's state. Its own is untouched until they are made."""
     ties, received = part._ties(), {}
-    group.meet({})  # a rank that could not take the last part says so here
+    group.agree({})  # a rank that could not take the last part says so here
     with group.transferring():
         for name in sorted(state.keys() - ties.keys()):
             device, data = state[name].device, state[name].data
@@ -89,9 +89,9 @@ def _reseeding(group: Group, parts: Sequence[Saveable]) -> list[Call]:
     sources = [generator("broadcast", None)]
     for part in parts:
         sources += [source for _, source in sorted(part._generators().items())]
-    group.meet({"the number of random generators": str(len(sources))})
+    group.agree({"the number of random generators": str(len(sources))})
     draws = None if group.rank else [int(source.integers(2**63)) for source in sources]
-    (seeds,) = group.meet({}, draws)
+    (seeds,) = group.agree({}, draws)
     writes: list[Call] = []
     for source, seed in zip(sources, seeds) if group.rank else ():
         bits: Any = source.bit_generator

@@ -28,12 +28,12 @@ class Group:
     def collective(self, operation: str) -> Iterator[Self]:
         """Encloses a call, which checks its arguments, meets, and then transfers.
 
-        An error before a meeting is raised on the other ranks too, as a `DistributedError`.
+        An error before the ranks agree is raised on the other ranks too, as a `DistributedError`.
         """
         check_not_traced(operation, _OUTSIDE_JIT)
         yield self
 
-    def meet(self, terms: Terms, note: T | None = None) -> list[T]:
+    def agree(self, terms: Terms, note: T | None = None) -> list[T]:
         """Every rank's note, or an error unless all are in the same call with the same terms."""
         return [] if note is None else [note]
 

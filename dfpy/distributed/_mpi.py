@@ -1,6 +1,6 @@
 """Several ranks, joined by MPI. Imported only under a launcher.
 
-Every call begins with a meeting: an exchange of headers of one size, whatever the call. So does a
+Every call begins with a handshake: an exchange of headers of one size, whatever the call. So does a
 rank's exit. Ranks that disagree therefore find out, where MPI alone would hang or mix up messages.
 """
 
@@ -27,7 +27,7 @@ from dfpy._backends.cpu.runtime.limits import usable_cores
 from dfpy._core.device import DLPACK_CUDA, Array, Backend
 from dfpy._errors import DeviceError, DistributedError
 from dfpy.distributed._group import Group, Terms
-from dfpy.distributed._stances import EXIT, Stance, disagreement
+from dfpy.distributed._signatures import EXIT, Signature, disagreement
 
 if TYPE_CHECKING:
     from dfpy._backends.cuda.nccl import Nccl
@@ -45,7 +45,7 @@ _FORWARDING_SECONDS: Final = 0.2  # for the launcher to pass on a rank's last ou
 
 class _Phase(enum.Enum):
     IDLE = enum.auto()
-    CHECKING = enum.auto()  # the others will next come to a meeting
+    CHECKING = enum.auto()  # the others will next come to a handshake
     TRANSFERRING = enum.auto()
 
 
@@ -84,16 +84,16 @@ class MpiGroup(Group):
                 yield self
             except Exception as error:
                 if self._phase is _Phase.CHECKING:
-                    self._exchange(Stance(operation, [], f"{type(error).__name__}: {error}"))
+                    self._exchange(Signature(operation, [], f"{type(error).__name__}: {error}"))
                     self._phase = _Phase.IDLE
                 raise
             self._phase = _Phase.IDLE
 
-    def meet(self, terms: Terms, note: T | None = None) -> list[T]:
-        notes, stances = self._exchange(Stance(self._operation, sorted(terms.items())), note)
-        if stances:
+    def agree(self, terms: Terms, note: T | None = None) -> list[T]:
+        notes, signatures = self._exchange(Signature(self._operation, sorted(terms.items())), note)
+        if signatures:
             self._phase = _Phase.IDLE
-            raise DistributedError(f"{self._operation}: {disagreement(stances)}")
+            raise DistributedError(f"{self._operation}: {disagreement(signatures)}")
         return [each for each in notes if each is not None]
 
     @contextlib.contextmanager
@@ -115,19 +115,19 @@ class MpiGroup(Group):
         # With a bad index pending, this rank would send nonsense and then skip its update.
         gpu.synchronize()
         if self._links:
-            self.meet({})
+            self.agree({})
             return
         from dfpy._backends.cuda.nccl import Nccl
 
         link = Nccl(self._operation, gpu)
-        places = self.meet({}, (self._machine, link.bus))
+        places = self.agree({}, (self._machine, link.bus))
         for rank, place in enumerate(places):
             if (first := places.index(place)) != rank:
                 raise DeviceError(
                     f"{self._operation}: ranks {first} and {rank} use the same GPU. Move the model "
                     "to distributed.device(), and start at most one rank for each GPU."
                 )
-        (ticket,) = self.meet({}, None if self.rank else link.new_ticket())
+        (ticket,) = self.agree({}, None if self.rank else link.new_ticket())
         with self.transferring():
             link.connect(ticket, self.rank, self.size)
             self._links[gpu] = link
@@ -146,9 +146,11 @@ class MpiGroup(Group):
             else:
                 self._ranks.Bcast(piece.view(np.uint8))
 
-    def _exchange(self, stance: Stance, note: object = None) -> tuple[list[Any], list[Stance]]:
-        """All ranks' notes if their stances are the same, and otherwise their stances."""
-        digest = hashlib.sha256(repr(stance).encode()).digest()[:_DIGEST_BYTES]
+    def _exchange(
+        self, signature: Signature, note: object = None
+    ) -> tuple[list[Any], list[Signature]]:
+        """All ranks' notes if their signatures are the same, and otherwise their signatures."""
+        digest = hashlib.sha256(repr(signature).encode()).digest()[:_DIGEST_BYTES]
         packed = pickle.dumps(note)
         header = digest + (packed if len(packed) <= _NOTE_BYTES else b"").ljust(_NOTE_BYTES, b"\0")
         with self.transferring():
@@ -156,7 +158,7 @@ class MpiGroup(Group):
             _wait(self._ranks.Iallgather(MPI.IN_PLACE, self._headers))
             headers = [row.tobytes() for row in self._headers]
             if not all(each.startswith(digest) for each in headers):
-                return [], self._ranks.allgather(stance)
+                return [], self._ranks.allgather(signature)
             if not all(each[_DIGEST_BYTES] for each in headers):  # a note did not fit
                 return self._ranks.allgather(note), []
             return [pickle.loads(each[_DIGEST_BYTES:]) for each in headers], []

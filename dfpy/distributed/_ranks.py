@@ -25,4 +25,4 @@ def device() -> Device:
 def barrier() -> None:
     """Wait until every rank has called this."""
     with current_group().collective("barrier") as group:
-        group.meet({})
+        group.agree({})

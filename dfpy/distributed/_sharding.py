@@ -64,5 +64,5 @@ def adopting_place(group: Group, batches: Batches[Any]) -> list[Call]:
         "shuffle": batches._shuffle,
         "drop_last": batches._drop_last,
     }
-    places = group.meet({name: str(each) for name, each in settings.items()}, batches._place.value)
+    places = group.agree({name: str(each) for name, each in settings.items()}, batches._place.value)
     return [batches._place.write(places[0])]

@@ -43,7 +43,7 @@ def state_names(modules: dict[str, Module]) -> dict[int, str]:
 
 def _is_being_made(module: Module) -> bool:
     return any(
-        frame.f_code.co_name == "__init__" and any(x is module for x in frame.f_locals.values())
+        frame.f_code.co_name == "__init__" and frame.f_locals.get("self") is module
         for frame, _ in traceback.walk_stack(None)
     )
 

@@ -130,6 +130,7 @@ class _Writer:
             axes = Builder().constant(settings.pop("axes"), np.dtype(np.int64))
             inputs.append(self._add_constant(axes.node))
         last = max(position for position in range(3) if (node, position) in self._used)
+        last += node.operator == "TopK" and not last  # its indices are not optional
         outputs = [
             self._names.setdefault((node, at), self._fresh(name) if at else name)
             for at in range(last + 1)

@@ -135,7 +135,7 @@ class _Checker:
                 if not abs(actual - expected) <= self.atol + noise + self.rtol * abs(expected):
                     raise GradientCheckError(
                         f"check_gradients: the derivative of order {level} in {name}, {place}, is "
-                        f"{actual:.9g}, and finite differences give {expected:.9g}. Mend the "
+                        f"{actual:.9g}, and finite differences give {expected:.9g}. Fix the "
                         "derivative, look for a detach(), or move the inputs away from any kink."
                     )
 

@@ -17,7 +17,18 @@ PEERS = ("torch.eager", "torch.compile", "jax.jit")
 
 
 def main():
-    everything = steps, scaling, ops, models, start, tracing, endurance, typing, distributed, release
+    everything = (
+        steps,
+        scaling,
+        ops,
+        models,
+        start,
+        tracing,
+        endurance,
+        typing,
+        distributed,
+        release,
+    )
     parts = {part.__name__: part for part in everything}
     installed = [peer for peer in PEERS if importlib.util.find_spec(peer.partition(".")[0])]
     parser = argparse.ArgumentParser(prog="python -m tests.benchmarks", description=__doc__)

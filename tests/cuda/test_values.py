@@ -136,9 +136,8 @@ def test_repeated_positions_are_added_in_order(gpu, rng):
     positions, expected = rng.integers(-4, 4, 700), np.zeros((4, 3), np.float32)
     np.add.at(expected, positions, slices)
     arrays = [gpu.from_host(each, each.dtype) for each in (slices, positions)]
-    np.testing.assert_array_equal(
-        gpu.to_host(gpu.run(Scatter(Lookup("test", 0), (4, 3)), *arrays)), expected
-    )
+    sums = gpu.run(Scatter(Lookup("test", 0), (4, 3)), *arrays)
+    np.testing.assert_array_equal(gpu.to_host(sums), expected)
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=lambda dtype: dtype.__name__)

@@ -21,7 +21,7 @@ def test_a_transformer_encoder_from_150_tokens(export, rng):
     class Encoder(nn.Module):
         def __init__(self):
             self.words, self.places = nn.Embedding(50, 32), nn.Embedding(512, 32)
-            self.layers = nn.TransformerEncoder(nn.TransformerEncoderLayer(32, 4, 64), 2)
+            self.layers = nn.TransformerEncoder(32, 4, 64, num_layers=2)
 
         def __call__(self, ids):
             x = self.words(ids)
@@ -44,7 +44,7 @@ FORMULAS = {
     "a clamped slice": lambda x: x[:, :64],
     "the last": lambda x: x[:, -1],
     "len": lambda x: x.reshape(len(x), -1),
-    "a causal mask": lambda x: nn.scaled_dot_product_attention(x, x, x, causal=True),
+    "a causal mask": lambda x: nn.attention(x, x, x, causal=True),
     "a triangle": lambda x: (x @ x.permute(0, 2, 1)).tril(),
     "a running sum": lambda x: x.cumsum(1).topk(2)[0],
     "six axes": lambda x: x.reshape(x.shape[0], 1, x.shape[1], 2, 1, 2).permute(5, 4, 3, 2, 1, 0),

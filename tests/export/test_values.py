@@ -85,7 +85,7 @@ def test_the_same_tensor_given_twice_and_held_is_three_things(export, rng):
         "nn.attention(x, x, x, key_mask=x[..., 0].gt(0), causal=True)",
         "x.pad(1, 2, axis=0), x.pad(2, 0, axis=-1, value=1.5), x.pad(0, n, axis=1)",
         "x.max_pool2d(2), x.avg_pool2d(2), x.upsample(scale_factor=2)",
-        "x * (1 / n), x[: (n + 1) // 2], df.arange(0, n, 0.1), x.leaky_relu(1 / n)",
+        "x * (1 / n), x[: (n + 1) // 2], df.arange(0, n, 0.1)",
     ],
 )
 @pytest.mark.parametrize("given", [1, 3, 4])
@@ -102,6 +102,7 @@ def test_a_dynamic_batch(code, given, export, rng):
         ("x.exp() if n > 15 else x", "are not those at batch = 20"),
         ("(x, x) if n > 2 else x", "are not those at batch = 20"),
         ("df.stack([x[i] for i in range(n)])", "are not those at batch = 20"),
+        ("x.leaky_relu(n)", "are not those at batch = 20"),
         ("x.take(list(range(n)))", "are not those at batch = 20"),
         ("x.reshape(20, 3)", "fails at batch = 1.*ShapeError"),
     ],

@@ -89,7 +89,7 @@ def _check_entering(state: State, reports: Reports, operation: Operation) -> Non
 
 
 def _start_new_tape(state: State, first_value: Place) -> None:
-    """A tape admits the value that it started from, whatever its past."""
+    """A tape admits the value that it started from, whatever its provenance."""
     for alias in state.aliases(first_value):
         state.facts[alias] = replace(state[alias], origin=None)
 

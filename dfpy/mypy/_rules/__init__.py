@@ -10,13 +10,13 @@ from dfpy.mypy._rules import (
     losses,
     norm_layers,
     normalizing,
-    pieces,
+    pooling,
     regular,
     sequences,
+    splitting,
     taping,
     transforms,
     views,
-    windows,
 )
 
 __all__ = [
@@ -29,11 +29,11 @@ __all__ = [
     "losses",
     "norm_layers",
     "normalizing",
-    "pieces",
+    "pooling",
     "regular",
     "sequences",
+    "splitting",
     "taping",
     "transforms",
     "views",
-    "windows",
 ]

@@ -7,8 +7,7 @@ from mypy.nodes import FloatExpr, UnaryExpr
 from mypy.subtypes import is_subtype
 from mypy.types import Type
 
-from dfpy._spec import errors
-from dfpy._spec import indexing as pieces
+from dfpy._spec import errors, indexing
 from dfpy._spec.axes import one_axis
 from dfpy._spec.sizes import UNKNOWN, Dim, Dims, Symbolic, differ
 from dfpy._spec.views import check_position
@@ -29,7 +28,7 @@ def take(call: Call) -> Type:
         return call.fallback
     axis = one_axis(call.operation, x.dims, axis)
     _check_listed(call, x.dims, axis)
-    return call.result(x, pieces.take(call.operation, x.dims, indices, axis))
+    return call.result(x, indexing.take(call.operation, x.dims, indices, axis))
 
 
 @method("scatter_add")
@@ -39,8 +38,8 @@ def scatter_add(call: Call) -> Type:
     call.check_numbers(x)
     if x.dims is None or indices is None or not isinstance(axis, int):
         return call.fallback
-    axis = pieces.scatter_axis(x.dims, indices, size, axis)
-    dims = pieces.scatter(call.operation, x.dims, indices, (size,), axis)
+    axis = indexing.scatter_axis(x.dims, indices, size, axis)
+    dims = indexing.scatter(call.operation, x.dims, indices, (size,), axis)
     _check_listed(call, dims, axis)
     return call.result(x, dims)
 
@@ -87,7 +86,7 @@ def take_at(call: Call) -> Type:
     tuples = _index_tensor(call, x, None)
     if x.dims is None or tuples is None:
         return call.fallback
-    return call.result(x, pieces.take_at(x.dims, tuples))
+    return call.result(x, indexing.take_at(x.dims, tuples))
 
 
 @method("scatter_add_at")
@@ -97,7 +96,7 @@ def scatter_add_at(call: Call) -> Type:
     call.check_numbers(x)
     if x.dims is None or tuples is None or given is None:
         return call.fallback
-    return call.result(x, pieces.scatter_add_at(x.dims, tuples, given[1:]))
+    return call.result(x, indexing.scatter_add_at(x.dims, tuples, given[1:]))
 
 
 @method("take_along_axis")
@@ -108,7 +107,7 @@ def take_along_axis(call: Call) -> Type:
         return call.fallback if indices is None else call.result(x, indices)
     axis = one_axis(call.operation, x.dims, axis)
     indices = (UNKNOWN,) * len(x.dims) if indices is None else indices
-    return call.result(x, pieces.take_along_axis(x.dims, indices, axis))
+    return call.result(x, indexing.take_along_axis(x.dims, indices, axis))
 
 
 @method("one_hot")
@@ -119,7 +118,7 @@ def one_hot(call: Call) -> Type:
     call.check_index_type(ids)
     if ids.dims is None:
         return call.fallback
-    return call.result(like, pieces.one_hot(ids.dims, call.size("classes")))
+    return call.result(like, indexing.one_hot(ids.dims, call.size("classes")))
 
 
 @function("dfpy._tensor.ranges", "arange")
@@ -144,7 +143,7 @@ def arange(call: Call) -> Type:
         return call.result(like, (stop if (start, step) == (0, 1) else UNKNOWN,))
     if isinstance(start, Symbolic) or isinstance(step, Symbolic):
         return call.fallback
-    return call.result(like, (pieces.range_length(start, stop, step),))
+    return call.result(like, (indexing.range_length(start, stop, step),))
 
 
 def _number(call: Call, parameter: str | int) -> Dim | float:

@@ -5,8 +5,7 @@ from dataclasses import replace
 from mypy.plugin import MethodContext
 from mypy.types import Instance, Type, TypeVarType, UnionType, UnpackType, get_proper_type
 
-from dfpy._spec import indexing as pieces
-from dfpy._spec import rules
+from dfpy._spec import indexing, rules
 from dfpy._spec.axes import check_sizes
 from dfpy._spec.sizes import Dims
 from dfpy.mypy._call import Call
@@ -91,4 +90,4 @@ def embedding(call: Call) -> Type:
     if ids.dims is None:
         return call.fallback
     table = size_of_type(count), size_of_type(width)
-    return call.result(rows, pieces.take(call.operation, table, ids.dims, 0))
+    return call.result(rows, indexing.take(call.operation, table, ids.dims, 0))

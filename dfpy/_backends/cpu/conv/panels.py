@@ -96,9 +96,9 @@ def pack(
     lanes = lane_count(panels)
     for j in range(0, columns, lanes):
         panel = shift(panels, j // width * width * depth + j % width)
-        band, breadth, k = shift(source, j * column_step), min(lanes, columns - j), 0
+        strip, breadth, k = shift(source, j * column_step), min(lanes, columns - j), 0
         while k < depth:
-            row, target = shift(band, offsets[k]), shift(panel, k * width)
+            row, target = shift(strip, offsets[k]), shift(panel, k * width)
             run = _run(offsets, k, min(lanes, depth - k))
             if run == breadth == lanes:
                 transpose_square(row, column_step, target, width)
@@ -124,9 +124,9 @@ def unpack(
     """Put rows that are `pitch` apart where the offsets say."""
     lanes = lane_count(out)
     for j in range(0, columns, lanes):
-        band, breadth, k = shift(out, j * column_step), min(lanes, columns - j), 0
+        strip, breadth, k = shift(out, j * column_step), min(lanes, columns - j), 0
         while k < rows:
-            row, target = shift(totals, k * pitch + j), shift(band, offsets[k])
+            row, target = shift(totals, k * pitch + j), shift(strip, offsets[k])
             run = _run(offsets, k, min(lanes, rows - k))
             if run == breadth == lanes:
                 transpose_square(row, pitch, target, column_step)

@@ -162,11 +162,11 @@ WINDOWS: Final = 8
 _UNROLLED_WIDTHS: Final = (2, 3)  # a loop so short would cost as much as its work
 
 
-class _Contest:
+class _RunningMax:
     def __init__(self, builder: Any, sign: Any, first_positions: Any) -> None:
         self.builder, self.signs = builder, Lanes(builder, splat(builder, sign, WINDOWS))
         self.best = cgutils.alloca_once_value(builder, self.signs.like(float("-inf")).value)
-        self.winners = cgutils.alloca_once_value(builder, first_positions)
+        self.indices = cgutils.alloca_once_value(builder, first_positions)
 
     def enter(self, pixels: Any, positions: Any, is_present: Any = None) -> None:
         builder = self.builder
@@ -177,7 +177,7 @@ class _Contest:
         if is_present is not None:
             wins = builder.and_(wins, is_present)
         builder.store(builder.select(wins, value, so_far), self.best)
-        builder.store(builder.select(wins, positions, builder.load(self.winners)), self.winners)
+        builder.store(builder.select(wins, positions, builder.load(self.indices)), self.indices)
 
 
 def _across_planes(
@@ -199,15 +199,15 @@ def _across_planes(
         return [builder.gep(base, [builder.load(place)]) for place in places]
 
     sources = pointers(planes, plane_offsets)
-    contest = _Contest(builder, sign, splat(builder, corner, WINDOWS))
+    running = _RunningMax(builder, sign, splat(builder, corner, WINDOWS))
     with cgutils.for_range(builder, lines) as y, cgutils.for_range(builder, width) as x:
         position = builder.add(builder.add(corner, builder.mul(y.index, pitch)), x.index)
-        pixels = contest.signs.value.type(ir.Undefined)
+        pixels = running.signs.value.type(ir.Undefined)
         for lane, source in enumerate(sources):
             pixel = builder.load(builder.gep(source, [position]))
             pixels = builder.insert_element(pixels, pixel, I32(lane))
-        contest.enter(pixels, splat(builder, position, WINDOWS))
-    found = builder.load(contest.winners)
+        running.enter(pixels, splat(builder, position, WINDOWS))
+    found = builder.load(running.indices)
     for lane, target in enumerate(pointers(out, out_offsets)):
         builder.store(builder.extract_element(found, I32(lane)), target)
 
@@ -234,14 +234,14 @@ def _along_lines(
         steps = range(0, stride * WINDOWS, stride)
         lefts = builder.add(spread(left), ir.VectorType(I32, WINDOWS)(list(steps)))
         firsts = builder.add(spread(start), extreme(">", lefts, spread(I64(0))))
-        contest = _Contest(builder, sign, firsts)
+        running = _RunningMax(builder, sign, firsts)
 
         def enter(line: Any, x: Any) -> None:
             run = load_vector(builder, plane, builder.add(builder.add(line, left), x), steps.stop)
             here = builder.add(lefts, spread(x))
             is_inside = builder.icmp_unsigned("<", here, spread(width))
             positions = builder.add(spread(line), here)
-            contest.enter(shuffle(builder, run, run, steps), positions, is_inside)
+            running.enter(shuffle(builder, run, run, steps), positions, is_inside)
 
         with cgutils.for_range_slice(builder, start, end, width) as (line, _):
             if taps:
@@ -250,7 +250,7 @@ def _along_lines(
             else:
                 with cgutils.for_range(builder, kernel_width) as loop:
                     enter(line, loop.index)
-        return builder.zext(builder.load(contest.winners), ir.VectorType(I64, WINDOWS))
+        return builder.zext(builder.load(running.indices), ir.VectorType(I64, WINDOWS))
 
     def emit_rows(stride: int, taps: int | None) -> None:
         with cgutils.for_range_slice(builder, first, last, I64(1)) as (row, _):

@@ -1,7 +1,7 @@
 """Convolution with 3 by 3 taps as 16 matrix products, one for each point of `transforms`.
 
-A block of squares changes its basis, is multiplied and changes back within the scratch memory.
-`images` is (bands, batch, height, width, channels of a band), from `winograd_operands`, and
+A block of tiles changes its basis, is multiplied and changes back within the scratch memory.
+`images` is (slabs, batch, height, width, channels of a slab), from `winograd_operands`, and
 `outputs` is an NHWC view of a contiguous NCHW array. The changes of basis can overflow, turn an
 infinity into NaN, and let a huge pixel past a tap of 0. So a huge result, or NaN, sets `failed`.
 """
@@ -24,7 +24,7 @@ from dfpy._backends.cpu.compiler.vectors import lane_count, prefetch
 from dfpy._backends.cpu.conv.panels import at, clear, count_of, list_offsets, pack, step, unpack
 from dfpy._backends.cpu.conv.winograd_tiles import (
     CENTRE,
-    MOST_SQUARES,
+    MOST_TILES,
     SPARE_ROW,
     from_outputs,
     from_taps,
@@ -32,13 +32,13 @@ from dfpy._backends.cpu.conv.winograd_tiles import (
     prefetch_outputs,
     prefetch_pixels,
     spread_pixels,
-    square_count,
     tables_at,
+    tile_count,
     to_outputs,
     to_taps,
 )
 from dfpy._backends.cpu.gemm.microkernel import TILE_ROWS, multiply_whole_tile, panel_width
-from dfpy._backends.cpu.runtime.abi import BAND, CHANNELS, POINTS
+from dfpy._backends.cpu.runtime.abi import CHANNELS, POINTS, SLAB
 
 _HUGE: Final = np.float32(2**24)  # from here on, a rounding can be as large as 1
 _SKEW: Final = 16  # between points, which would otherwise crowd into a few sets of the cache
@@ -59,23 +59,23 @@ def convolve(
     bias: FloatArray,
 ) -> None:
     """`bias` is contiguous, or of rank 0 for none."""
-    columns, width, squares = outputs.shape[3], panel_width(scratch), square_count(outputs)
-    size, pitch = (images.shape[2], images.shape[3]), min(CHANNELS, images.shape[0] * BAND)
-    point_step, sum_step = MOST_SQUARES * pitch + _SKEW, MOST_SQUARES * CHANNELS + _SKEW
+    columns, width, tiles = outputs.shape[3], panel_width(scratch), tile_count(outputs)
+    size, pitch = (images.shape[2], images.shape[3]), min(CHANNELS, images.shape[0] * SLAB)
+    point_step, sum_step = MOST_TILES * pitch + _SKEW, MOST_TILES * CHANNELS + _SKEW
     zeros, biases, totals = scratch, shift(scratch, CHANNELS), shift(scratch, 2 * CHANNELS)
     sums = shift(totals, (SPARE_ROW + 1) * width)
     points = shift(sums, POINTS * sum_step)
     tables = pixels, places, offsets = tables_at(shift(points, POINTS * point_step))
     clear(scratch, 2 * CHANNELS)
 
-    blocks = ceil_div(squares, MOST_SQUARES)
+    blocks = ceil_div(tiles, MOST_TILES)
     cuts = min(ceil_div(tasks, blocks), ceil_div(columns, CHANNELS))
     first, last = share(blocks * cuts, task, tasks, 1)
     for piece in range(first, last):
-        start, stop = share(squares, piece // cuts, blocks, TILE_ROWS)
+        start, stop = share(tiles, piece // cuts, blocks, TILE_ROWS)
         count = stop - start
         rows = list_squares(outputs, size, (top, left), start, count, tables)
-        for point in range(POINTS):  # stale numbers in a tile's spare rows could be slow ones
+        for point in range(POINTS):  # stale numbers in a microtile's spare rows could be slow ones
             clear(shift(points, point * point_step + count * pitch), -count % TILE_ROWS * pitch)
         begin, end = share(columns, piece % cuts, cuts, CHANNELS)
         for column in range(begin, end, CHANNELS):
@@ -99,7 +99,7 @@ def convolve(
                     if not following:
                         prefetch_outputs(at(outputs, 3, column + j), offsets, rows, valid, point)
                     prefetch_pixels(images, ahead, pixels, after, count, turn, POINTS * panels)
-                    products = shift(sums, point * sum_step + j * MOST_SQUARES)
+                    products = shift(sums, point * sum_step + j * MOST_TILES)
                     initial = shift(biases, j) if point == CENTRE else zeros
                     _multiply(
                         shift(points, point * point_step),
@@ -112,9 +112,9 @@ def convolve(
             for j in range(0, breadth, width):
                 valid = min(width, breadth - j)
                 clear(totals, rows * width * (valid < width))  # all of it is checked
-                for square in range(count):
-                    products = shift(sums, j * MOST_SQUARES + square * width)
-                    table = shift(places, 4 * square)
+                for tile in range(count):
+                    products = shift(sums, j * MOST_TILES + tile * width)
+                    table = shift(places, 4 * tile)
                     for k in range(0, valid, lane_count(scratch)):
                         to_outputs(shift(products, k), sum_step, shift(totals, k), table)
                 _check(totals, rows * width, failed)
@@ -136,7 +136,7 @@ def correlate(
     """The weight's gradient, as a contiguous (parts of the sum, columns, channels, 3, 3)."""
     parts, columns, channels = out.shape[0], out.shape[1], out.shape[2]
     size, width = (images.shape[2], images.shape[3]), panel_width(scratch)
-    point_step, factor_step = MOST_SQUARES * CHANNELS + _SKEW, MOST_SQUARES * width + _SKEW
+    point_step, factor_step = MOST_TILES * CHANNELS + _SKEW, MOST_TILES * width + _SKEW
     sum_step = _TILED_CHANNELS * CHANNELS + _SKEW
     sums, points = scratch, shift(scratch, POINTS * sum_step)
     factors = shift(points, POINTS * point_step)
@@ -153,16 +153,16 @@ def correlate(
         turns = POINTS * ceil_div(breadth, width)
         clear(sums, POINTS * sum_step)
         clear(shift(rows, SPARE_ROW * width), width)
-        begin, end = share(square_count(outputs), part, parts, 1)
-        for start in range(begin, end, MOST_SQUARES):
-            count = min(MOST_SQUARES, end - start)
+        begin, end = share(tile_count(outputs), part, parts, 1)
+        for start in range(begin, end, MOST_TILES):
+            count = min(MOST_TILES, end - start)
             listed = list_squares(outputs, size, (top, left), start, count, tables)
             spread_pixels(images, span, pixels, count, points, (point_step, CHANNELS))
             for j in range(0, breadth, width):
                 source, valid = at(outputs, 3, column + j), min(width, breadth - j)
                 pack(source.data, offsets, listed, step(outputs, 3), valid, rows, width)
-                for square in range(count):
-                    table, target = shift(places, 4 * square), shift(factors, square * width)
+                for tile in range(count):
+                    table, target = shift(places, 4 * tile), shift(factors, tile * width)
                     for k in range(0, valid, lane_count(scratch)):
                         from_outputs(shift(rows, k), table, shift(target, k), factor_step)
                 for point in range(POINTS):
@@ -174,9 +174,9 @@ def correlate(
                     panel = shift(factors, point * factor_step)
                     for i in range(0, height, TILE_ROWS):
                         some = shift(points, point * point_step + i)
-                        tile = shift(sums, point * sum_step + j * _TILED_CHANNELS + i * width)
+                        sums_at = shift(sums, point * sum_step + j * _TILED_CHANNELS + i * width)
                         multiply_whole_tile(
-                            valid, count, some, 1, CHANNELS, panel, tile, width, tile, width
+                            valid, count, some, 1, CHANNELS, panel, sums_at, width, sums_at, width
                         )
 
         for i in range(9 * height):
@@ -210,18 +210,18 @@ def _multiply(
     out: Floats,
     fetches_next: bool,
 ) -> None:
-    """out = left @ panel + addend, in whole tiles. `addend` comes with the step between rows."""
+    """out = left @ panel + addend, in whole microtiles. `addend` comes with its row step."""
     (rows, depth, columns, pitch), (terms, term_step), width = sizes, addend, panel_width(out)
-    tiles = ceil_div(rows, TILE_ROWS)
-    for number in range(tiles):
+    microtiles = ceil_div(rows, TILE_ROWS)
+    for number in range(microtiles):
         k = number if fetches_next else depth
         while k < depth:
             prefetch(shift(panel, (depth + k) * width))
-            k += tiles
+            k += microtiles
         i = number * TILE_ROWS
-        some, tile = shift(left, i * pitch), shift(out, i * width)
+        some, sums_at = shift(left, i * pitch), shift(out, i * width)
         added = shift(terms, i * term_step)
-        multiply_whole_tile(columns, depth, some, pitch, 1, panel, tile, width, added, term_step)
+        multiply_whole_tile(columns, depth, some, pitch, 1, panel, sums_at, width, added, term_step)
 
 
 @helper
@@ -239,20 +239,20 @@ _PIXELS: Final = 1024  # that are listed at a time
 def interleave(
     task: int, tasks: int, scratch: Floats, failed: IntArray, given: FloatArray, images: FloatArray
 ) -> None:
-    """Cut NHWC images into bands of channels, each after a row of zeros. It clears `failed`."""
+    """Cut NHWC images into slabs of channels, each after a row of zeros. It clears `failed`."""
     offsets = words(scratch)
     if task == 0:
         failed.data[0] = 0
-        for band in range(images.shape[0]):
-            clear(shift(at(images, 0, band).data, -BAND), BAND)
-    first, last = share(count_of(given, 0), task, tasks, BAND)
+        for slab in range(images.shape[0]):
+            clear(shift(at(images, 0, slab).data, -SLAB), SLAB)
+    first, last = share(count_of(given, 0), task, tasks, SLAB)
     for pixel in range(first, last, _PIXELS):
         count = min(_PIXELS, last - pixel)
         list_offsets(given, 0, pixel, count, offsets)
-        for band in range(images.shape[0]):
-            source, columns = at(given, 3, band * BAND).data, given.shape[3] - band * BAND
-            rows = shift(at(images, 0, band).data, pixel * BAND)
-            pack(source, offsets, count, step(given, 3), min(BAND, columns), rows, BAND)
+        for slab in range(images.shape[0]):
+            source, columns = at(given, 3, slab * SLAB).data, given.shape[3] - slab * SLAB
+            rows = shift(at(images, 0, slab).data, pixel * SLAB)
+            pack(source, offsets, count, step(given, 3), min(SLAB, columns), rows, SLAB)
 
 
 def spread_taps(
@@ -272,5 +272,5 @@ def spread_taps(
         panel = shift(out.data, (block * channels + channel) * POINTS * CHANNELS + beside * count)
         for k in range(count):
             for j in range(0, valid, lane_count(scratch)):
-                square = shift(scratch, 9 * k * width + corner + j)
-                from_taps(square, tap_step, shift(panel, k * width + j), CHANNELS * count)
+                tile = shift(scratch, 9 * k * width + corner + j)
+                from_taps(tile, tap_step, shift(panel, k * width + j), CHANNELS * count)

@@ -6,7 +6,7 @@ from typing import Final
 import numpy as np
 
 from dfpy._backends.cpu.conv.patches import Walk
-from dfpy._backends.cpu.runtime.abi import BAND, CHANNELS, POINTS
+from dfpy._backends.cpu.runtime.abi import CHANNELS, POINTS, SLAB
 from dfpy._backends.cpu.runtime.plans import ELEMENT_GRAIN, PRODUCT_GRAIN, Planner
 from dfpy._core.device import Array, Shape
 from dfpy._dtypes import StorageType
@@ -16,28 +16,28 @@ _MOST_CHANNELS: Final = _FILTER_ELEMENTS // (POINTS * CHANNELS)
 _SHORTEST_SIDE: Final = 4  # so that every tap meets pixels, and no exact zero becomes a rounding
 # Measured.
 _FEWEST_CHANNELS: Final = 32
-_SQUARE_COST: Final = 20  # in products, with its changes of basis
-_WEIGHT_COST: Final = 48  # of changing the weight's basis, in squares
+_TILE_COST: Final = 20  # in products, with its changes of basis
+_WEIGHT_COST: Final = 48  # of changing the weight's basis, in tiles
 
 
 def pays(images: Shape, columns: int, down: Walk, across: Walk, dtype: StorageType) -> bool:
     """Whether it applies, and the products saved outweigh the changes of basis."""
     batch, channels, *size = images
-    squares = batch * math.ceil(down.windows / 2) * math.ceil(across.windows / 2)
+    tiles = batch * math.ceil(down.windows / 2) * math.ceil(across.windows / 2)
     return (
         dtype == np.float32
         and all((w.taps, w.stride, abs(w.dilation)) == (3, 1, 1) for w in (down, across))
         and min(channels, columns) >= _FEWEST_CHANNELS
         and channels <= _MOST_CHANNELS
         and min(*size, down.windows, across.windows) >= _SHORTEST_SIDE
-        and _SQUARE_COST * (squares + _WEIGHT_COST) < 9 * batch * down.windows * across.windows
+        and _TILE_COST * (tiles + _WEIGHT_COST) < 9 * batch * down.windows * across.windows
     )
 
 
 def room(images: Shape) -> int:
     """The elements that `Winograd` needs for its copy of the images."""
     batch, channels, height, width = images
-    return _round_up(channels, BAND) * (batch * height * width + 1)
+    return _round_up(channels, SLAB) * (batch * height * width + 1)
 
 
 class Winograd:
@@ -49,8 +49,8 @@ class Winograd:
         self._planner, self._padding = planner, padding
         self._failed = planner.allocator((1,), np.dtype(np.int64))()
         batch, _, height, width = images.shape
-        bands = buffer[: room(images.shape)].reshape(-1, batch * height * width + 1, BAND)
-        self._images = bands[:, 1:].reshape(-1, batch, height, width, BAND)
+        slabs = buffer[: room(images.shape)].reshape(-1, batch * height * width + 1, SLAB)
+        self._images = slabs[:, 1:].reshape(-1, batch, height, width, SLAB)
         grains = images.size // ELEMENT_GRAIN
         self._launch(
             "conv.winograd.interleave", grains, self._failed, _by_pixel(images), self._images

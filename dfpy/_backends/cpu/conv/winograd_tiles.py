@@ -20,7 +20,7 @@ from dfpy._backends.cpu.compiler.vectors import (
 )
 from dfpy._backends.cpu.conv.panels import step
 from dfpy._backends.cpu.gemm.microkernel import panel_width
-from dfpy._backends.cpu.runtime.abi import BAND, POINTS
+from dfpy._backends.cpu.runtime.abi import POINTS, SLAB
 
 _Matrix: TypeAlias = Sequence[Sequence[float]]
 
@@ -36,9 +36,9 @@ def _times(matrix: _Matrix, vector: Sequence[Lanes]) -> list[Lanes]:
 
 
 def _on_both_axes(matrix: _Matrix) -> Any:
-    """target = matrix @ source @ matrix', for squares of vectors that are numbered line by line.
+    """target = matrix @ source @ matrix', for tiles of vectors that are numbered line by line.
 
-    Each square comes with the step between its vectors, or a table of their offsets.
+    Each tile comes with the step between its vectors, or a table of their offsets.
     """
 
     def emit(builder: Any, source: Any, source_step: Any, target: Any, target_step: Any) -> None:
@@ -62,19 +62,19 @@ from_taps, to_taps = _on_both_axes(_G), _on_both_axes(list(zip(*_G)))
 from_outputs, to_outputs = _on_both_axes(_A), _on_both_axes(list(zip(*_A)))
 
 
-CENTRE: Final = 5  # the pixel, and the point, that all four outputs of a square draw on
-MOST_SQUARES: Final = 48  # in a block
-SPARE_ROW: Final = 4 * MOST_SQUARES
+CENTRE: Final = 5  # the pixel, and the point, that all four outputs of a tile draw on
+MOST_TILES: Final = 48  # in a block
+SPARE_ROW: Final = 4 * MOST_TILES
 
 
 @helper
 def tables_at(memory: Floats) -> tuple[Words, Words, Words]:
     pixels = words(memory)
-    return pixels, shift(pixels, POINTS * MOST_SQUARES), shift(pixels, (POINTS + 4) * MOST_SQUARES)
+    return pixels, shift(pixels, POINTS * MOST_TILES), shift(pixels, (POINTS + 4) * MOST_TILES)
 
 
 @helper
-def square_count(outputs: FloatArray) -> int:
+def tile_count(outputs: FloatArray) -> int:
     return outputs.shape[0] * ceil_div(outputs.shape[1], 2) * ceil_div(outputs.shape[2], 2)
 
 
@@ -87,10 +87,10 @@ def list_squares(
     count: int,
     tables: tuple[Words, Words, Words],
 ) -> int:
-    """Fill three tables for `count` squares of NHWC outputs, and count the outputs in them.
+    """Fill three tables for `count` tiles of NHWC outputs, and count the outputs in them.
 
-    The first has the 16 pixels that each square meets, in a band of images of `size`, whose row of
-    zeros stands for the padding. The second has each square's 4 outputs among the rows of a panel,
+    The first has the 16 pixels that each tile meets, in a slab of images of `size`, whose row of
+    zeros stands for the padding. The second has each tile's 4 outputs among the rows of a panel,
     with `SPARE_ROW` for those past the edge. The third has where those rows lie in `outputs`.
     """
     (height, width), (pixels, places, offsets) = size, tables
@@ -106,7 +106,7 @@ def list_squares(
             for k in range(4 * run):
                 x = 2 * (left + (k >> 2)) + (k & 3) - padding[1]
                 row = line + x if (y >= 0) & (y < height) & (x >= 0) & (x < width) else -1
-                pixels[(done + (k >> 2)) * POINTS + 4 * i + (k & 3)] = row * BAND
+                pixels[(done + (k >> 2)) * POINTS + 4 * i + (k & 3)] = row * SLAB
         for i in range(2):
             line = image * step(outputs, 0) + (2 * top + i) * step(outputs, 1) + 2 * left
             inside = outputs.shape[2] - 2 * left if 2 * top + i < outputs.shape[1] else 0
@@ -128,14 +128,14 @@ def spread_pixels(
     target: Floats,
     steps: tuple[int, int],
 ) -> None:
-    """Change the basis of a range of channels. The steps are between points and between squares."""
+    """Change the basis of a range of channels. The steps are between points and between tiles."""
     begin, end = channels
-    for channel in range(begin, end, BAND):
-        rows = shift(images.data, channel // BAND * step(images, 0))
-        for square in range(count):
-            table = shift(pixels, square * POINTS)
-            points = shift(target, square * steps[1] + channel - begin)
-            for j in range(0, min(BAND, end - channel), lane_count(target)):
+    for channel in range(begin, end, SLAB):
+        rows = shift(images.data, channel // SLAB * step(images, 0))
+        for tile in range(count):
+            table = shift(pixels, tile * POINTS)
+            points = shift(target, tile * steps[1] + channel - begin)
+            for j in range(0, min(SLAB, end - channel), lane_count(target)):
                 from_pixels(shift(rows, j), table, shift(points, j), steps[0])
 
 
@@ -149,13 +149,13 @@ def prefetch_pixels(
     turn: int,
     turns: int,
 ) -> None:
-    """One turn's share of the pixels for about `count` squares, from square `after` on."""
-    start = pixels[after * POINTS + CENTRE] + images.shape[3] * BAND
+    """One turn's share of the pixels for about `count` tiles, from tile `after` on."""
+    start = pixels[after * POINTS + CENTRE] + images.shape[3] * SLAB
     first, last = share(4 * count, turn, turns, 1)
-    for channel in range(channels[0], channels[1], BAND):
-        rows = shift(images.data, channel // BAND * step(images, 0) + start)
+    for channel in range(channels[0], channels[1], SLAB):
+        rows = shift(images.data, channel // SLAB * step(images, 0) + start)
         for pixel in range(first, last):
-            prefetch(shift(rows, pixel * BAND))
+            prefetch(shift(rows, pixel * SLAB))
 
 
 @helper

@@ -1,4 +1,4 @@
-"""Gathers from a table at indices, or adds into it. `interface.indexing.Lookup` has the terms."""
+"""Gathers from a table at indices, or adds into it. `_ops.indexing.Lookup` has the terms."""
 
 from __future__ import annotations
 

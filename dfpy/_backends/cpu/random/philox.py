@@ -1,4 +1,4 @@
-"""Random numbers from the stream of `interface.random`, just as `array_module` makes them."""
+"""Random numbers from Philox, bit for bit as the references in `_ops/random.py` make them."""
 
 from __future__ import annotations
 

@@ -37,9 +37,9 @@ class NativeReplay:
         uses = [lowering.blocks(stage) for stage in self._stages]
         self._places = {buffer: lowering.place(buffer) for buffer in lowering.arrays}
 
-        heirs = self._heirs(uses)
-        self.overwritten: Collection[int] = frozenset(heirs)
-        old = {cast("View", graph.outputs[at]).buffer: heirs[at] for at in heirs}
+        overwrites = self._overwrites(uses)
+        self.overwritten: Collection[int] = frozenset(overwrites)
+        old = {cast("View", graph.outputs[at]).buffer: overwrites[at] for at in overwrites}
         fresh = [each for each in graph.makers if each in graph.kept and each not in old]
         everything = (*graph.inputs, *old, *fresh)
         self._positions: dict[Any, int] = {each: at for at, each in enumerate(everything)}
@@ -77,7 +77,7 @@ class NativeReplay:
         self._last = self._parts.pop()
         self._kernel = CPU.planner().kernel("runtime.replay.run")
 
-    def _heirs(self, uses: Sequence[set[Block]]) -> dict[int, Buffer]:
+    def _overwrites(self, uses: Sequence[set[Block]]) -> dict[int, Buffer]:
         """The new values of state that can be written over the old, once nothing can fail."""
         graph = self._graph
         safe_from = max((at + 1 for at, each in enumerate(self._stages) if each.checks), default=0)
@@ -89,7 +89,7 @@ class NativeReplay:
             for result in step.results
         }
         claims = Counter(graph.outputs[at] for at in graph.successors)
-        heirs = {}
+        overwrites = {}
         for at, old in graph.successors.items():
             new = graph.outputs[at]
             if not isinstance(new, View) or new.buffer not in made or old in graph.kept:
@@ -108,8 +108,8 @@ class NativeReplay:
                 and all(each is step and view.is_whole for each, view in readers)
                 and (type(step.op) is Map or not readers)
             ):
-                heirs[at] = old
-        return heirs
+                overwrites[at] = old
+        return overwrites
 
     def _assembled(self) -> list[Any]:
         """Code, and between it the steps that NumPy computes. It ends with code."""

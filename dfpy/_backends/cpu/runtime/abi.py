@@ -34,22 +34,22 @@ LOCK: Final = 1
 ASLEEP: Final = 2
 SCRATCH: Final = 3
 
-# What `kernels.reduce` computes.
+# What `reduce.groups` computes.
 SUM: Final = 0
 MAX: Final = 1
 MIN: Final = 2
 
-# What `kernels.distances` computes.
+# What `reduce.centred_sums` computes.
 SQUARES: Final = 0
 PRODUCTS: Final = 1
 FIRST_MATCH: Final = 2
 
-# What `kernels.random` computes.
+# What `random.philox` computes.
 UNIFORM: Final = 0
 NORMAL: Final = 1
 DROPOUT: Final = 2
 
-# What `kernels.softmax` computes.
+# What `norm.softmax` computes.
 PROBABILITIES: Final = 0
 LOG_PROBABILITIES: Final = 1
 LOSSES: Final = 2
@@ -57,5 +57,5 @@ LOSS_GRADIENT: Final = 3
 
 
 POINTS: Final = 16  # of a square of outputs after its change of basis, and the pixels that it meets
-BAND: Final = 16  # channels that lie side by side in the copy of the images: whole vectors
+SLAB: Final = 16  # channels that lie side by side in the copy of the images: whole vectors
 CHANNELS: Final = 64  # in a block of the weight, each way: whole panels on every processor

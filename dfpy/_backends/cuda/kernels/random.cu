@@ -1,4 +1,4 @@
-// The stream that interface/random.py defines, and the samplers of array_module/random.py.
+// The Philox stream and the samplers, as in _ops/random.py.
 
 constexpr double TURN = 6.283185307179586476925;
 constexpr int WIDTH = 8 * sizeof(T);  // the bits that one number takes

@@ -72,19 +72,19 @@ KERNEL fold(i64 elements, const Windows w, const S* columns, const S* bias, S* i
 KERNEL max_pool_indices(i64 elements, const Windows w, const S* images, i64 sign, i64* indices) {
     const Axis down = w.down, across = w.across;
     EACH(i, elements) {
-        i64 plane = i, winner = -1;
+        i64 plane = i, argmax = -1;
         const i64 x = peel(plane, across.windows), y = peel(plane, down.windows);
         T best = 0;
         for (i64 u = down.first_tap(y); down.reaches(y, u); ++u)
             for (i64 v = across.first_tap(x); across.reaches(x, v); ++v) {
                 const i64 position = down.pixel(y, u) * across.size + across.pixel(x, v);
                 const T value = T(sign) * T(images[plane * down.size * across.size + position]);
-                if (winner < 0 || (!(value <= best) && best == best)) {
+                if (argmax < 0 || (!(value <= best) && best == best)) {
                     best = value;
-                    winner = position;
+                    argmax = position;
                 }
             }
-        indices[i] = winner;
+        indices[i] = argmax;
     }
 }
 

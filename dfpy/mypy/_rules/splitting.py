@@ -22,8 +22,7 @@ from mypy.types import (
     get_proper_type,
 )
 
-from dfpy._spec import errors
-from dfpy._spec import indexing as pieces
+from dfpy._spec import errors, indexing
 from dfpy._spec.axes import one_axis
 from dfpy._spec.sizes import UNKNOWN, Dim, Dims, product
 from dfpy.mypy._call import Call, Refused
@@ -66,10 +65,10 @@ def meld(call: Call) -> Type:
 def unmeld(call: Call) -> Type:
     vector, shapes = call.tensor(0), _shapes(call)
     call.fallback = _repeated(call, vector, None, None if shapes is None else len(shapes))
-    pieces.check_vector(call.operation, _vector_dims(vector))
+    indexing.check_vector(call.operation, _vector_dims(vector))
     if shapes is None:
         return call.fallback
-    pieces.check_unmeld(_vector_dims(vector), [(UNKNOWN,) if s is None else s for s in shapes])
+    indexing.check_unmeld(_vector_dims(vector), [(UNKNOWN,) if s is None else s for s in shapes])
     return _tuple_of(call, shapes, vector)
 
 
@@ -98,17 +97,17 @@ def concat(call: Call) -> Type:
     if not shapes or not isinstance(axis, int):
         return call.fallback
     axis = one_axis(call.operation, shapes[0], axis)
-    dims = pieces.concat(shapes, axis)
+    dims = indexing.concat(shapes, axis)
     # A starred list stands for any number of tensors.
     is_counted = len(shapes) == 1 + len(rest) and call.is_counted(0) and call.is_counted(1)
-    return call.result(first, dims if is_counted else pieces.with_size(dims, axis, UNKNOWN))
+    return call.result(first, dims if is_counted else indexing.with_size(dims, axis, UNKNOWN))
 
 
 @function(JOINING, "stack")
 def stack(call: Call) -> Type:
     items, count = _items(call)
     if not items:
-        raise pieces.nothing_to_stack()
+        raise indexing.nothing_to_stack()
     tensors = [call.require_tensor(each) for item in items for each in alternatives(item)]
     on = [t for t in call.types("on") if not is_none(t)]
     like = replace(tensors[0], tape=call.require_tensor(on[0]).tape if on else call.no_tape)
@@ -122,10 +121,10 @@ def stack(call: Call) -> Type:
     if not shapes:
         return call.fallback
     if not isinstance(axis, int):
-        pieces.stack(shapes, count, 0)
+        indexing.stack(shapes, count, 0)
         return call.fallback
     return call.result(
-        like, pieces.stack(shapes, count, one_axis("stack", shapes[0], axis, new=True))
+        like, indexing.stack(shapes, count, one_axis("stack", shapes[0], axis, new=True))
     )
 
 
@@ -166,23 +165,23 @@ def split(call: Call) -> Type:
     if x.dims is None or axis is None:
         return call.fallback
     if sizes is not None:
-        pieces.check_split(x.dims, sizes, axis)
-        return _tuple_of(call, [pieces.with_size(x.dims, axis, size) for size in sizes], x)
+        indexing.check_split(x.dims, sizes, axis)
+        return _tuple_of(call, [indexing.with_size(x.dims, axis, size) for size in sizes], x)
     size, length = call.size("sizes"), x.dims[axis]
     if isinstance(size, int):
-        pieces.sizes_of_at_most(0, size)  # refuses a size below 1, whatever the length
+        indexing.sizes_of_at_most(0, size)  # refuses a size below 1, whatever the length
         if isinstance(length, int) and length <= _MOST_PIECES * size:
-            lengths = pieces.sizes_of_at_most(length, size)
-            return _tuple_of(call, [pieces.with_size(x.dims, axis, n) for n in lengths], x)
+            lengths = indexing.sizes_of_at_most(length, size)
+            return _tuple_of(call, [indexing.with_size(x.dims, axis, n) for n in lengths], x)
         if isinstance(length, int) and length % size:
-            whole, last = (pieces.with_size(x.dims, axis, n) for n in (size, length % size))
+            whole, last = (indexing.with_size(x.dims, axis, n) for n in (size, length % size))
             return _with_short_end(call, call.result(x, whole), call.result(x, last))
     count = length // size if size != 0 else UNKNOWN
     is_even = count is not UNKNOWN and count * size == length
     return _repeated(
         call,
         x,
-        pieces.with_size(x.dims, axis, size if is_even else UNKNOWN),
+        indexing.with_size(x.dims, axis, size if is_even else UNKNOWN),
         count if is_even else UNKNOWN,
     )
 
@@ -193,8 +192,8 @@ def chunk(call: Call) -> Type:
     axis = _cut_axis(call, x, count)
     if x.dims is None or axis is None:
         return call.fallback
-    size = pieces.chunk_size(x.dims, count, axis)
-    return _repeated(call, x, pieces.with_size(x.dims, axis, size), count)
+    size = indexing.chunk_size(x.dims, count, axis)
+    return _repeated(call, x, indexing.with_size(x.dims, axis, size), count)
 
 
 def _cut_axis(call: Call, x: StaticTensor, count: Dim | None) -> int | None:
@@ -233,9 +232,9 @@ def pad(call: Call) -> Type:
     for value in call.types("value"):
         check_number(call, x, value)
     if x.dims is None or not isinstance(axis, int):
-        pieces.check_padding(before, after)
+        indexing.check_padding(before, after)
         return call.fallback
-    return call.result(x, pieces.pad(x.dims, before, after, one_axis("pad", x.dims, axis)))
+    return call.result(x, indexing.pad(x.dims, before, after, one_axis("pad", x.dims, axis)))
 
 
 @method("outer")
@@ -245,7 +244,7 @@ def outer(call: Call) -> Type:
     y = call.tensor(0)
     call.check_floats(x)
     call.check_untaped(x, y)
-    return call.result(x, pieces.outer(_vector_dims(x), _vector_dims(y)))
+    return call.result(x, indexing.outer(_vector_dims(x), _vector_dims(y)))
 
 
 def _vector_dims(x: StaticTensor) -> Dims:

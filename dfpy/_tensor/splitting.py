@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from dfpy._tensor.tensor import Tensor
 
 
-class Pieces(Core[S, H, E]):
+class Splitting(Core[S, H, E]):
     __slots__ = ()
 
     def split(self, sizes: int | Sequence[int], axis: int = 0) -> tuple[Tensor[Any, H, E], ...]:

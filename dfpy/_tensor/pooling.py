@@ -38,7 +38,7 @@ class Windows(Convolutions[S, H, E]):
     ) -> Tensor[Any, H, E]:
         """The largest element of each window. `stride` is the kernel's size unless it is given.
 
-        The padding never wins, and the first winner takes all of a window's gradient.
+        The padding never wins, and the first maximum takes all of a window's gradient.
         """
         return self._extreme_pool("max_pool2d", 1, kernel_size, stride, padding)
 
@@ -69,7 +69,7 @@ class Windows(Convolutions[S, H, E]):
     def max_pool2d_indices(
         self, kernel_size: Pair, stride: Pair | None = None, padding: Padding = 0
     ) -> Tensor[Any, NoneTape, I64]:
-        """Where each winner of `max_pool2d` is in its own plane, as `row * width + column`."""
+        """Where each result of `max_pool2d` is in its own plane, as `row * width + column`."""
         window = self._pooling("max_pool2d_indices", kernel_size, stride, padding)
         found = as_constant(MaxPoolIndices(window, 1), as_batch(as_constant, self._value))
         return wrap(reshape(as_constant, found, found.data.shape[-self._value.data.ndim :]))
@@ -98,7 +98,7 @@ class Windows(Convolutions[S, H, E]):
     @overload
     def global_max_pool2d(self) -> Tensor[Any, H, E]: ...
     def global_max_pool2d(self) -> Tensor[Any, Any, Any]:
-        """The largest element of each plane. The first winner takes all of the gradient."""
+        """The largest element of each plane. The first takes all of the gradient."""
         return self._global_extreme("global_max_pool2d", 1)
 
     @overload
@@ -110,7 +110,7 @@ class Windows(Convolutions[S, H, E]):
     @overload
     def global_min_pool2d(self) -> Tensor[Any, H, E]: ...
     def global_min_pool2d(self) -> Tensor[Any, Any, Any]:
-        """The smallest element of each plane. The first winner takes all of the gradient."""
+        """The smallest element of each plane. The first takes all of the gradient."""
         return self._global_extreme("global_min_pool2d", -1)
 
     def upsample(

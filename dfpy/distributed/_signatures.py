@@ -1,4 +1,4 @@
-"""What each rank brings to a meeting, and the message when they differ."""
+"""The signature of a collective call on each rank, and the message when they differ."""
 
 from collections.abc import Sequence
 from typing import Final, NamedTuple
@@ -6,26 +6,26 @@ from typing import Final, NamedTuple
 _MOST_LISTED: Final = 5
 
 
-class Stance(NamedTuple):
+class Signature(NamedTuple):
     operation: str
     terms: list[tuple[str, str]]
     error: str = ""
 
 
-EXIT: Final = Stance("", [])
+EXIT: Final = Signature("", [])
 
 
-def disagreement(stances: Sequence[Stance]) -> str:
-    for rank, stance in enumerate(stances):
-        if stance.error:
-            return f"rank {rank} failed in {stance.operation} with {stance.error}"
-    if EXIT in stances:
+def disagreement(signatures: Sequence[Signature]) -> str:
+    for rank, signature in enumerate(signatures):
+        if signature.error:
+            return f"rank {rank} failed in {signature.operation} with {signature.error}"
+    if EXIT in signatures:
         return (
-            f"rank {stances.index(EXIT)} has exited, and will never make this call. Unless it "
+            f"rank {signatures.index(EXIT)} has exited, and will never make this call. Unless it "
             "failed, see that every rank makes the same calls, and takes as many steps."
         )
-    first = stances[0]
-    rank, other = next((rank, each) for rank, each in enumerate(stances) if each != first)
+    first = signatures[0]
+    rank, other = next((rank, each) for rank, each in enumerate(signatures) if each != first)
     if other.operation != first.operation:
         return (
             f"rank 0 called {first.operation}, and rank {rank} called {other.operation}. "
