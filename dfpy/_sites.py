@@ -10,7 +10,7 @@ from typing import Final, TypeAlias
 from dfpy._errors import DfpyWarning
 
 Position: TypeAlias = tuple[CodeType, int]  # an instruction
-_PACKAGE: Final = __file__.removesuffix("_sites.py")
+PACKAGE: Final = __file__.removesuffix("_sites.py")
 
 
 @dataclass
@@ -31,12 +31,12 @@ def users_site() -> Site:
     return Site(frame.f_code.co_filename, frame.f_lineno)
 
 
-def users_position() -> Position:
-    """`users_site`, at a fraction of its cost. Its caller must be dfpy's."""
-    frame: FrameType | None = sys._getframe(2)
+def users_position(own_frames: int = 1) -> Position:
+    """`users_site`, at a fraction of its cost. So many frames above it are known to be dfpy's."""
+    frame: FrameType | None = sys._getframe(1 + own_frames)
     while frame is not None:
         code = frame.f_code
-        if not code.co_filename.startswith(_PACKAGE):
+        if not code.co_filename.startswith(PACKAGE):
             return code, frame.f_lasti
         frame = frame.f_back
     return code, 0
@@ -45,7 +45,7 @@ def users_position() -> Position:
 def callers_position() -> Position | None:
     """Of the caller's caller, unless that is dfpy's own code."""
     frame = sys._getframe(2)
-    return None if frame.f_code.co_filename.startswith(_PACKAGE) else (frame.f_code, frame.f_lasti)
+    return None if frame.f_code.co_filename.startswith(PACKAGE) else (frame.f_code, frame.f_lasti)
 
 
 def site_of(position: Position) -> Site:

@@ -8,13 +8,16 @@ import inspect
 import subprocess
 import sys
 import textwrap
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import TypeAlias, cast
 
 from dfpy._spec.axes import MAX_RANK
-from dfpy._spec.ops import OPERATORS, SPECS, Result, Role
+from dfpy._spec.ops import OPERATORS, SPECS, Result, Role, Spec
 from dfpy._tensor.tensor import Tensor
 
 PATH = Path(__file__).parents[1] / "dfpy" / "_tensor" / "ranks.pyi"
+Overload: TypeAlias = tuple[str, Mapping[str, str | None]]
 SIZES = "ABCDFG"
 
 HEAD = '''"""Signatures of the tensor classes, written by `python -m tools.stub`. Do not edit.
@@ -59,7 +62,7 @@ RELATIVES = "_Untaped", "_Mask", "_SameRank", "_Lower", "_Higher", "_Positions",
 
 _VECTOR = "Tensor1D[Dyn, NoneTape, I64] | Tensor1D[Dyn, NoneTape, I32] | Sequence[int]"
 # The overloads of each irregular method: a result, and annotations in place of the code's.
-IRREGULAR = {
+IRREGULAR: dict[str, list[Overload]] = {
     "detach": [("_Untaped", {})],
     "split_tape": [("tuple[_Untaped, H]", {})],
     "flatten": [("Tensor1D[Dyn, H, E]", {"start_axis": None, "end_axis": None}), ("Any", {})],
@@ -88,14 +91,14 @@ IRREGULAR = {
 }
 
 
-def signature(name, result, changes):
+def signature(name: str, result: str, changes: Mapping[str, str | None]) -> str:
     """The method's own, with each parameter in `changes` rewritten or, for `None`, left out."""
     source = ast.parse(textwrap.dedent(inspect.getsource(getattr(Tensor, name))))
-    given = source.body[0].args
+    given = cast("ast.FunctionDef", source.body[0]).args
     positional = [*given.posonlyargs, *given.args]
     defaults = [None] * (len(positional) - len(given.defaults)) + given.defaults
 
-    def written(parameter, default):
+    def written(parameter: ast.arg, default: ast.expr | None) -> list[str]:
         text = ast.unparse(parameter) + (f" = {ast.unparse(default)}" if default else "")
         if parameter.arg not in changes:
             return [text]
@@ -109,11 +112,11 @@ def signature(name, result, changes):
     return f"def {name}({', '.join([*parts, *star, *keywords])}) -> {result}: ..."
 
 
-def overloaded(signatures):
+def overloaded(signatures: list[str]) -> list[str]:
     return [f"@overload\n{each}" for each in signatures] if signatures[1:] else signatures
 
 
-def regular(name, spec):
+def regular(name: str, spec: Spec) -> list[Overload]:
     """The overloads of a method whose rank matters, and none where its code says all."""
     if spec.result is Result.REDUCED and spec.gives != ("Bool",):
         is_own, kept = spec.gives == (None,), {"keepdims": "Literal[True]"}
@@ -139,8 +142,7 @@ def regular(name, spec):
     return [("_Mask" if spec.only_borrows else "Self", operands)]
 
 
-def tensor(sizes, tape="H", dtype="E"):
-    sizes = list(sizes)
+def tensor(sizes: Sequence[str], tape: str = "H", dtype: str = "E") -> str:
     return (
         f"Tensor{len(sizes)}D[{', '.join([*sizes, tape, dtype])}]"
         if len(sizes) <= MAX_RANK
@@ -148,16 +150,16 @@ def tensor(sizes, tape="H", dtype="E"):
     )
 
 
-def class_text(header, members):
+def class_text(header: str, members: list[str]) -> str:
     return f"class {header}:\n" + textwrap.indent("\n".join(members), "    ")
 
 
-def shared_class():
+def shared_class() -> str:
     names = {**{name: name for name in SPECS}, **OPERATORS}
     table = {
         name: regular(name, SPECS[each]) for name, each in names.items() if hasattr(Tensor, name)
     }
-    members, for_others = ["@property\ndef ref(self) -> _Untaped: ..."], []
+    members, for_others = ["@property\ndef ref(self) -> _Untaped: ..."], list[str]()
     for name, overloads in (table | IRREGULAR).items():
         found = overloaded([signature(name, *each) for each in overloads])
         (for_others if overloads and overloads[0][0] == "Self" else members).extend(found)
@@ -174,7 +176,7 @@ def shared_class():
     )
 
 
-def constructors(rank):
+def constructors(rank: int) -> Iterator[str]:
     sizes = [f"_{each}" for each in SIZES[:rank]]
     given = "".join(
         f"{name}: SizeOf[{each}], " for name, each in zip("abcdef", sizes)
@@ -194,7 +196,7 @@ def constructors(rank):
         yield f"@classmethod\ndef {signature}: ..."
 
 
-def products(own):
+def products(own: list[str]) -> list[str]:
     rights = [(["Dyn"], own[:-1]), (["Dyn", "_A"], [*own[:-1], "_A"])]
     rights += [([*["Dyn"] * (len(own) - 1), "_A"], [*own[:-1], "_A"])] * (len(own) > 2)
     pairs = [(tensor(right, "NoneTape"), tensor(result)) for right, result in rights]
@@ -202,7 +204,7 @@ def products(own):
     return overloaded([f"def __matmul__(self, other: {a}) -> {b}: ..." for a, b in pairs])
 
 
-def ranked_class(rank):
+def ranked_class(rank: int) -> str:
     own, unknown = [*SIZES[:rank]], ["Dyn"] * rank
     lower = [tensor(unknown[1:], *each) if rank else "Any" for each in ((), ("NoneTape", "I64"))]
     arguments = [
@@ -252,7 +254,7 @@ class _AnyRank(  # type: ignore[misc]
 '''
 
 
-def text():
+def text() -> str:
     ranks = range(MAX_RANK + 1)
     head = HEAD.format(
         sizes="\n".join(f'_{x} = TypeVar("_{x}", bound=Size, default=Any)' for x in SIZES),

@@ -5,6 +5,8 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from contextvars import ContextVar, copy_context
+from itertools import repeat
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Final, TypeAlias, TypeVar
 
 from dfpy._core.device import Backend, Call
@@ -21,18 +23,34 @@ T = TypeVar("T")
 Source: TypeAlias = Callable[[], tuple[Sequence[Any], Sequence[Call]]]
 
 
+_data_of: Final = attrgetter("data")
+_new: Final = object.__new__
+
+
 def dispatch(op: Primitive, /, *operands: Operand) -> Any:
     """A new value, or a tuple of them, with no provenance yet."""
     interpreter = current_interpreter()
     if interpreter is not None:
         return interpreter.apply(op, operands)
-    device, arrays = operands[0].device, []
-    for each in operands:  # quicker than a comprehension before Python 3.12, here as elsewhere
-        arrays.append(each.data)
-    data = device.kernels[type(op)](op, device, *arrays)
-    if type(data) is not tuple:
-        return data if type(data) is Value else Value(data, device)
-    return tuple([Value(each, device) for each in data])
+    first = operands[0]
+    device = first.device
+    kernel = device.kernels[type(op)]
+    # A call with no star, and a value made with no `__init__`, save a fifth of a small operation.
+    if len(operands) == 1:
+        data = kernel(op, device, first.data)
+    elif len(operands) == 2:
+        data = kernel(op, device, first.data, operands[1].data)
+    elif len(operands) == 3:
+        data = kernel(op, device, first.data, operands[1].data, operands[2].data)
+    else:
+        data = kernel(op, device, *map(_data_of, operands))
+    if type(data) is tuple:
+        return tuple(map(Value, data, repeat(device)))
+    if type(data) is Value:  # it is on another device
+        return data
+    value = _new(Value)
+    value.data, value.device, value.node = data, device, None
+    return value
 
 
 class Interpreter(ABC):

@@ -1,6 +1,5 @@
 """Immutable numbers with an identity."""
 
-from abc import ABC, abstractmethod
 from typing import Any, TypeAlias, cast, final
 
 from dfpy._core.device import Array, Backend
@@ -8,14 +7,14 @@ from dfpy._core.provenance import Node, Taint, tick
 from dfpy._dtypes import FLOATS, StorageType, storage_of
 
 
-class Abstract(ABC):
+class Abstract:
     """Stands for an array under an interpreter. It has an array's attributes, and no numbers."""
 
     __slots__ = ()
 
-    @abstractmethod
     def read(self) -> Array:
         """The numbers on the host, if the interpreter can have them. Otherwise it says why not."""
+        raise NotImplementedError
 
 
 @final
@@ -31,7 +30,7 @@ class Value:
 
     def to_host(self) -> Array:
         data: Any = self.data
-        return data.read() if Abstract in type(data).__mro__ else self.device.to_host(data)
+        return data.read() if isinstance(data, Abstract) else self.device.to_host(data)
 
     def __reduce__(self) -> tuple[object, ...]:
         taint = (self.node.root or self.node).taint if self.node else Taint.NONE

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Container, Sequence
 from functools import lru_cache
+from operator import itemgetter
 from typing import Any, Final, NamedTuple, TypeAlias, cast, final
 
 from dfpy._caching import cached_property
@@ -21,11 +22,18 @@ from dfpy._expressions.program import Program
 from dfpy._expressions.tracing import trace
 from dfpy._ops.pointwise_onnx import OnnxRule, render
 
+_NUMBER: Final = int | float
+
 
 def layout_of(operands: Sequence[Any]) -> Any:
     """The operand whose shape and type a pointwise result has: the first array that is no mask."""
-    arrays = [each for each in operands if not isinstance(each, int | float)]
-    return next((array for array in arrays if array.dtype != MASK), arrays[0])
+    mask = None
+    for each in operands:
+        if not isinstance(each, _NUMBER):
+            if each.dtype != MASK:
+                return each
+            mask = each if mask is None else mask
+    return mask
 
 
 class Map(MultiPrimitive):
@@ -44,9 +52,12 @@ class Map(MultiPrimitive):
 
     def compute(self, device: Backend, *operands: Any) -> tuple[Array, ...]:
         like = self.layout or operands[0]
-        if isinstance(like, int | float) or like.dtype is MASK:
+        if getattr(like, "dtype", MASK) is MASK:
             like = self.layout or layout_of(operands)
         return tuple(device.map(self.program, operands, like.shape, like.dtype))
+
+
+_Picker: TypeAlias = Callable[[list[Any]], Sequence[Any]]
 
 
 class _Pullback(NamedTuple):
@@ -55,8 +66,9 @@ class _Pullback(NamedTuple):
     passed: list[int]  # operands that get the result's gradient as it is
     computed: dict[int, Elementwise]
     fused: Map | None  # all of `computed` in one pass
-    read: list[int]  # the places of its inputs in what was saved
+    read: _Picker  # its inputs, from what was saved
     unread: list[int]
+    pickers: dict[int, _Picker]  # of the inputs of each in `computed`
 
 
 @final
@@ -99,7 +111,7 @@ class Elementwise(Primitive):
 
     def compute(self, device: Backend, *operands: Any) -> Array:
         like = operands[0]
-        if type(like) in (float, int) or like.dtype is MASK:
+        if getattr(like, "dtype", MASK) is MASK:
             like = layout_of(operands)
         return device.map(self.program, operands, like.shape, like.dtype)[0]
 
@@ -114,7 +126,9 @@ class Elementwise(Primitive):
         return saved
 
     def backward(self, emit: Emit, grad: Value, saved: list[Any], needs: Needs) -> list[Any]:
-        passed, computed, fused, read, _ = self._pullbacks.get(needs) or self._pullback(needs)
+        passed, computed, fused, read, _, pickers = self._pullbacks.get(needs) or self._pullback(
+            needs
+        )
         gradients: list[Value | None] = [None] * len(needs)
         for operand in passed:
             gradients[operand] = grad
@@ -123,13 +137,11 @@ class Elementwise(Primitive):
         known = [*saved]
         known[-2] = grad
         if emit is as_constant and len(computed) > 1:
-            for operand, each in zip(computed, emit(fused, *map(known.__getitem__, read))):
+            for operand, each in zip(computed, emit(fused, *read(known))):
                 gradients[operand] = each
             return gradients
         for operand, op in computed.items():
-            gradients[operand] = emit(
-                op, *map(known.__getitem__, map(self._places.__getitem__, op.positions))
-            )
+            gradients[operand] = emit(op, *pickers[operand](known))
         return gradients
 
     def to_onnx(self, graph: Builder, *operands: Any) -> Wire:
@@ -154,7 +166,16 @@ class Elementwise(Primitive):
         fused = Map(Program(*outputs, also_reads=[g])) if outputs else None
         read = [self._places[at] for at in fused.program.reads] if fused else []
         unread = [place for place in self._places.values() if place not in read]
-        return self._pullbacks.setdefault(needs, _Pullback(passed, computed, fused, read, unread))
+        pickers = {
+            operand: _picker(*[self._places[at] for at in op.positions])
+            for operand, op in computed.items()
+        }
+        found = _Pullback(passed, computed, fused, _picker(*read or [0]), unread, pickers)
+        return self._pullbacks.setdefault(needs, found)
+
+
+def _picker(first: int, *others: int) -> _Picker:
+    return itemgetter(first, *others) if others else itemgetter(slice(first, first + 1))
 
 
 def unary(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import cache, lru_cache, partial
 from typing import Any, Final, Literal, final
 
 import numpy as np
@@ -94,6 +95,8 @@ class Reduce(Primitive):
         if self.name == "mean":
             grad = emit(DIV, grad, Number(float(group_size(saved, axes)), grad.device))
         if self.name in ("sum", "mean"):
+            if len(axes) == len(saved):
+                return (emit(_from_scalar(saved), grad),)
             return (broadcast_along(emit, grad, saved, axes),)
         x, best = saved
         wins = as_constant(_WINS, x, broadcast_along(as_constant, best, x.data.shape, axes))
@@ -131,8 +134,12 @@ def group_size(shape: Shape, axes: Axes) -> int:
     return math.prod([shape[axis] for axis in axes])
 
 
+_from_scalar: Final = lru_cache(256)(partial(Broadcast, ()))
+summing: Final = cache(partial(Reduce, "sum"))
+
+
 def reduce_sum(emit: Emit, x: Value, axes: Axes) -> Value:
-    return emit(Reduce("sum", axes), x)
+    return emit(summing(axes), x)
 
 
 def mean(emit: Emit, x: Value, axes: Axes) -> Value:

@@ -58,6 +58,8 @@ def _matrices(name: str, shape: Dims) -> tuple[Dims]:
 
 
 def _reduced(name: str, shape: Dims, axis: object, keepdims: bool) -> tuple[Dims, tuple[int, ...]]:
+    if axis is None and not keepdims:
+        return (), tuple(range(len(shape)))
     axes = some_axes(name, shape, axis)
     return rules.reduce(shape, axes, keepdims), axes
 

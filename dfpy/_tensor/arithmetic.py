@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from dfpy._core.primitive import Primitive, as_constant
 from dfpy._core.value import Number
-from dfpy._dtypes import HALVES, Bool
+from dfpy._dtypes import FLOATS, HALVES, Bool
 from dfpy._ops import pointwise
 from dfpy._ops.matmul import matmul
 from dfpy._spec import rules
@@ -68,9 +68,11 @@ class Arithmetic(Core[S, H, E]):
         """This tensor's elements where `mask` is true, and `other`'s elsewhere."""
         emit = self._own("where")
         condition = self._untaped("where", mask, Bool)
-        rules.same("where", self._value.data.shape, condition.data.shape)
+        if condition.data.shape != self._value.data.shape:
+            rules.same("where", self._value.data.shape, condition.data.shape)
         result = emit(pointwise.WHERE, self._value, condition, self._alike("where", other))
-        return cast("Self", self._pass_on("where", result))
+        chosen: Self = self._pass_on("where", result)
+        return chosen
 
     def __matmul__(self, other: Tensor[Any, NoneTape, E]) -> Tensor[Any, H, E]:
         """The matrix product over this tensor's last axis.
@@ -115,10 +117,10 @@ class Arithmetic(Core[S, H, E]):
     def _combine(self, op: Primitive, other: object, *, reflected: bool = False) -> Self:
         name = op.name
         emit = self._own(name)
-        own = self._taken(name)
+        own = self._value if self._value.data.dtype in FLOATS else self._taken(name)
         operand = self._alike(name, other)
         value = emit(op, operand, own) if reflected else emit(op, own, operand)
-        result: Self = self._pass_on(name, value)
+        result: Self = self._pass_on(name, value, 3)
         return result
 
     def _compare(self, op: Primitive, other: object) -> Tensor[S, NoneTape, Bool]:

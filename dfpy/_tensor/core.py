@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Callable
+from sys import _getframe
 from typing import Any, ClassVar, Final, Generic, Literal, Never, Self, cast
 
 import numpy as np
@@ -18,7 +19,7 @@ from dfpy._core.value import Number, Operand, Value
 from dfpy._dtypes import FLOATS, I64, INDEX, MASK, OF_KIND, DType, from_numpy, info, name_of
 from dfpy._errors import DeviceError, DTypeError, OperandError, TapeMovedError
 from dfpy._ops.views import astype, reshape
-from dfpy._sites import Position, site_of, users_position
+from dfpy._sites import PACKAGE, Position, site_of, users_position
 from dfpy._spec import errors, rules
 from dfpy._spec.dtypes import INDEX_TYPES
 from dfpy._spec.formulas import DynamicFloat, DynamicInt, as_float, current_watch
@@ -108,16 +109,26 @@ class Core(Generic[S, H, E]):
         if self._tape is not None and self._tape.spent:
             raise spent_tape(operation)
 
-    def _pass_on(self, operation: str, result: Value) -> Declared:  # type: ignore[type-var]
-        """Move the tape to the result. It comes last, so that a call that raises moves nothing."""
+    def _pass_on(self, operation: str, result: Value, depth: int = 2) -> Declared:  # type: ignore[type-var]
+        """Move the tape to the result. It comes last, so that a call that raises moves nothing.
+
+        The user's line is at least `depth` frames up. Skipping those is much quicker than looking.
+        """
         if is_watching():
             check_result(operation, self._value, result)
             if self._tape is not None:
                 self._tape.name_sites(operation)
-        tensor: Declared = wrap(result, self._tape)
+        # `wrap` and the usual case of `users_position` are written out, since every operation pays.
+        tensor: Any = _new(CLASS_OF_RANK[result.data.ndim])
+        tensor._value, tensor._tape, tensor._moved_by = result, self._tape, ""
         if self._tape is not None:
-            self._moved_by = operation, users_position()
-        return tensor
+            frame = _getframe(depth)
+            if frame.f_code.co_filename.startswith(PACKAGE):
+                self._moved_by = operation, users_position(depth + 1)
+            else:
+                self._moved_by = operation, (frame.f_code, frame.f_lasti)
+        declared: Declared = tensor
+        return declared
 
     def _taken(self, operation: str) -> Value:
         """The value, if its element type is one that the operation's spec takes."""
@@ -129,24 +140,26 @@ class Core(Generic[S, H, E]):
 
     def _apply(self, op: Primitive) -> Self:
         """A pointwise operation with no further operand."""
-        name = op.name
-        result: Self = self._pass_on(name, self._own(name)(op, self._taken(name)))
+        name, value = op.name, self._value
+        emit = self._own(name)
+        if value.data.dtype not in FLOATS:  # which every pointwise operation on numbers takes
+            self._taken(name)
+        result: Self = self._pass_on(name, emit(op, value), 3)
         return result
 
     def _run(self, name: str, compute: Callable[..., Any], *settings: object) -> Declared:  # type: ignore[type-var]
         """`compute(emit, x, *checked)`, for a method whose spec has a rule for those `settings`."""
         spec: Any = SPECS[name]
-        emit, x = self._own(name) if spec.gives[0] is None else as_constant, self._taken(name)
-        shape, *checked = spec.rule(name, x.data.shape, *settings)
-        made = compute(emit, x, *checked)
+        moves = spec.gives[0] is None
+        emit, x = self._own(name) if moves else as_constant, self._taken(name)
+        ruled = spec.rule(name, x.data.shape, *settings)
+        shape = ruled[0]
+        made = compute(emit, x, ruled[1]) if len(ruled) == 2 else compute(emit, x, *ruled[1:])
         if type(made) is tuple:
-            results = [
-                wrap(y) if own else self._pass_on(name, y) for y, own in zip(made, spec.gives)
-            ]
-            return cast("Declared", tuple(results))
+            return cast("Declared", (self._pass_on(name, made[0]), *map(wrap, made[1:])))
         if made.data.ndim != len(shape):  # a reduction drops the axes that `keepdims` keeps
             made = reshape(emit, made, shape)
-        tensor: Declared = self._pass_on(name, made) if spec.gives[0] is None else wrap(made)
+        tensor: Declared = self._pass_on(name, made, 3) if moves else wrap(made)
         return tensor
 
     def _floats(self, operation: str) -> Value:
@@ -171,6 +184,8 @@ class Core(Generic[S, H, E]):
 
     def _indices(self, operation: str, other: object) -> Value:
         """A further operand of indices or labels, as I64."""
+        if isinstance(other, Core) and other._value.data.dtype is INDEX:
+            return self._untaped(operation, other, I64)
         is_index = isinstance(other, Core) and other.dtype.__name__ in INDEX_TYPES
         given = self._untaped(operation, other, other.dtype if is_index else I64)  # type: ignore[attr-defined]
         return astype(as_constant, given, INDEX)

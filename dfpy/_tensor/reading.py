@@ -151,6 +151,7 @@ class Reading(Core[S, H, E]):
         return self._value.to_host()
 
     def _only_number(self, operation: str) -> float:
-        rules.check_scalar(operation, self._value.data.shape)
-        number: float = self._host().item()
+        if self._value.data.shape:
+            rules.check_scalar(operation, self._value.data.shape)
+        number: float = self._value.to_host().item()
         return number

@@ -166,7 +166,7 @@ class Reductions(Core[S, H, E]):
 
 def _sum(emit: Emit, x: Value, axes: Axes) -> Value:
     if x.data.dtype in FLOATS:
-        return emit(Reduce("sum", axes), x)
+        return emit(reductions.summing(axes), x)
     return summed_exactly(emit, "sum", x, lambda terms: emit(Reduce("sum", axes), terms))
 
 

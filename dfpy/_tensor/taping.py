@@ -89,7 +89,8 @@ class Taping(Core[S, H, E]):
         those do, the work for the rest is skipped, and recorded values can be named too.
         """
         self._own("backward")
-        rules.check_scalar("backward", self._value.data.shape)
+        if self._value.data.shape:
+            rules.check_scalar("backward", self._value.data.shape)
         if self._tape is None:
             raise errors.no_tape()
         return differentiate(self._floats("backward"), self._tape, wrt)

@@ -30,6 +30,7 @@ class Slot:
         first = moments[0].held if moments else gradient  # under a trace, they have been fitted
         if first.data.dtype is not gradient.data.dtype or first.device is not device:
             self.fit_moments()
+        del first  # a reference to it would prevent an update in place
         outputs, fill, is_in_place = plan_update(
             "update",
             f"{self.name} or its moments",

@@ -62,6 +62,19 @@ def test_memory_is_flat_while_traces_are_dropped(way, traces):
     assert grown_objects < traces
 
 
+@pytest.mark.parametrize("jit", [df.jit, lambda f: f], ids=["jitted", "eager"])
+@pytest.mark.parametrize("kind", [optim.Adam, optim.RMSprop, optim.SGD])
+def test_an_update_is_made_in_place(kind, jit):
+    model = nn.Linear(64, 64)
+    opt = kind(model, lr=0.01)
+    step = jit(lambda x: opt.update(model(x.trace()).sum().backward(wrt=model)))
+    addresses = set()
+    for _ in range(4):
+        step(df.Tensor2D.ones(2, 64))
+        addresses.add(model.weight.numpy().ctypes.data)
+    assert len(addresses) == 1
+
+
 @pytest.fixture
 def no_collector():
     gc.collect()

@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import Sequence
 from itertools import repeat
-from typing import Final
+from typing import Any, Final
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from dfpy._core.device import Array, Backend, Call, Kernels, Shape, quiet
 from dfpy._dtypes import F16, FLOATS, HALVES, MASK, WIDE, StorageType, computing_type
 from dfpy._expressions.nodes import inputs
 from dfpy._expressions.program import Program
+from dfpy._ops.elementwise import Elementwise
 from dfpy._ops.pointwise import ADD
 
 # By item size, the type as which kernels move elements. Only the bits matter.
@@ -138,6 +139,8 @@ class CpuDevice(Backend):
             return self.copy(array, array.dtype).reshape(shape)
 
     def broadcast(self, array: Array, shape: Shape) -> Array:
+        if not array.ndim:
+            return np.ndarray(shape, array.dtype, array, 0, (0,) * len(shape))
         if not array.flags.c_contiguous or not array.size:
             return super().broadcast(array, shape)
         # The same view as broadcast_to's, in a fraction of the time.
@@ -223,6 +226,24 @@ def _are_alike(target: Array, source: Array) -> bool:
 
 CPU: Final = CpuDevice()
 kernel_for: Final = CpuDevice.kernels.register
+
+
+@kernel_for(Elementwise)
+def _elementwise(op: Elementwise, cpu: CpuDevice, x: Any, *others: Any) -> Array:
+    """`map`, without its loops, for the commonest primitives: one or two arrays of floats."""
+    planner, dtype = cpu.started, getattr(x, "dtype", None)
+    if planner and dtype in FLOATS and len(others) < 2:
+        if others:
+            other = getattr(others[0], "dtype", None)
+            plan = _plan(planner, op.program, x.shape, dtype, dtype, dtype, other)
+        else:
+            plan = _plan(planner, op.program, x.shape, dtype, dtype, dtype)
+        if plan:
+            result = plan[0]()
+            planner.launch(*plan[1], x, *others, result)
+            return result
+    return op.compute(cpu, x, *others)
+
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=CPU.forget_threads)
