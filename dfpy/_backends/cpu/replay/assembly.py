@@ -6,8 +6,8 @@ from typing import Any, Final
 
 import numpy as np
 
-from dfpy._backends import CPU
 from dfpy._backends.cpu.replay.recorder import Block, Launch, Place, Tiles
+from dfpy._backends.cpu.runtime.layouts import address
 from dfpy._core.device import Array
 from dfpy._ir.graph import RuntimeScalar
 
@@ -38,6 +38,7 @@ def _padded(block: Block) -> int:
     return _LINE * (lines + (11 if lines >= 64 else 0))
 
 
+_LINKED: Final = Place | np.ndarray | RuntimeScalar
 GIVEN: Final = object()  # as a launch's argument: the tuple of arrays and numbers itself
 
 
@@ -46,6 +47,7 @@ class Assembler:
         """`locate` gives a block's, array's or number's position in the tuple, and its offset."""
         self._locate = locate
         self._alive: list[Array] = []  # all that the code points to
+        self._layouts: dict[tuple[int, ...], int] = {}
 
     def assemble(self, launches: Sequence[Launch]) -> Array:
         code: list[int] = []
@@ -59,11 +61,11 @@ class Assembler:
 
     def _add(self, argument: Any, slots: list[int], links: list[int]) -> None:
         if type(argument) is Tiles:
-            argument = self._kept([CPU.address(self.assemble(each)) for each in argument])
+            argument = self._kept([address(self.assemble(each)) for each in argument])
         if argument is GIVEN:
             links += len(slots), -1
             slots.append(0)
-        elif isinstance(argument, Place | np.ndarray | RuntimeScalar):
+        elif isinstance(argument, _LINKED):
             key, start = argument[:2] if isinstance(argument, Place) else (argument, 0)
             if found := self._locate(key):
                 links += len(slots), found[0]
@@ -71,10 +73,11 @@ class Assembler:
             else:
                 assert isinstance(argument, np.ndarray)
                 self._alive.append(argument)
-                slots.append(CPU.address(argument))
+                slots.append(address(argument))
             if not isinstance(argument, RuntimeScalar):
-                layout = CPU.address(self._kept([*argument.shape, *argument.strides]))
-                rank = len(argument.shape)
+                words, rank = (*argument.shape, *argument.strides), len(argument.shape)
+                if (layout := self._layouts.get(words)) is None:
+                    layout = self._layouts[words] = address(self._kept(words))
                 slots += rank, layout, layout + 8 * rank
         elif isinstance(argument, float):
             slots += struct.unpack("q", struct.pack("d", argument))

@@ -21,14 +21,15 @@ from dfpy._ir.replay import Finish, StepwiseReplay, outputs_of, run_step
 from dfpy._ops.elementwise import Map
 
 _BYTE: Final = np.dtype(np.uint8)
-_KEPT_BYTES: Final = 1 << 20
+_KEPT_BYTES: Final = 1 << 18
+_SHARED_BYTES: Final = 1 << 28
 _WORD: Final = np.dtype(np.int64)
 
 
 class NativeReplay:
     """The code is linked to a tuple: the inputs, the kept results, the arena, and a flag."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, *, is_timed: bool = False) -> None:
         self._graph = graph
         lowering = Lowering(graph)
         self._stages = in_stages(graph, lowering)
@@ -60,6 +61,8 @@ class NativeReplay:
             [CPU.buffers.allocator(each.shape, each.dtype) for each in buffers]
             for buffers in (old, fresh)
         )
+        if _KEPT_BYTES < arena_bytes < _SHARED_BYTES:  # so that traces for many shapes share a few
+            arena_bytes = 1 << (arena_bytes - 1).bit_length()
         self._new_arena = CPU.buffers.allocator((arena_bytes,), _BYTE)
         # A large arena goes back to the device's pool, where other steps can use it.
         self._spare: deque[tuple[Array, Array]] = deque(maxlen=int(arena_bytes <= _KEPT_BYTES))
@@ -76,6 +79,11 @@ class NativeReplay:
         self._parts = self._assembled()
         self._last = self._parts.pop()
         self._kernel = CPU.planner().kernel("runtime.replay.run")
+        if not is_timed:  # a function may keep many traces, and the launches are most of one
+            self._stages = []
+            if not self._parts:
+                self._places.clear()
+                self._links.clear()
 
     def _overwrites(self, uses: Sequence[set[Block]]) -> dict[int, Buffer]:
         """The new values of state that can be written over the old, once nothing can fail."""
@@ -167,6 +175,8 @@ class NativeReplay:
             find(buffer)[...] = array
 
     def timers(self, inputs: list[Any]) -> list[Callable[[], object]]:
+        if self.passes and not self._stages:
+            return NativeReplay(self._graph, is_timed=True).timers(inputs)
         self.start(inputs, False)
         given, planner = (*inputs, self._new_arena(), np.zeros((), _WORD)), CPU.planner()
 

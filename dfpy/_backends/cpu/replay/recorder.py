@@ -14,6 +14,7 @@ from typing import Any, Final, NamedTuple, Never, final
 import numpy as np
 
 from dfpy._backends.cpu.device import CPU, CpuDevice
+from dfpy._backends.cpu.runtime.layouts import address
 from dfpy._backends.cpu.runtime.plans import Planner
 from dfpy._core.device import Array, Shape
 from dfpy._core.primitive import Primitive
@@ -99,7 +100,7 @@ def place_of(array: Array) -> Place | None:
         owner = owner.base
     if type(owner) is not _Memory:
         return _refuse() if isinstance(array, _Blank) else None
-    offset = CPU.address(array) - CPU.address(owner)
+    offset = address(array) - address(owner)
     return Place(owner.block, offset, array.shape, array.strides, array.dtype)
 
 

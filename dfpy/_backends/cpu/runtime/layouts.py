@@ -34,6 +34,11 @@ def check() -> None:
         )
 
 
+def address(array: Array) -> int:
+    """Of its data, ten times as quickly as NumPy tells it. Call it only after `check`."""
+    return ctypes.c_int64.from_address(id(array) + 8 * BODY).value
+
+
 def _is_readable(matrix: Array) -> bool:
     data, rank, shape, strides = _words(id(matrix), BODY, 4)
     if (data, rank % (1 << 32)) != (matrix.ctypes.data, 2):
