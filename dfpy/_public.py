@@ -41,9 +41,8 @@ from dfpy._tensor.functions import (
     zeros_like,
 )
 from dfpy._tensor.gradients import Gradients
-from dfpy._tensor.joining import concat, stack
+from dfpy._tensor.joining import concat, meld, stack, unmeld
 from dfpy._tensor.maps import binary_map, unary_map
-from dfpy._tensor.melding import meld, unmeld
 from dfpy._tensor.random import seed
 from dfpy._tensor.ranges import arange
 from dfpy._tensor.ranks import Tensor0D, Tensor1D, Tensor2D, Tensor3D, Tensor4D, Tensor5D, Tensor6D

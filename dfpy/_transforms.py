@@ -157,10 +157,12 @@ class _Run:
         return self.pull_back(emit, self.argument, self.output, _filled(self.output, (), 1))
 
     def transposed(self) -> tuple[Value, Value]:
-        """A stand-in for the upstream gradient, and the reverse pass as a linear function of it."""
-        upstream = self._renamed(_filled(self.output, self.output.data.shape, 1))
+        """A stand-in for the cotangent, and the backward pass as a linear function of it."""
+        cotangent = self._renamed(_filled(self.output, self.output.data.shape, 1))
         with detect_anomaly(False):  # only the slopes of this pass are used, and not its values
-            return upstream, self.pull_back(self.tape.record, self.argument, self.output, upstream)
+            return cotangent, self.pull_back(
+                self.tape.record, self.argument, self.output, cotangent
+            )
 
     def jacobian(self, output: Value) -> Value:
         x, y, emit = self.argument.data, output.data, self.last_emit

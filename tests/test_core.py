@@ -7,6 +7,7 @@ import threading
 import pytest
 
 import dfpy as df
+from dfpy._backends.cpu.compiler import linker
 from dfpy._core.primitive import Primitive
 from dfpy._ops.pointwise import ADD, MUL
 from dfpy._spec.ops import SPECS
@@ -62,6 +63,24 @@ def test_tracing_computes_nothing():
     huge = df.Tensor0D.ones().broadcast(2**20, axis=0).broadcast(2**20, axis=0)
     text = df.explain(lambda x: (x.exp() @ x, x[0, 0] + 1)[1], huge).text(fused=False)
     assert "1048576" in text
+
+
+@pytest.mark.parametrize("folders", [linker.LOOP_SOURCES, linker.KERNEL_SOURCES])
+def test_the_kernel_caches_key_covers_what_kernels_import(folders):
+    def module(path):
+        return ".".join(path.relative_to(ROOT).with_suffix("").parts)
+
+    # They hold no code that is compiled, and no constant that is compiled in.
+    harmless = {"dfpy._backends", "dfpy._core.device", "dfpy._errors"}
+    if folders is linker.LOOP_SOURCES:  # the loader's and the translator's, and not a loop's
+        harmless |= {f"dfpy._backends.cpu.runtime{x}" for x in ("", ".locking", ".layouts")}
+    hashed = set(map(module, linker.sources(folders)))
+    for path in linker.sources(folders):
+        if "_backends" in path.parts and path.name not in ("patches.py", "winograd_plan.py"):
+            for node in ast.walk(ast.parse(path.read_text())):
+                if isinstance(node, ast.ImportFrom) and node.module.startswith("dfpy"):
+                    parts = {f"{node.module}.{each.name}" for each in node.names}
+                    assert node.module in hashed | harmless or parts <= hashed, path
 
 
 def test_the_stub_is_what_the_specs_generate():

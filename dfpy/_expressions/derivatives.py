@@ -46,9 +46,9 @@ class _Share(NamedTuple):
         return _Share(total, self.is_live | other.is_live)
 
 
-def pull_back(output: Expr, upstream: Expr, variables: Sequence[Expr]) -> list[Expr]:
-    """For each variable, `upstream` times the derivative of `output` in it."""
-    shares = {output.text: _Share(upstream)}
+def pull_back(output: Expr, grad: Expr, variables: Sequence[Expr]) -> list[Expr]:
+    """For each variable, `grad` times the derivative of `output` in it."""
+    shares = {output.text: _Share(grad)}
     for node in reversed(in_order([output])):
         if node.text in shares and node.arguments and node.operation not in _FLAT:
             for argument, share in _pass_down(node, shares[node.text]):

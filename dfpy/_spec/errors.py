@@ -14,9 +14,9 @@ def wrong_kind(operation: str, takes: Kind, got: str) -> DTypeError:
     return needs_floats(operation, got)
 
 
-def needs_dtype(operation: str, wanted: str, got: str) -> DTypeError:
+def needs_dtype(operation: str, expected: str, got: str) -> DTypeError:
     return DTypeError(
-        f"{operation}: needs {wanted} here, got {got}. Convert with .astype(df.{wanted})."
+        f"{operation}: needs {expected} here, got {got}. Convert with .astype(df.{expected})."
     )
 
 

@@ -98,12 +98,12 @@ def along_axes(
     operation: str, shape: Sequence[Dim], axes: Sequence[int], operands: Mapping[str, Sequence[Dim]]
 ) -> None:
     """Each of the named operands has an element for each place along `axes`."""
-    wanted = tuple([shape[axis] for axis in axes])
+    expected = tuple([shape[axis] for axis in axes])
     for name, given in operands.items():
-        if shapes_differ(tuple(given), wanted):
+        if shapes_differ(tuple(given), expected):
             raise ShapeError(
                 f"{operation}: {name} has shape {show(given)}, and the input {show(shape)}. "
-                f"Give it the shape {show(wanted)}, the sizes of the axes {tuple(axes)}."
+                f"Give it the shape {show(expected)}, the sizes of the axes {tuple(axes)}."
             )
 
 

@@ -69,11 +69,11 @@ def check_sequence(operation: str, shape: Dims, width: Dim) -> None:
 
 def check_source(operation: str, name: str, source: Dims, x: Dims, length: Dim) -> None:
     """A sequence that `x` attends to has x's batch and width."""
-    wanted = (*x[:-2], length, x[-1])
-    if shapes_differ(source, wanted):
+    expected = (*x[:-2], length, x[-1])
+    if shapes_differ(source, expected):
         raise ShapeError(
             f"{operation}: {name} has shape {show(source)}, and the input {show(x)}. "
-            f"Give it the shape {show(wanted)}."
+            f"Give it the shape {show(expected)}."
         )
 
 
@@ -90,10 +90,10 @@ def recurrent(x: Dims, hidden: Dim, layers: Dim, directions: Dim) -> tuple[Dims,
     return (*x[:-1], hidden * directions), (layers * directions, *x[:-2], hidden)
 
 
-def check_state(operation: str, state: Dims, wanted: Dims) -> None:
-    if shapes_differ(state, wanted):
-        batch = "batch, " if len(wanted) == 3 else ""
+def check_state(operation: str, state: Dims, expected: Dims) -> None:
+    if shapes_differ(state, expected):
+        batch = "batch, " if len(expected) == 3 else ""
         raise ShapeError(
-            f"{operation}: the state has shape {show(state)}. Give it the shape {show(wanted)}, "
+            f"{operation}: the state has shape {show(state)}. Give it the shape {show(expected)}, "
             f"which is (layers * directions, {batch}hidden_size)."
         )

@@ -32,8 +32,8 @@ _MAX_POLYGAMMA_ORDER: Final = 100
 _MAX_RANDOM_INTEGERS: Final = 2**32
 
 
-def bad_setting(operation: str, name: str, given: object, wanted: str) -> ArgumentError:
-    return ArgumentError(f"{operation}: {name} is {given!r:.60}. Pass {wanted}.")
+def bad_setting(operation: str, name: str, given: object, expected: str) -> ArgumentError:
+    return ArgumentError(f"{operation}: {name} is {given!r:.60}. Pass {expected}.")
 
 
 def read_setting(operation: str, name: str, given: object, allowed: Range = NOT_NEGATIVE) -> float:

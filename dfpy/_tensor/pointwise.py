@@ -6,12 +6,14 @@ import math
 import numbers
 from typing import TYPE_CHECKING, Literal, Self, cast
 
+import numpy as np
+
 from dfpy._core.primitive import Primitive, as_constant
 from dfpy._core.value import Number
 from dfpy._dtypes import FLOATS, Bool, info
 from dfpy._errors import ArgumentError
 from dfpy._ops import pointwise
-from dfpy._spec.settings import bad_setting
+from dfpy._spec.settings import bad_setting, polygamma_order
 from dfpy._tensor.core import Core, as_element, wrap
 from dfpy._tensor.types import E, H, NoneTape, S, Scalar, Tape
 
@@ -176,6 +178,22 @@ class Pointwise(Core[S, H, E]):
         """x above 0, and `negative_slope` times x elsewhere."""
         return self._apply_with(pointwise.LEAKY_RELU, negative_slope=negative_slope)
 
+    def erf(self) -> Self:
+        """The error function."""
+        return self._apply(pointwise.ERF)
+
+    def lgamma(self) -> Self:
+        """log |Γ(x)|; inf at 0 and at the negative integers."""
+        return self._apply(pointwise.LGAMMA)
+
+    def digamma(self) -> Self:
+        """The derivative of `lgamma`; -inf at 0, and NaN at the negative integers."""
+        return self._apply(pointwise.DIGAMMA)
+
+    def polygamma(self, order: int | np.integer) -> Self:
+        """The derivative of `digamma` of this order, from 0 to 100."""
+        return self._apply(pointwise.polygamma(polygamma_order(order)))
+
     def prelu(self, slope: Tensor[S, NoneTape, E] | Scalar) -> Self:
         """x above 0, and `slope` times x elsewhere. A tensor of slopes gets a gradient too."""
         emit, own = self._own("prelu"), self._taken("prelu")
@@ -210,8 +228,8 @@ class Pointwise(Core[S, H, E]):
 
     def _setting(self, operation: str, name: str, given: object) -> Number:
         if not isinstance(given, float | int | numbers.Real):
-            wanted = "a number. If it varies by element, use minimum, maximum, prelu or where"
-            raise bad_setting(operation, name, given, wanted)
+            expected = "a number. If it varies by element, use minimum, maximum, prelu or where"
+            raise bad_setting(operation, name, given, expected)
         return Number(as_element(operation, given, self._value.data.dtype), self._value.device)
 
     def _apply_with(self, op: Primitive, **settings: object) -> Self:

@@ -10,7 +10,6 @@ from dfpy._tensor.pooling import Windows
 from dfpy._tensor.reading import Reading
 from dfpy._tensor.reductions import Reductions
 from dfpy._tensor.sampling import Sampling
-from dfpy._tensor.special import Special
 from dfpy._tensor.splitting import Splitting
 from dfpy._tensor.taping import Taping
 from dfpy._tensor.types import E, H, NoneTape, S
@@ -29,7 +28,6 @@ class Tensor(
     Indexing[S, H, E],
     Normalizing[S, H, E],
     Sampling[S, H, E],
-    Special[S, H, E],
     Reading[S, H, E],
 ):
     """An immutable array of any rank: `Tensor[shape, tape, dtype]`, with the shape as a tuple.

@@ -20,7 +20,7 @@ from dfpy.mypy._internals import AfterChecking
 from dfpy.mypy._sizes import MUL
 from dfpy.mypy._tensors import CORE
 
-_POINTWISE: Final = ("dfpy._tensor.pointwise.Pointwise", "dfpy._tensor.special.Special")
+_POINTWISE: Final = ("dfpy._tensor.pointwise.Pointwise",)
 _ATTRIBUTES: Final = {
     "dfpy._tensor.views.Views.T": _rules.views.transpose,
     f"{CORE}.shape": _rules.views.shape,

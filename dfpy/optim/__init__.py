@@ -6,7 +6,7 @@ from dfpy.optim._ema import EMA
 from dfpy.optim._groups import Group
 from dfpy.optim._optimizer import Optimizer
 from dfpy.optim._rmsprop import RMSprop
-from dfpy.optim._settings import Schedule
+from dfpy.optim._schedules import Schedule
 from dfpy.optim._sgd import SGD
 
 __all__ = ["EMA", "SGD", "Adam", "AdamW", "Group", "Optimizer", "RMSprop", "Schedule", "schedules"]

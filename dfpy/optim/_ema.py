@@ -21,7 +21,7 @@ from dfpy._spec.settings import DECAY
 from dfpy._tensor.state import State
 from dfpy.nn import Module
 from dfpy.nn._module import Contents
-from dfpy.optim._settings import Schedule, setting_at, setting_or_schedule
+from dfpy.optim._schedules import Schedule, setting_at, setting_or_schedule
 
 M = TypeVar("M", bound=Module, covariant=True)
 

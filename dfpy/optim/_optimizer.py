@@ -20,7 +20,7 @@ from dfpy._sites import warn
 from dfpy._spec.settings import NOT_NEGATIVE, Range, read_setting
 from dfpy._tensor.gradients import Gradients
 from dfpy.optim._groups import Group, Parameters, Settings, find_parameters, settings_of
-from dfpy.optim._settings import Schedule, setting_at, setting_or_schedule
+from dfpy.optim._schedules import Schedule, setting_at, setting_or_schedule
 from dfpy.optim._slot import Slot
 
 # A parameter's program, and the plain numbers that it reads in one update.

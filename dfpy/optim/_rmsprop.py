@@ -10,7 +10,7 @@ from dfpy._expressions.program import Program
 from dfpy._spec.settings import DECAY, read_setting
 from dfpy.optim._groups import Group, Parameters
 from dfpy.optim._optimizer import Optimizer
-from dfpy.optim._settings import Schedule
+from dfpy.optim._schedules import Schedule
 
 
 class RMSprop(Optimizer):

@@ -9,7 +9,7 @@ from dfpy._expressions.nodes import inputs
 from dfpy._expressions.program import Program
 from dfpy.optim._groups import Group, Parameters
 from dfpy.optim._optimizer import Optimizer
-from dfpy.optim._settings import Schedule
+from dfpy.optim._schedules import Schedule
 
 
 class SGD(Optimizer):

@@ -6,7 +6,7 @@ from typing import Final, NamedTuple, TypeAlias
 from dfpy._expressions.machine import Format
 from dfpy._expressions.nodes import Expr, Operand, named
 
-# From the upstream gradient, the result and the arguments: the gradient of each argument.
+# From the result's gradient, the result and the arguments: the gradient of each argument.
 Rule: TypeAlias = Callable[..., Sequence[Expr]]
 
 

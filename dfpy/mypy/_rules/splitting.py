@@ -34,7 +34,7 @@ from dfpy.mypy._sizes import DYN, size_of_expression, size_of_type
 from dfpy.mypy._tensors import StaticTensor, as_tensor, fixed_items, fullname_of, is_none
 
 JOINING = "dfpy._tensor.joining"
-MELDING = "dfpy._tensor.melding"
+MELDING = "dfpy._tensor.joining"
 _MOST_PIECES = 64  # a longer tuple is typed without its length
 
 

@@ -20,7 +20,6 @@ from dfpy._backends import disk_cache
 from dfpy._backends.cpu.compiler.host import host
 from dfpy._backends.cpu.runtime import layouts
 from dfpy._backends.cpu.runtime.locking import run_whole
-from dfpy._spec.dtypes import ELEMENT_TYPES
 
 # All that machine code is made from, besides a pointwise program. An `__init__` only launches it.
 LOOP_SOURCES: Final = ("compiler",)
@@ -33,6 +32,16 @@ KERNEL_SOURCES: Final = (
     "norm",
     "random",
     "reduce",
+)
+
+
+# What those read from the rest of the package.
+_SHARED_SOURCES: Final = (
+    "_dtypes.py",
+    "_expressions/machine.py",
+    "_expressions/program.py",
+    "_spec/dtypes.py",
+    "_spec/windows.py",
 )
 
 
@@ -110,7 +119,7 @@ def keep_forever(thing: object) -> None:
 def _fingerprint(folders: Sequence[str]) -> bytes:
     """Changes with anything that could change the machine code, so no entry is ever stale."""
     versions = sys.version, llvmlite.__version__, np.__version__, layouts.BODY, layouts.FIRST_ITEM
-    digest = hashlib.sha256(repr((host(), versions, list(ELEMENT_TYPES.values()))).encode())
+    digest = hashlib.sha256(repr((host(), versions)).encode())
     # Numba's version is read from its files, since importing it takes longer than a warm start.
     numba = Path(cast("Any", find_spec("numba")).origin).with_name("_version.py")
     for path in (numba, *sources(folders)):
@@ -120,4 +129,5 @@ def _fingerprint(folders: Sequence[str]) -> bytes:
 
 def sources(folders: Sequence[str]) -> list[Path]:
     found = (path for each in folders for path in (Path(__file__).parents[1] / each).glob("*.py"))
-    return sorted(path for path in found if path.name != "__init__.py")
+    shared = [Path(__file__).parents[3] / each for each in _SHARED_SOURCES]
+    return sorted(path for path in found if path.name != "__init__.py") + shared

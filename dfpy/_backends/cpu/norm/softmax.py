@@ -39,7 +39,7 @@ def run(
     ignores: int,
     ignored: int,
     smoothing: float,
-    upstream: FloatArray,
+    grad: FloatArray,
     failed: IntArray,
 ) -> None:
     """`exp` is that function's vector loop.
@@ -57,7 +57,7 @@ def run(
     kept = rows
     for row in range(rows if ignores else 0):
         kept -= labels.data[row] == ignored
-    scale = upstream.data[0] / kept if kind == LOSS_GRADIENT else 1.0
+    scale = grad.data[0] / kept if kind == LOSS_GRADIENT else 1.0
 
     first, last = share(rows, task, tasks, 1)
     for row in range(first, last, group):
@@ -126,7 +126,7 @@ def gradient(
     rows: int,
     result: FloatArray,
     out: FloatArray,
-    upstream: FloatArray,
+    grad: FloatArray,
 ) -> None:
     """From the `result` of `run`, for probabilities or their logarithms."""
     length = result.shape[result.rank - 1]
@@ -140,7 +140,7 @@ def gradient(
             table[1] = address(shift(out.data, row * length))
             call_address(exp.data[0], table, count * length)
         for at in range(row * length, (row + count) * length, length):
-            g, y, results = shift(upstream.data, at), shift(result.data, at), shift(out.data, at)
+            g, y, results = shift(grad.data, at), shift(result.data, at), shift(out.data, at)
             if kind == LOG_PROBABILITIES:
                 exact = row_sum(g, length)
                 scratch[0] = exact  # rounds to the element type

@@ -28,13 +28,13 @@ def by_groups(
     weight: DoubleArray,
     bias: DoubleArray,
     factor: DoubleArray,
-    upstream: FloatArray,
+    grad: FloatArray,
     source: FloatArray,
     out: FloatArray,
 ) -> None:
     """`source` is (outer, repeats, groups, length), and the doubles are (outer, groups).
 
-    Gives y = score * weight + bias, or for a gradient (upstream + y) * factor.
+    Gives y = score * weight + bias, or for a gradient (grad + y) * factor.
     """
     position, stop = share(outer * repeats * groups * length, task, tasks, 64)
     row, column = position // length, position % length
@@ -42,7 +42,7 @@ def by_groups(
     base = row // groups // repeats * groups
     while position < stop:
         values, results = shift(source.data, position), shift(out.data, position)
-        g, group = shift(upstream.data, position), base + member
+        g, group = shift(grad.data, position), base + member
         if length == 1:
             count = min(groups - member, stop - position)
             ms, rests = shift(mean.data, group), shift(residual.data, group)
@@ -130,7 +130,7 @@ def gradient_by_rows(
     residual: DoubleArray,
     inverse: DoubleArray,
     weight: DoubleArray,
-    upstream: FloatArray,
+    grad: FloatArray,
     source: FloatArray,
     out: FloatArray,
     partials: DoubleArray,
@@ -145,7 +145,7 @@ def gradient_by_rows(
             of_weight[j] = 0.0
         start, stop = share(rows, chunk, chunks, 1)
         for row in range(start, stop):
-            values, g = shift(source.data, row * length), shift(upstream.data, row * length)
+            values, g = shift(source.data, row * length), shift(grad.data, row * length)
             m, rest, r = mean.data[row], residual.data[row], inverse.data[row]
             total = along = 0.0
             for j in range(length):

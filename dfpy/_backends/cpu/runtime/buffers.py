@@ -28,7 +28,7 @@ _PAGE: Final = 4096
 
 
 class _Receipt(weakref.ref[Any]):
-    """Carries a block back to its free_list when the lease on it dies."""
+    """Carries a block back to its free list when the lease on it dies."""
 
     __slots__ = ("address", "block")
     address: int

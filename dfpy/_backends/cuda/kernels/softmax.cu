@@ -40,12 +40,12 @@ KERNEL softmax(i64 lanes, i64 rows, i64 columns, const S* x, i64 is_log, S* resu
 }
 
 KERNEL softmax_gradient(
-    i64 lanes, i64 rows, i64 columns, const S* upstream, const S* softmax, i64 is_log, S* result
+    i64 lanes, i64 rows, i64 columns, const S* grad, const S* softmax, i64 is_log, S* result
 ) {
     const Team team(lanes);
     EACH_ROW(r, rows) {
         const i64 length = r < rows ? columns : 0, first = r * columns;
-        const S *g = upstream + first, *y = softmax + first;
+        const S *g = grad + first, *y = softmax + first;
         double total = 0;
         EACH_COLUMN(j, length) total += is_log ? T(g[j]) : T(g[j]) * T(y[j]);
         total = team.combined<Sum>(total);
@@ -93,10 +93,10 @@ KERNEL losses(
 
 KERNEL loss_gradient(
     i64 lanes, i64 rows, i64 classes, const S* logits, const i64* labels, const i64* kept,
-    i64 ignored, double smoothing, const S* upstream, S* result
+    i64 ignored, double smoothing, const S* grad, S* result
 ) {
     const Team team(lanes);
-    const T scale = T(double(*upstream) / (kept ? *kept : rows));
+    const T scale = T(double(*grad) / (kept ? *kept : rows));
     const T floor = T(smoothing / classes);
     EACH_ROW(r, rows) {
         const i64 length = r < rows ? classes : 0, label = r < rows ? labels[r] : 0;
