@@ -100,3 +100,11 @@ def test_topk_puts_nan_first_and_keeps_the_order_of_ties(device):
 def test_a_long_running_sum_does_not_stall(device):
     for dtype in (df.F16, df.BF16):
         assert df.Tensor1D.ones(4096, dtype=dtype, device=device).cumsum()[-1].item() == 4096
+
+
+@every_type
+def test_an_element_that_numpy_gives_is_a_number(dtype):
+    x = sample(dtype)
+    filled = df.Tensor2D.full(2, 3, value=x.numpy()[0, 1], dtype=dtype)
+    assert x.eq(x.numpy()[0, 1]).tolist() == x.eq(filled).tolist()
+    assert filled.tolist() == [[1] * 3] * 2

@@ -328,3 +328,19 @@ def ok_a_running_count_of_a_mask() -> None:
 
 def bug_a_running_count_of_a_mask() -> None:
     print(Tensor1D.randn(3).gt(0).cumsum())  # error: dtype DTypeError
+
+
+def ok_every_byte() -> None:
+    print(nn.Square()(df.arange(256, dtype=df.U8)), df.arange(5, -1, -1, dtype=df.U8))
+
+
+def bug_every_byte() -> None:
+    print(df.arange(257, dtype=df.U8))  # error: dtype DTypeError
+
+
+def ok_a_layer_of_integers() -> None:
+    print(nn.Linear(3, 2, dtype=df.BF16))
+
+
+def bug_a_layer_of_integers() -> None:
+    print(nn.Linear(3, 2, dtype=df.I8))  # error: dtype DTypeError

@@ -284,3 +284,15 @@ def ok_adversarial_input() -> None:
     x = Tensor2D.randn(2, 4)
     nudged = x + 0.1 * encoder(x.trace()).sum().backward()[x]
     encoder(nudged.trace()).sum().backward()
+
+
+def ok_the_largest_taken_off_the_tape() -> None:
+    t = df.Tensor1D.ones(3).trace() * 2
+    values, _ = t.fork().topk(3)
+    print(t * values.ref)
+
+
+def bug_the_largest_taken_off_the_tape() -> None:
+    t = df.Tensor1D.ones(3).trace() * 2
+    values, _ = t.ref.topk(3)
+    print(t * values)  # error: lost-gradient LostGradientError

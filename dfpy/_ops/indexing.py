@@ -18,7 +18,7 @@ from dfpy._expressions.nodes import where
 from dfpy._ops.elementwise import nary
 from dfpy._ops.reductions import broadcast_along, broadcast_to
 from dfpy._ops.views import LinearMap, Slice, astype, full, narrow, positions, reshape
-from dfpy._spec.formulas import are_same
+from dfpy._spec.formulas import are_same, larger
 from dfpy._spec.indexing import id_out_of_range
 from dfpy._spec.views import check_position
 
@@ -66,7 +66,7 @@ class Roll(LinearMap):
     def decompose(self, emit: Emit, x: Value) -> Value:
         size = x.data.shape[self.axis]
         # A shift beyond 64 bits would not fit in an exported file.
-        cut = -self.shift % ((size if abs(self.shift) < END else int(size)) or 1)
+        cut = -self.shift % larger(size if abs(self.shift) < END else int(size), 1)
         parts = [narrow(emit, x, self.axis, *bounds) for bounds in ((cut, None), (None, cut))]
         return concat(emit, parts, self.axis)
 

@@ -11,6 +11,10 @@ def needs_floats(operation: str, got: str) -> DTypeError:
 def wrong_kind(operation: str, takes: Kind, got: str) -> DTypeError:
     if takes is Kind.BOOL:
         return needs_dtype(operation, "Bool", got)
+    if takes is Kind.NUMBER:
+        return DTypeError(
+            f"{operation}: needs floats or integers, got {got}. Convert with .astype(df.I64)."
+        )
     return needs_floats(operation, got)
 
 

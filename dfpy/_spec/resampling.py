@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from dfpy._errors import ShapeError
 from dfpy._spec.axes import check_sizes
-from dfpy._spec.formulas import DynamicInt, larger
+from dfpy._spec.formulas import DynamicInt, larger, smaller
 from dfpy._spec.sizes import UNKNOWN, Dim, Dims, Symbolic, show
 from dfpy._spec.windows import check_images, read_per_axis
 
@@ -58,6 +58,9 @@ class Upsampling(NamedTuple):
             )
         is_scaled = self.factors is not None and before != after
         spans = (1, self.factors[number]) if self.factors and is_scaled else (before, after)
+        if self.factors and type(before) is DynamicInt and 1 < self.factors[number] < 2:
+            grows = smaller(after - before, 1)  # the same choice, as a formula
+            spans = 1, self.factors[number] * grows + (1 - grows)
         centre = 0 if self.interpolation == "nearest" else 0.5
         return Resampling(self.interpolation, before, after, (*spans, centre))
 

@@ -159,7 +159,7 @@ def check_images(operation: str, shape: Dims) -> None:
     if len(shape) not in (3, 4):
         raise ShapeError(
             f"{operation} takes (N, C, H, W) or (C, H, W), got {show(shape)}. "
-            "Add the missing axes with reshape."
+            f"{'Add the missing' if len(shape) < 3 else 'Merge the leading'} axes with reshape."
         )
     if 0 in shape[-2:]:
         raise ShapeError(

@@ -16,7 +16,18 @@ from dfpy._core.primitive import Emit, Primitive, as_constant, off_tape
 from dfpy._core.provenance import Node
 from dfpy._core.tape import GradientTape
 from dfpy._core.value import Number, Operand, Value
-from dfpy._dtypes import FLOATS, I64, INDEX, MASK, OF_KIND, DType, from_numpy, info, name_of
+from dfpy._dtypes import (
+    FLOATS,
+    I64,
+    INDEX,
+    MASK,
+    OF_KIND,
+    DType,
+    from_numpy,
+    info,
+    name_of,
+    storage_of,
+)
 from dfpy._errors import DeviceError, DTypeError, OperandError, TapeMovedError
 from dfpy._ops.views import astype, reshape
 from dfpy._sites import PACKAGE, Position, site_of, users_position
@@ -231,14 +242,16 @@ def as_element(operation: str, number: Any, dtype: Any) -> float:
             return as_float(number) if dtype in FLOATS else number
     if type(number) is float and dtype in FLOATS:
         return number
-    if not isinstance(number, int | numbers.Real) and type(number) is not np.bool_:
+    if isinstance(number, np.generic) and storage_of(number.dtype) is not None:
+        number = number.item()  # a bfloat16 is no `Real`
+    if not isinstance(number, int | numbers.Real):
         raise errors.not_a_tensor(operation, type(number).__name__, "a tensor or a number")
     if dtype in FLOATS:
         try:
             return float(number)
         except OverflowError:
             raise DTypeError(f"{operation}: the number is too large for a float.") from None
-    if not isinstance(number, numbers.Integral | np.bool_) or not info(dtype).holds(int(number)):
+    if not isinstance(number, numbers.Integral) or not info(dtype).holds(int(number)):
         raise errors.not_an_element(operation, repr(number), name_of(dtype))
     return int(number)
 

@@ -9,7 +9,8 @@ from __future__ import annotations
 import dis
 import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Final, TypeAlias
 
@@ -25,6 +26,8 @@ Translate: TypeAlias = Callable[[Sizes, Watch], Translation]
 
 SMALL_SIZES: Final = (1, 2, 3, 5, 8)
 _LARGEST: Final = 4096  # of the sizes that are tried with no comparison to point at them
+_LARGEST_NAMED: Final = 1 << 16  # of those that are tried because the code has that number
+_MOST_TRACES: Final = 200
 
 
 def checked(translate: Translate, sizes: Sizes, *, trusts_example: bool) -> list[Translation]:
@@ -32,11 +35,11 @@ def checked(translate: Translate, sizes: Sizes, *, trusts_example: bool) -> list
 
     If it `trusts_example` to be the largest input, a difference at a larger size only warns.
     """
-    found = _translations(translate, sizes, {})
+    found, hints = _translations(translate, sizes, {}), dict[int, Any]()
     if any(_difference(found[0], each) for each in found[1:]) and (hints := _lost_formulas(found)):
         found = _translations(translate, sizes, hints)
     first, *others = found
-    for other in others:
+    for other in itertools.chain(others, _further(translate, found, hints)):
         if positions := _difference(first, other):
             flipped = [
                 x for x in first.watch.comparisons if x.outcome(sizes) != x.outcome(other.sizes)
@@ -55,7 +58,7 @@ def checked(translate: Translate, sizes: Sizes, *, trusts_example: bool) -> list
             if not (trusts_example and is_larger):
                 raise ExportError(problem)
             warn(problem)
-            return found[: found.index(other)]
+            return list(itertools.takewhile(lambda each: each is not other, found))  # noqa: B023
     return found
 
 
@@ -82,6 +85,56 @@ def _translations(translate: Translate, sizes: Sizes, hints: dict[int, Any]) -> 
                 f"It raised {type(error).__name__}: {error}"
             ) from error
     return found
+
+
+def _further(
+    translate: Translate, found: Sequence[Translation], hints: dict[int, Any]
+) -> Iterator[Translation]:
+    """At the sizes that the traces so far point to, one at a time, since they may be large.
+
+    A comparison may be reached only once another has come out the other way, as in `a and b`. And a
+    plain `len(x)` or a set's lookup shows no comparison, so the numbers in the code are tried too.
+    """
+    first = found[0]
+    if first.has_leaks:  # which would be computed at those sizes
+        return
+    names, ones = tuple(first.sizes), dict.fromkeys(first.sizes, 1)
+    groups = list(dict.fromkeys([*[(name,) for name in names], names]))
+    tried, seen = [each.sizes for each in found], set[Comparison]()
+
+    def turning(trace: Translation) -> list[Sizes]:
+        new = [each for each in dict.fromkeys(trace.watch.comparisons) if each not in seen]
+        seen.update(new)
+        return [
+            {**start, **dict.fromkeys(group, size)}
+            for comparison, start, group in itertools.product(new, (trace.sizes, ones), groups)
+            for size in _turning_size(comparison, start, group)
+        ]
+
+    pending = deque([ones, *[sizes for each in found for sizes in turning(each)]])
+    for size, group in itertools.product(_numbers_in_code(first), groups):
+        pending.append({**first.sizes, **dict.fromkeys(group, size)})
+    while pending and len(tried) < _MOST_TRACES:
+        if (sizes := pending.popleft()) not in tried:
+            tried.append(sizes)
+            try:
+                trace = translate(sizes, Watch(hints))
+            except ExportError:
+                raise
+            except Exception:  # the model takes no such input
+                continue
+            if first.has_empty_results or not trace.has_empty_results:
+                yield trace
+            pending.extendleft(turning(trace))
+
+
+def _numbers_in_code(trace: Translation) -> list[int]:
+    """The whole numbers in the functions that made its nodes, each with the next."""
+    codes = {node.position[0] for node in needed_for(trace.outputs) if node.position}
+    constants = [each for code in codes for each in code.co_consts]
+    constants += [x for each in constants if isinstance(each, tuple | frozenset) for x in each]
+    whole = {each for each in constants if type(each) is int and 3 < each <= _LARGEST_NAMED}
+    return sorted(whole | {each + 1 for each in whole})
 
 
 def _other_sizes(first: Translation) -> list[Sizes]:

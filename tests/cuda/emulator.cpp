@@ -77,6 +77,22 @@ int cublasSetMathMode(void*, int) { return 0; }
 int cublasSetStream_v2(void*, void* stream) { return last_stream = (long long)stream, 0; }
 }
 
+// A bfloat16: the upper half of a float, rounded to even.
+struct Brain {
+    unsigned short bits;
+    explicit Brain(float x) {
+        unsigned whole;
+        __builtin_memcpy(&whole, &x, 4);
+        bits = x != x ? 0x7FC0 : (whole + 0x7FFF + (whole >> 16 & 1)) >> 16;
+    }
+    operator float() const {
+        const unsigned whole = unsigned(bits) << 16;
+        float x;
+        __builtin_memcpy(&x, &whole, 4);
+        return x;
+    }
+};
+
 struct Matrices {
     const void* first;
     long long leading, stride;
@@ -116,6 +132,7 @@ extern "C" int cublasGemmStridedBatchedEx(
     if (Ctype == 0 && (computeType == 68 || computeType == 77))
         return multiply<float, float>(batch, m, n, k, alpha, a, b, beta, c);
     if (Ctype == 1 && computeType == 70) return multiply<double, double>(batch, m, n, k, alpha, a, b, beta, c);
+    if (Ctype == 14 && computeType == 68) return multiply<Brain, float>(batch, m, n, k, alpha, a, b, beta, c);
     if (Ctype == 2 && computeType == 68) return multiply<_Float16, float>(batch, m, n, k, alpha, a, b, beta, c);
     return NOT_SUPPORTED;
 }

@@ -48,6 +48,7 @@ FORMULAS = {
     "a triangle": lambda x: (x @ x.permute(0, 2, 1)).tril(),
     "a running sum": lambda x: x.cumsum(1).topk(2)[0],
     "six axes": lambda x: x.reshape(x.shape[0], 1, x.shape[1], 2, 1, 2).permute(5, 4, 3, 2, 1, 0),
+    "rolling nothing": lambda x: df.concat(x[:, 1:].roll(1, 1), x, axis=1),
     "joining": lambda x: df.concat(x, x.flip(1), axis=1).softmax(1),
 }
 
@@ -63,6 +64,31 @@ def test_the_size_of_images(export, rng):
     model = nn.Sequential(nn.Conv2D(3, 4, 3, stride=2, padding=1), nn.ReLU(), nn.MaxPool2D(2))
     exported = export(model, normal(rng, 2, 3, 16, 20), dynamic_axes={"input": [0, 2, 3]})
     exported.check(normal(rng, 1, 3, 33, 7))
+
+
+@pytest.mark.parametrize("interpolation", ["nearest", "bilinear"])
+@pytest.mark.parametrize("factor", [0.5, 1.25, 1.5, 2.5])
+def test_upsampling_by_a_fraction(factor, interpolation, export, rng):
+    def model(x):
+        return x.upsample(scale_factor=factor, interpolation=interpolation)
+
+    exported = export(model, normal(rng, 1, 2, 8, 8), dynamic_axes={"input": [2, 3]})
+    for sizes in [(2, 3), (3, 13), (40, 4)]:
+        exported.check(normal(rng, 1, 2, *sizes))
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        *("n > 16 and t > 16", "min(n, t) > 16", "n > 1 or t > 3", "max(n, t) > 2"),
+        *("n == 1 and t == 1", "n > 4 and t > 100", "x.shape[:2] == (3, 7)", "n * t == 77"),
+        *("t in {131, 200}", "len(x[0]) == 131", "len(x[0]) > 30000"),
+    ],
+)
+def test_a_branch_that_few_sizes_take_is_found(condition, export, rng):
+    model = eval(f"lambda x: (lambda n, t: x.exp() if {condition} else x.sin())(*x.shape[:2])")
+    with pytest.raises(df.ExportError, match="no loop or branch"):
+        export(model, normal(rng, 2, 6, 4), dynamic_axes=BOTH)
 
 
 def branch(x):

@@ -1,5 +1,7 @@
 """Every operation's record gives the same in ONNX Runtime as here, or is refused by name."""
 
+import contextlib
+
 import numpy as np
 import pytest
 from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
@@ -111,15 +113,20 @@ def test_a_dynamic_batch(record, export, rng):
     model, fixed = as_model(record, shapes)
     example = (*map(tensor, record.draw(shapes, rng)), *fixed)
     batched = [x.shape[:1] == shapes[0][:1] != () for x in example]
-    try:
-        exported = export(model, example, dynamic_batch=batched)
-    except df.ExportError as error:
-        if isinstance(error.__cause__, df.ShapeError | df.OutOfRangeError):
-            return  # the record's own sizes or indices need this batch
-        raise
+    usable = []
     for batch in (1, 4, 11):
         inputs = [
             x.take(rng.integers(len(x), size=batch).tolist()) if is_batched else x
             for x, is_batched in zip(example, batched)
         ]
+        with contextlib.suppress(df.ShapeError, df.OutOfRangeError):
+            model(*inputs)
+            usable.append(inputs)
+    try:
+        exported = export(model, example, dynamic_batch=batched)
+    except df.ExportError:
+        if len(usable) < 3:
+            return  # the record's own sizes or indices need certain batches
+        raise
+    for inputs in [example, *usable]:
         exported.check(*inputs, relative=1e-4)

@@ -59,7 +59,7 @@ class SourceRenderer:
     def constant(self, number: float, is_wide: bool) -> str:
         dtype = F64._numpy if is_wide else self._dtype
         with np.errstate(all="ignore"):
-            value = dtype.type(number).item()
+            value = np.asarray(number).astype(dtype).item()  # which wraps an integer
         if dtype not in FLOATS:
             text = f"{int(value) % 2**64}ULL"
         elif math.isfinite(value):

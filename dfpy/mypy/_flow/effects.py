@@ -27,6 +27,10 @@ def apply(state: State, reports: Reports, operation: Operation, result: Operand)
             origin = _origin_off_tape(state, operation, line)
         elif (operation.taken or operation.lender) and typed.is_float_tensor(result.type):
             _check_entering(state, reports, operation)
+        elif operation.method == "topk" and not operation.taken:  # its values, of a pair
+            state.facts[result.place.item(0)] = Fact(
+                origin=_origin_off_tape(state, operation, line)
+            )
     if tape or origin:
         state.facts[result.place] = Fact(tape=tape, origin=origin)
     if operation.method == "split_tape" and operation.taken:

@@ -13,6 +13,7 @@ from dfpy.mypy._tensors import StaticTensor
 
 _MODULE = "dfpy.nn._activations"
 _ALONG_AXIS = f"{_MODULE}._AlongAxis"
+_OF_INTEGERS_TOO = (f"{_MODULE}.Abs", f"{_MODULE}.Square")
 _PRELU = f"{_MODULE}.PReLU"
 
 
@@ -28,6 +29,10 @@ def float_input(call: Call) -> StaticTensor:
 @function(f"{_MODULE}._Tunable", "__call__", operation="activation")
 @function("dfpy.nn._dropout.Dropout", "__call__", operation="Dropout")
 def activation(call: Call) -> Type:
+    layer = getattr(call.context, "type", None)
+    if isinstance(layer, Instance) and any(map(layer.type.has_base, _OF_INTEGERS_TOO)):
+        call.check_numbers(call.tensor(0))
+        return call.tensor(0).type
     return float_input(call).type
 
 

@@ -135,7 +135,7 @@ def arange(call: Call) -> Type:
     like = call.require_tensor(call.fallback)
     call.check_numbers(like)
     for number in given:
-        check_number(call, like, number)
+        check_number(call, like, number, is_held=False)
 
     start, stop = (_number(call, 0), _number(call, "stop")) if has_stop else (0, _number(call, 0))
     step = _number(call, "step") if call.types("step") else 1
@@ -143,7 +143,10 @@ def arange(call: Call) -> Type:
         return call.result(like, (stop if (start, step) == (0, 1) else UNKNOWN,))
     if isinstance(start, Symbolic) or isinstance(step, Symbolic):
         return call.fallback
-    return call.result(like, (indexing.range_length(start, stop, step),))
+    length = indexing.range_length(start, stop, step)
+    for end in (start, start + step * (length - 1)) if length else ():
+        call.check_fits(like, end)
+    return call.result(like, (length,))
 
 
 def _number(call: Call, parameter: str | int) -> Dim | float:

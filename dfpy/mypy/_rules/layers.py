@@ -5,14 +5,14 @@ from dataclasses import replace
 from mypy.plugin import MethodContext
 from mypy.types import Instance, Type, TypeVarType, UnionType, UnpackType, get_proper_type
 
-from dfpy._spec import indexing, rules
+from dfpy._spec import errors, indexing, rules
 from dfpy._spec.axes import check_sizes
 from dfpy._spec.sizes import Dims
 from dfpy.mypy._call import Call
 from dfpy.mypy._hooks import function
 from dfpy.mypy._internals import class_named
 from dfpy.mypy._sizes import DYN, size_of_type, type_of_size
-from dfpy.mypy._tensors import MODULE, derives, fullname_of
+from dfpy.mypy._tensors import MODULE, derives, fullname_of, short_name
 
 LINEAR = "dfpy.nn._linear.Linear"
 EMBEDDING = "dfpy.nn._embedding.Embedding"
@@ -24,6 +24,8 @@ def new_layer(call: Call, layer: str, sizes: Dims, *others: Type) -> Type:
     info = class_named(call.api, layer)
     call.fallback = Instance(info, [*[DYN] * len(sizes), *others])
     check_sizes(call.operation, sizes)
+    if derives(call.dtype(), ["dfpy._dtypes.Int", "dfpy._dtypes.Bool"]):
+        raise errors.needs_floats(call.operation, short_name(call.dtype()))
     return Instance(info, [*(type_of_size(call.api, size) for size in sizes), *others])
 
 

@@ -90,14 +90,14 @@ def _check_operand(call: Call, spec: Spec, x: StaticTensor, role: Role, other: T
         call.check_same_shape(x, right)
 
 
-def check_number(call: Call, tensor: StaticTensor, number: Type) -> None:
+def check_number(call: Call, tensor: StaticTensor, number: Type, *, is_held: bool = True) -> None:
     for item in flatten_nested_unions([number]):
         if derives(item, _FLOATS):
             if tensor.is_never_float:
                 raise errors.not_an_element(call.operation, "a float", tensor.dtype_name)
         elif not derives(item, _INTEGERS):
             call.require_tensor(item, "a tensor or a number")
-        else:
+        elif is_held:
             call.check_fits(tensor, literal_of(item))
 
 
