@@ -60,7 +60,7 @@ class Upsampling(NamedTuple):
         spans = (1, self.factors[number]) if self.factors and is_scaled else (before, after)
         if self.factors and type(before) is DynamicInt and 1 < self.factors[number] < 2:
             grows = smaller(after - before, 1)  # the same choice, as a formula
-            spans = 1, self.factors[number] * grows + (1 - grows)
+            spans = 1, grows * self.factors[number] + (1 - grows)
         centre = 0 if self.interpolation == "nearest" else 0.5
         return Resampling(self.interpolation, before, after, (*spans, centre))
 

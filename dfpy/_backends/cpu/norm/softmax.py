@@ -21,6 +21,7 @@ from dfpy._backends.cpu.runtime.abi import LOG_PROBABILITIES, LOSS_GRADIENT, LOS
 
 # Short rows are exponentiated together, this many elements at a time, to fill the registers.
 _BLOCK: Final = 2048
+_SHORT_SUM: Final = 128
 # In a smaller sum of weights, the largest one, which is 1, would round the others away.
 _DOMINATED: Final = 1.5
 _NEAR_ZERO: Final = -0.25  # and so would exp, above this log-probability
@@ -85,6 +86,8 @@ def run(
         for i in range(count):
             total = 1.0 if totals[i] == 0 else totals[i]  # 0 only in a fully masked row
             excess = smaller[i] if total < _DOMINATED else total - 1
+            if kind != PROBABILITIES:
+                total = 1 + excess  # each small term was rounded as it was added to the 1
             logits = shift(values, i * length)
             label = labels.data[row + i] if kind in (LOSSES, LOSS_GRADIENT) else -1
             has_label = 0 <= label < length
@@ -173,8 +176,11 @@ def _target(logits: Floats, count: int, label: int, smoothing: float, top: float
 @helper
 def _sum_below_one(weights: Floats, count: int) -> float:
     total = 0.0
-    for j in range(count):
-        total = plus(total, np.float64(weights[j]) if weights[j] < 1 else 0.0)
+    while count > 0:  # short running sums lose less, which matters with narrow registers
+        part = 0.0
+        for j in range(min(_SHORT_SUM, count)):
+            part = plus(part, np.float64(weights[j]) if weights[j] < 1 else 0.0)
+        total, weights, count = total + part, shift(weights, _SHORT_SUM), count - _SHORT_SUM
     return total
 
 
