@@ -16,12 +16,11 @@ from dfpy._backends.cpu.compiler.intrinsics import (
     words,
 )
 from dfpy._backends.cpu.compiler.translation import FloatArray, Floats, IntArray, helper
-from dfpy._backends.cpu.reduce.groups import plus, row_max, row_sum
+from dfpy._backends.cpu.reduce.groups import SHORT_SUM, plus, row_max, row_sum
 from dfpy._backends.cpu.runtime.abi import LOG_PROBABILITIES, LOSS_GRADIENT, LOSSES, PROBABILITIES
 
 # Short rows are exponentiated together, this many elements at a time, to fill the registers.
 _BLOCK: Final = 2048
-_SHORT_SUM: Final = 128
 # In a smaller sum of weights, the largest one, which is 1, would round the others away.
 _DOMINATED: Final = 1.5
 _NEAR_ZERO: Final = -0.25  # and so would exp, above this log-probability
@@ -176,11 +175,11 @@ def _target(logits: Floats, count: int, label: int, smoothing: float, top: float
 @helper
 def _sum_below_one(weights: Floats, count: int) -> float:
     total = 0.0
-    while count > 0:  # short running sums lose less, which matters with narrow registers
+    while count > 0:  # as in `row_sum`
         part = 0.0
-        for j in range(min(_SHORT_SUM, count)):
+        for j in range(min(SHORT_SUM, count)):
             part = plus(part, np.float64(weights[j]) if weights[j] < 1 else 0.0)
-        total, weights, count = total + part, shift(weights, _SHORT_SUM), count - _SHORT_SUM
+        total, weights, count = total + part, shift(weights, SHORT_SUM), count - SHORT_SUM
     return total
 
 

@@ -15,6 +15,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 
+from dfpy._backends.cpu.compiler.host import host
 from dfpy._backends.cpu.compiler.intrinsics import (
     ceil_div,
     doubles,
@@ -39,6 +40,8 @@ from dfpy._backends.cpu.compiler.translation import (
 from dfpy._backends.cpu.runtime.abi import MAX, SUM
 
 COLUMNS: Final = 1024  # the most that a piece has
+# Terms in one running sum. Narrow registers have few lanes to spread them over.
+SHORT_SUM: Final = COLUMNS if host().vector_bytes > 16 else 128
 SHORT: Final = 16  # rows up to this length are turned into columns, to fill the registers
 _LANES: Final = 128
 _ELEMENTS: Final = 1 << 13  # in a piece of whole rows
@@ -196,9 +199,9 @@ def row_sum(values: Floats, count: int) -> float:
     total = 0.0
     while count > 0:  # short running sums lose less
         part = 0.0
-        for i in range(min(COLUMNS, count)):
+        for i in range(min(SHORT_SUM, count)):
             part = plus(part, np.float64(values[i]))
-        total, values, count = total + part, shift(values, COLUMNS), count - COLUMNS
+        total, values, count = total + part, shift(values, SHORT_SUM), count - SHORT_SUM
     return total
 
 
