@@ -131,7 +131,9 @@ def _further(
 def _numbers_in_code(trace: Translation) -> list[int]:
     """The whole numbers in the functions that made its nodes, each with the next."""
     codes = {node.position[0] for node in needed_for(trace.outputs) if node.position}
-    constants = [each for code in codes for each in code.co_consts]
+    # Not `co_consts`, which lacks the small numbers from Python 3.14 on.
+    steps = [step for code in codes for step in dis.get_instructions(code)]
+    constants = [step.argval for step in steps if step.opname in ("LOAD_CONST", "LOAD_SMALL_INT")]
     constants += [x for each in constants if isinstance(each, tuple | frozenset) for x in each]
     whole = {each for each in constants if type(each) is int and 3 < each <= _LARGEST_NAMED}
     return sorted(whole | {each + 1 for each in whole})
