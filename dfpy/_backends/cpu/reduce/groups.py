@@ -196,13 +196,16 @@ def plus_product(total: float, left: float, right: float) -> float:
 
 @helper
 def row_sum(values: Floats, count: int) -> float:
-    total = 0.0
+    total = lost = 0.0
     while count > 0:  # short running sums lose less
         part = 0.0
         for i in range(min(SHORT_SUM, count)):
             part = plus(part, np.float64(values[i]))
-        total, values, count = total + part, shift(values, SHORT_SUM), count - SHORT_SUM
-    return total
+        new = total + part
+        if SHORT_SUM < COLUMNS:  # so many parts need compensated summation
+            lost += (total - (new - (new - total))) + (part - (new - total))
+        total, values, count = new, shift(values, SHORT_SUM), count - SHORT_SUM
+    return total + lost if abs(lost) < np.inf else total
 
 
 @helper
