@@ -35,7 +35,7 @@ def dispatch(op: Primitive, /, *operands: Operand) -> Any:
     first = operands[0]
     device = first.device
     kernel = device.kernels[type(op)]
-    # A call with no star, and a value made with no `__init__`, save a fifth of a small operation.
+    # A call with no star, and a value made with no `__init__`, are quicker, and every op pays.
     if len(operands) == 1:
         data = kernel(op, device, first.data)
     elif len(operands) == 2:

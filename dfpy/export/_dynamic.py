@@ -39,7 +39,7 @@ def checked(translate: Translate, sizes: Sizes, *, trusts_example: bool) -> list
     if any(_difference(found[0], each) for each in found[1:]) and (hints := _lost_formulas(found)):
         found = _translations(translate, sizes, hints)
     first, *others = found
-    for other in itertools.chain(others, _further(translate, found, hints)):
+    for at, other in enumerate(itertools.chain(others, _further(translate, found, hints)), 1):
         if positions := _difference(first, other):
             flipped = [
                 x for x in first.watch.comparisons if x.outcome(sizes) != x.outcome(other.sizes)
@@ -58,7 +58,7 @@ def checked(translate: Translate, sizes: Sizes, *, trusts_example: bool) -> list
             if not (trusts_example and is_larger):
                 raise ExportError(problem)
             warn(problem)
-            return list(itertools.takewhile(lambda each: each is not other, found))  # noqa: B023
+            return found[:at]
     return found
 
 

@@ -20,7 +20,7 @@ from dfpy.mypy._internals import AfterChecking
 from dfpy.mypy._sizes import MUL
 from dfpy.mypy._tensors import CORE
 
-_POINTWISE: Final = ("dfpy._tensor.pointwise.Pointwise",)
+_POINTWISE: Final = "dfpy._tensor.pointwise.Pointwise"
 _ATTRIBUTES: Final = {
     "dfpy._tensor.views.Views.T": _rules.views.transpose,
     f"{CORE}.shape": _rules.views.shape,
@@ -111,7 +111,7 @@ class Dispatch:
             return None, []
         if not owner.fullname.startswith("dfpy."):
             return None, _generics.signatures_of(owner.names[name].node)
-        if owner.fullname in _POINTWISE and name not in TENSOR_METHODS and not name.startswith("_"):
+        if owner.fullname == _POINTWISE and name not in TENSOR_METHODS and not name.startswith("_"):
             return Rule(_rules.regular.regular, name), []
         if owner.has_base(CORE):
             return TENSOR_METHODS.get(name), []
