@@ -201,4 +201,16 @@ FAMILIES = {
         "mobile, inference": Mobile(9, 75, (20, 36, 60), 5, trains=False),
         "encoder, inference": Encoder(1, 101, 1001, 720, heads=9, blocks=7, trains=False),
     },
+    "gpu": {
+        "resnet": Residual(128, 56, (64, 128, 256)),
+        "mobile": Mobile(64, 56, (24, 48, 96), 6),
+        "unet": UNet(32, 64, 128, 32),
+        "gpt": Decoder(8, 1024, 16384, 768, heads=12, blocks=4),
+        "long": Decoder(1, 16384, 256, 512, heads=8, blocks=1),
+        "lstm": Recurrent(128, 128, 4096, 1024),
+        "table": Table(4096, 64, 1_000_000, 64),
+        "resnet, inference": Residual(128, 56, (64, 128, 256), trains=False),
+        "mobile, inference": Mobile(128, 56, (24, 48, 96), 6, trains=False),
+        "encoder, inference": Encoder(16, 512, 1000, 768, heads=12, blocks=6, trains=False),
+    },
 }
