@@ -3,6 +3,7 @@
 import atexit
 import ctypes
 import hashlib
+import importlib.util
 import platform
 import re
 import shutil
@@ -28,6 +29,8 @@ _C_TYPES = {bool: ctypes.c_bool, int: ctypes.c_int64, float: ctypes.c_double}
 def why_not():
     if sys.platform != "linux" or not shutil.which("g++"):
         return "the stand-in for CuPy needs Linux and g++"
+    if not importlib.util.find_spec("cupy"):
+        return "the stand-in uses CuPy's arrays: pip install cupy-cuda13x, which needs no GPU"
     version = subprocess.run(["g++", "-dumpversion"], capture_output=True, text=True).stdout
     return "the stand-in for CuPy needs g++ 12" if int(version.split(".")[0]) < 12 else None
 

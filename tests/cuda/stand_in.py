@@ -1,201 +1,25 @@
-"""A stand-in for CuPy, with two GPUs in host memory.
+"""A stand-in for the parts of CuPy that need a driver, with two GPUs in host memory.
 
-It has only what the CUDA device may use, so arrays have no arithmetic and do not turn into NumPy's.
-It runs the real kernels, checks the current GPU at each call, and counts waits and transfers.
-Fresh memory holds NaN, and has a guard on each side that is checked after every launch.
+It has only what the CUDA device may use. Its arrays are the real CuPy's, from `arrays.py`.
+It runs the real kernels, checks the current GPU at each call and the guards of memory after each
+launch, and counts waits and transfers.
 """
 
 import contextlib
 import ctypes
-import math
 import os
 import sys
 import weakref
-from collections import Counter
 from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from numpy.lib.stride_tricks import as_strided
 
 from dfpy._backends.cuda import device as cuda_devices
 from dfpy._backends.cuda.cublas import Cublas
 from tests.cuda import emulator, solvers
-
-GPUS = 2
-_GUARD = 256
-_FRESH = 0xFF
-
-
-class State:
-    def __init__(self):
-        self.current = 0
-        self.streams = [0] * GPUS
-        self.entered = [[0] for _ in range(GPUS)]  # CuPy's stacks, which `use` does not change
-        self.used = [0] * GPUS
-        self.limit = 1 << 32  # on each GPU's bytes
-        self.counts = Counter()
-        self.captures = {}  # by stream: what has been queued since its capture began
-
-
-state = State()
-
-
-def _captured():
-    return state.captures.get(state.streams[state.current])
-
-
-def _queue(work):
-    work() if _captured() is None else _captured().append(work)
-
-
-class OutOfMemoryError(MemoryError):
-    pass
-
-
-class Memory:
-    def __init__(self, size):
-        self.device_id, self.size = state.current, 0
-        if state.used[self.device_id] + size > state.limit:
-            raise OutOfMemoryError(size)
-        self.size = size
-        state.used[self.device_id] += size
-        self._bytes = np.full(size + 3 * _GUARD, _FRESH, np.uint8)
-        self._start = _GUARD + -self._bytes.ctypes.data % _GUARD
-        self.ptr = self._bytes.ctypes.data + self._start if size else 0
-
-    def __del__(self, used=state.used):
-        used[self.device_id] -= self.size
-
-    @property
-    def _root(self):
-        return self
-
-    def check_guards(self):
-        guards = (
-            self._bytes[: self._start].tobytes() + self._bytes[self._start + self.size :].tobytes()
-        )
-        assert not guards.strip(bytes([_FRESH])), "a kernel wrote out of bounds"
-
-
-class UnownedMemory:
-    def __init__(self, ptr, size, owner, device_id):
-        self.ptr, self.size, self._owner, self.device_id = ptr, size, owner, device_id
-
-    @property
-    def _root(self):
-        return self._owner.data.mem._root
-
-
-class MemoryPointer:
-    def __init__(self, mem, offset):
-        assert mem.ptr or not offset
-        self.mem, self.ptr, self.device_id = mem, mem.ptr + offset, mem.device_id
-
-    def check_current(self):
-        assert self.device_id == state.current, "the memory is not on the current GPU"
-
-    def _copy(self, kind, target, source, size):
-        self.check_current()
-        assert _captured() is None, "a graph would keep this copy's addresses"
-        state.counts[kind] += 1
-        ctypes.memmove(target, source, size)
-
-    def copy_from_host_async(self, mem, size):
-        self._copy("uploads", self.ptr, mem, size)
-
-    def copy_to_host_async(self, mem, size):
-        self._copy("downloads", mem, self.ptr, size)
-
-    def copy_from_device_async(self, src, size):
-        self._copy("peer copies", self.ptr, src.ptr, size)
-
-    def memset_async(self, value, size):
-        self.check_current()
-        ctypes.memset(self.ptr, value, size)
-
-
-class ndarray:
-    """Its views are worked out on a NumPy array over the same addresses."""
-
-    __array_ufunc__ = None
-
-    def __init__(self, shape, dtype, memptr=None, strides=None):
-        assert dtype.isnative
-        self.data = memptr or MemoryPointer(Memory(math.prod(shape) * dtype.itemsize), 0)
-        first = np.frombuffer((ctypes.c_char * 8).from_address(self.data.ptr or 8), dtype, 1)
-        if strides is None:
-            strides = [dtype.itemsize * math.prod(shape[n + 1 :]) for n in range(len(shape))]
-        self._describe(as_strided(first, shape, strides), None)
-
-    def _describe(self, host, base):
-        self._host, self.base, self.flags = host, base, host.flags
-        self.shape, self.strides, self.dtype = host.shape, host.strides, host.dtype
-        self.ndim, self.size, self.itemsize, self.nbytes = (
-            host.ndim,
-            host.size,
-            host.itemsize,
-            host.nbytes,
-        )
-
-    def _view(self, host):
-        view = object.__new__(ndarray)
-        moved = host.ctypes.data - self._host.ctypes.data if self.size else 0
-        view.data = MemoryPointer(self.data.mem, self.data.ptr - self.data.mem.ptr + moved)
-        view._describe(host, self if self.base is None else self.base)
-        return view
-
-    def __len__(self):
-        return len(self._host)
-
-    def __array__(self, dtype=None, copy=None):
-        raise TypeError("Implicit conversion to a NumPy array is not allowed.")
-
-    def __bool__(self):
-        raise AssertionError("testing an array would wait for the GPU")
-
-    def __getitem__(self, index):
-        for part in index:
-            assert part is None or part is ... or type(part) in (int, slice)
-            if type(part) is slice and any(
-                abs(n or 0) >= 2**63 for n in (part.start, part.stop, part.step)
-            ):
-                raise OverflowError("Python int too large to convert to C ssize_t")
-        return self._view(self._host[index])
-
-    def reshape(self, shape):
-        return self._view(self._host.reshape(shape, copy=False))
-
-    def transpose(self, axes):
-        return self._view(self._host.transpose(axes))
-
-    def __dlpack_device__(self):
-        return 2, self.data.device_id
-
-    def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
-        if dl_device == (1, 0):
-            if copy is False:
-                raise ValueError("cannot export to the host without a copy")
-            state.counts["downloads"] += 1
-            return self._host.copy().__dlpack__(max_version=max_version)
-        if copy or dl_device not in (None, self.__dlpack_device__()):
-            raise BufferError("unsupported request")
-        return SimpleNamespace(array=self)
-
-
-def from_dlpack(array):
-    assert array.__dlpack_device__() == (2, state.current)
-    shared = array.__dlpack__(stream=state.streams[state.current] or 1, max_version=(1, 0)).array
-    memory = UnownedMemory(shared.data.ptr, shared.nbytes, shared, state.current)
-    return ndarray(shared.shape, shared.dtype, MemoryPointer(memory, 0), shared.strides)
-
-
-def asarray(host):
-    """For tests to make another library's arrays."""
-    array = ndarray(host.shape, host.dtype)
-    array._host[...] = host
-    return array
+from tests.cuda.state import GPUS, state
 
 
 class Device:
@@ -267,12 +91,6 @@ class Graph:
             each()
 
 
-class PinnedMemory(bytearray):
-    @property
-    def ptr(self):
-        return np.frombuffer(self, np.uint8).ctypes.data
-
-
 class Module:
     def load(self, cubin):
         self._binary, self._device = cubin, state.current
@@ -285,7 +103,7 @@ class Module:
         assert state.current == self._device, "the kernel was loaded on another GPU"
         assert 0 < blocks < 2**31
         state.counts["launches"] += 1
-        pointers = [each.data for each in args if type(each) is ndarray]
+        pointers = [each.data for each in args if type(each) is cupy.ndarray]
         for pointer in pointers:
             pointer.check_current()
         memories = [weakref.ref(pointer.mem._root) for pointer in pointers]
@@ -297,11 +115,11 @@ class Module:
             for memory in memories:
                 memory().check_guards()
 
-        _queue(run)
+        state.queue(run)
 
 
 def _argument(given):
-    if given is None or type(given) is ndarray:
+    if given is None or type(given) is cupy.ndarray:
         return ctypes.c_void_p(None if given is None else given.data.ptr)
     return given
 
@@ -353,19 +171,12 @@ def _pool():
 
 _libraries, _handles = solvers.libraries(state)
 cupy = SimpleNamespace(
-    ndarray=ndarray,
-    asarray=asarray,
-    broadcast_to=lambda array, shape: array._view(np.broadcast_to(array._host, shape)),
-    from_dlpack=from_dlpack,
     get_default_memory_pool=_pool,
     get_default_pinned_memory_pool=_pool,
     cuda=SimpleNamespace(
         Device=Device,
-        MemoryPointer=MemoryPointer,
         Module=Module,
         Stream=Stream,
-        UnownedMemory=UnownedMemory,
-        alloc_pinned_memory=lambda size: PinnedMemory(size),
         device=_handles,
         get_current_stream=lambda: Stream(state.streams[state.current]),
         runtime=SimpleNamespace(
@@ -393,7 +204,13 @@ def installed(opened=_opened):
     """In this block, "cuda" means the stand-in."""
     if emulator.why_not():
         pytest.skip(emulator.why_not())
-    with pytest.MonkeyPatch.context() as patch:
+    from tests.cuda import arrays  # CuPy may be missing, and is slow to import
+
+    vars(cupy).update(arrays.NAMES)
+    vars(cupy.cuda).update(arrays.CUDA_NAMES)
+    with pytest.MonkeyPatch.context() as patch, arrays.views_only():
+        for name in arrays.LAZY_MODULES:
+            patch.delitem(sys.modules, name, raising=False)
         patch.setitem(sys.modules, "cupy", cupy)
         patch.setitem(sys.modules, "cupy.cuda.nccl", nccl)
         patch.setitem(sys.modules, "cupy_backends.cuda.libs", _libraries)

@@ -98,7 +98,7 @@ def test_cupy_arrays_come_in_as_copies(gpu, cupy):
 
 
 def test_an_array_on_the_same_gpu_does_not_pass_through_the_host(machine):
-    df.Tensor1D.new(stand_in.asarray(np.ones(3, np.float32)), device="cuda")
+    df.Tensor1D.new(stand_in.cupy.asarray(np.ones(3, np.float32)), device="cuda")
     assert machine.counts == {"launches": 1}
 
 

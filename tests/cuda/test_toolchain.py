@@ -1,7 +1,6 @@
 """What the real CuPy and NVRTC can show with no GPU."""
 
 import contextlib
-import functools
 import re
 from types import SimpleNamespace
 
@@ -9,15 +8,15 @@ import numpy as np
 import pytest
 
 import dfpy as df
+from dfpy._backends import resolve
 from dfpy._backends.cuda import compiler
-from dfpy._backends.cuda.device import CudaDevice
 from dfpy._backends.cuda.gpu import Gpu
 from dfpy._backends.cuda.rendering import map_source
 from dfpy._expressions.nodes import inputs
 from dfpy._expressions.program import Program
 from tests.cuda import stand_in
 from tests.cuda.models import Training
-from tests.helpers import FLOATS, tensor
+from tests.helpers import FLOATS, PLAIN, tensor
 from tests.ops.records import RECORDS
 from tests.ops.test_records import gradients
 
@@ -123,18 +122,13 @@ def test_the_stand_in_has_only_names_that_cupy_has(real):
             else:
                 assert callable(getattr(theirs, name))
 
-    check(stand_in.cupy, real)
+    with stand_in.installed():
+        check(stand_in.cupy, real)
 
 
-def test_views_are_the_same_in_cupy_and_the_stand_in(real, rng):
-    """CuPy makes views of any address without a GPU."""
-    dtype, shape = np.dtype(np.float32), (4, 1, 6)
-    ours = stand_in.ndarray(shape, dtype)
-    memory = real.cuda.UnownedMemory(ours.data.ptr, ours.nbytes, None, 0)
-    arrays = ours, real.ndarray(shape, dtype, real.cuda.MemoryPointer(memory, 0))
-    devices = [object.__new__(CudaDevice) for _ in arrays]
-    for device, module in zip(devices, (stand_in.cupy, real)):
-        vars(device).update(gpu=SimpleNamespace(cupy=module, index=0))
+def test_cupys_views_are_numpys(machine, rng):
+    device, host = resolve("tests", "cuda"), np.arange(24, dtype=np.float32).reshape(4, 1, 6)
+    arrays = (device, device.from_host(host, host.dtype)), (PLAIN, host)
 
     def part():
         start, stop = (rng.choice([None, -(10**30), 10**30, *range(-8, 9)]) for _ in "12")
@@ -144,11 +138,11 @@ def test_views_are_the_same_in_cupy_and_the_stand_in(real, rng):
         view = device.index(array, index).transpose(order)
         view = device.broadcast(device.reshape(view, (1, *view.shape)), (2, *view.shape))
         steps = [stride for size, stride in zip(view.shape, view.strides) if size > 1]
-        return view.shape, view.dtype is dtype, view.size and (steps, device.address(view))
+        offset = device.address(view) - device.address(array)
+        return view.shape, view.dtype is host.dtype, view.size and (steps, offset)
 
     for _ in range(500):
         index = (part(), None, 0, part()) if rng.random() < 0.5 else (part(), ..., part())
-        view_of = functools.partial(
-            described, index=index, order=tuple(rng.permutation(3).tolist())
-        )
-        assert view_of(devices[0], arrays[0]) == view_of(devices[1], arrays[1]), index
+        order = tuple(rng.permutation(3).tolist())
+        found, expected = (described(*each, index, order) for each in arrays)
+        assert found == expected, index

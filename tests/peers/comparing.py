@@ -10,9 +10,6 @@ from dfpy import nn, optim
 from tests.helpers import tensor
 
 torch = pytest.importorskip("torch", reason='install the "peers" extra')
-# Its optimizers import this at first use, which looks into every module, and so into a real CuPy's
-# lazy ones. That must not happen while the stand-in is in CuPy's place.
-pytest.importorskip("torch._dynamo")
 
 STEPS = 20
 
