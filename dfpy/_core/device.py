@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import wraps
 from types import EllipsisType
-from typing import TYPE_CHECKING, Any, Final, TypeAlias, TypeVar, cast, final
+from typing import TYPE_CHECKING, Any, ClassVar, Final, TypeAlias, TypeVar, cast, final
 
 import numpy as np
 
@@ -28,6 +28,8 @@ DO_NOTHING: Final[Call] = (tuple,)
 # Of a primitive, its device, and the operands' arrays and numbers.
 Kernel: TypeAlias = Callable[..., Any]
 K = TypeVar("K", bound=Kernel)
+# Of a primitive and its operands' values: its results by other primitives, or `None` to decline.
+Lowering: TypeAlias = Callable[..., Any]
 
 DLPACK_HOST: Final = 1
 DLPACK_CUDA: Final = 2
@@ -94,6 +96,9 @@ class Backend(Device):
     # Whether a bad index is reported only at the next read, and no state may change until then.
     defers_errors = False
     runs_deferred = False  # whether the kernels of norms' gradients take a `Deferred`
+    attends_in_halves = False  # whether attention's kernels take the 16-bit floats
+    # What `jit` compiles in place of some primitives, so that their parts can be fused.
+    lowerings: ClassVar[dict[type, Lowering]] = {}
 
     def __init__(self, name: str) -> None:
         self.name = name

@@ -112,6 +112,8 @@ class CompilingTracer(Tracer):
             return Value(self._view(op, device, arrays[0]), device)
         if type(op) is Transfer:
             self.refuse()
+        if (lower := device.lowerings.get(type(op))) and (results := lower(op, *operands)):
+            return results
         if op.is_decomposed_on(device):
             return self.decomposed(op, operands)
         inferred = op.infer(*arrays)

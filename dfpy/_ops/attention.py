@@ -53,13 +53,16 @@ class Attention(Composite):
         return Layout((*query.shape[:-1], value.shape[-1]), query.dtype)
 
     def decompose(self, emit: Emit, *operands: Value) -> Value:
-        # F16 scores would overflow.
-        query, key, value, *masks = (widened(emit, x) for x in operands)
-        axes = query.data.ndim - 2
+        given, axes = operands[:3], operands[0].data.ndim - 2
+        if not given[0].device.attends_in_halves:
+            given = tuple([widened(emit, x) for x in given])
+        masks = [widened(emit, x) for x in operands[3:]]
         masks = [reshape(emit, x, aligned(x.data.shape, axes), self.name) for x in masks]
-        result = self._by_tiles(emit, query, key, value, masks) or self._by_blocks(
-            emit, query, for_each_head(emit, key, query), for_each_head(emit, value, query), masks
-        )
+        result = self._by_tiles(emit, given[0], given[1], given[2], masks)
+        if result is None:
+            query, key, value = (widened(emit, x) for x in given)  # F16 scores would overflow
+            key, value = (for_each_head(emit, x, query) for x in (key, value))
+            result = self._by_blocks(emit, query, key, value, masks)
         return astype(emit, result, operands[0].data.dtype)
 
     def _by_tiles(

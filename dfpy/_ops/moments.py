@@ -37,7 +37,8 @@ def _refinement(centred: bool) -> Program:
 
 
 @cache
-def _conclusion(centred: bool) -> Program:
+def conclusion(centred: bool) -> Program:
+    """The results of `Moments`, from the sums of the distances from a pivot."""
     pivot, scale, total, squares, count, eps = inputs(6)
     offset = total / count if centred else as_expr(0)
     scaled = squares / count - offset * offset
@@ -109,7 +110,7 @@ class Moments(MultiPrimitive):
             pivot, scale = emit(Map(_refinement(self.centred)), pivot, *sums, count)
             sums = emit(CentredSums(axes), x, pivot, scale)
         eps = Number(self.eps, device)
-        return emit(Map(_conclusion(self.centred)), pivot, scale, *sums, count, eps)
+        return emit(Map(conclusion(self.centred)), pivot, scale, *sums, count, eps)
 
     def with_leading_axis(self, size: int) -> Primitive:
         return Moments(shifted(self.axes), self.eps, self.centred)

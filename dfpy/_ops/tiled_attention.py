@@ -17,6 +17,7 @@ from dfpy._core.primitive import (
     as_constant,
 )
 from dfpy._core.value import Number, Value
+from dfpy._dtypes import computing_type
 from dfpy._expressions.nodes import equal, where
 from dfpy._ops.elementwise import nary
 from dfpy._ops.indexing import concat, pad
@@ -27,10 +28,10 @@ from dfpy._ops.random import Dropout
 from dfpy._ops.reductions import reduce_sum
 from dfpy._ops.scores import SCALED, blocks, corner, for_each_head
 from dfpy._ops.softmax import SoftmaxBackward
-from dfpy._ops.views import Slice, reshape, swap_axes
+from dfpy._ops.views import Slice, astype, reshape, swap_axes, widened
 
 # A result that is not finite sends NaN back, unless the loss ignores it.
-_FLAWED: Final = nary(
+FLAWED: Final = nary(
     "attention",
     lambda g, y: g * where(equal(g, 0) | (abs(y) < math.inf), 1, math.nan),
 )
@@ -52,8 +53,8 @@ class Attend(MultiPrimitive):
 
     def infer(self, query: Layout, key: Layout, value: Layout, *others: Layout) -> list[Layout]:
         *batch, queries, _ = query.shape
-        shapes = (*batch, queries, value.shape[-1]), (*batch, 2, queries)
-        return [Layout(shape, query.dtype) for shape in shapes]
+        statistics = Layout((*batch, 2, queries), computing_type(query.dtype))
+        return [Layout((*batch, queries, value.shape[-1]), query.dtype), statistics]
 
     def save(self, operands: Sequence[Value], results: Sequence[Value]) -> Sequence[Value]:
         return *results, *operands
@@ -80,8 +81,10 @@ class AttendBackward(FusedGradient):
     name = "attention_backward"
 
     def infer(self, grad: Layout, out: Layout, statistics: Layout, *given: Layout) -> list[Layout]:
-        of_mask = [(*grad.shape[:-2], *given[3].shape[-2:])] if self.of_mask else []
-        return [Layout(shape, grad.dtype) for shape in (*[x.shape for x in given[:3]], *of_mask)]
+        layouts = [Layout(each.shape, grad.dtype) for each in given[:3]]
+        if self.of_mask:
+            layouts.append(Layout((*grad.shape[:-2], *given[3].shape[-2:]), statistics.dtype))
+        return layouts
 
     def with_leading_axis(self, size: int) -> Primitive | None:
         return self if self.op.with_leading_axis(size) else None
@@ -89,14 +92,15 @@ class AttendBackward(FusedGradient):
     def decompose(
         self, emit: Emit, grad: Value, out: Value, statistics: Value, *operands: Value
     ) -> tuple[Value, ...]:
-        (query, key, value, *masks), op, axis = operands, self.op, grad.data.ndim - 2
+        op, axis, dtype = self.op, grad.data.ndim - 2, grad.data.dtype
+        grad, out, query, key, value, *masks = (widened(emit, x) for x in (grad, out, *operands))
         seeds, keys = masks.pop() if op.dropout else None, key.data.shape[-2]
         key, value = (for_each_head(emit, each, query) for each in (key, value))
         scale, is_guarded = Number(op.scale, grad.device), op.causal or masks
         query = emit(SCALED_OR_ZERO if is_guarded else SCALED, query, scale)
         if is_guarded:
             key, value = emit(FINITE_OR_ZERO, key), emit(FINITE_OR_ZERO, value)
-            grad = emit(_FLAWED, grad, out)
+            grad = emit(FLAWED, grad, out)
 
         def product(left: Value, right: Value) -> Value:
             return matmul(emit, left, right, op.may_round)
@@ -132,6 +136,7 @@ class AttendBackward(FusedGradient):
 
         gradients = [emit(SCALED, concat(emit, of_query, axis), scale)]
         gradients += summed(of_key, operands[1]), summed(of_value, operands[2])
+        gradients = [astype(emit, each, dtype) for each in gradients]
         if self.of_mask:
             whole = concat(emit, of_scores, axis)
             if masks[0].data.shape[-2] == 1:

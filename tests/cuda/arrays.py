@@ -8,6 +8,7 @@ Fresh memory holds NaN, and has a guard on each side.
 import ctypes
 import re
 import sys
+from functools import partial
 from types import SimpleNamespace
 
 import cupy
@@ -112,7 +113,7 @@ def _refuse(*arguments, **options):
 
 # Where there is a real GPU, CuPy's own routines would hand it addresses of the host.
 _HARMLESS = {"__array__", "__array_finalize__", "__getitem__", "__len__"}
-_HARMLESS |= {"reshape", "transpose", "view"}
+_HARMLESS |= {"reshape", "swapaxes", "transpose", "view"}
 for _name in set(dir(cupy.ndarray)) - {*dir(object), *vars(ndarray), *_HARMLESS}:
     if callable(getattr(cupy.ndarray, _name)) and not re.match("_[a-z]", _name):
         setattr(ndarray, _name, _refuse)
@@ -143,6 +144,24 @@ def asarray(host):
     return array
 
 
+def _routine(compute, dtype=None):
+    """One of CuPy's, by NumPy. It takes its result's memory from the current allocator."""
+
+    def routine(array, **options):
+        array.data.check_current()
+        kind, allocator = np.dtype(dtype or array.dtype), cupy.cuda.get_allocator()
+        allocate = _allocate if allocator is _refuse else allocator
+        result = ndarray(array.shape, kind, allocate(array.size * kind.itemsize))
+        source, target = on_host(array), on_host(result)
+        state.counts["launches"] += 1
+        state.queue(
+            np.errstate(all="ignore")(lambda: np.copyto(target, compute(source, **options)))
+        )
+        return result
+
+    return routine
+
+
 def alloc_pinned_memory(size):
     host = np.full(size, _FRESH, np.uint8)
     memory = SimpleNamespace(ptr=host.ctypes.data, size=size, owner=host)
@@ -158,3 +177,6 @@ LAZY_MODULES = [
 # What the stand-in has as `cupy.*`, and as `cupy.cuda.*`.
 NAMES = {each.__name__: each for each in (ndarray, asarray, from_dlpack, cupy.broadcast_to)}
 CUDA_NAMES = {each.__name__: each for each in (MemoryPointer, UnownedMemory, alloc_pinned_memory)}
+NAMES |= {"argsort": _routine(partial(np.argsort, kind="stable"), np.int64)}
+NAMES |= {"cumsum": _routine(np.cumsum), "cumprod": _routine(np.cumprod)}
+CUDA_NAMES |= {name: getattr(cupy.cuda, name) for name in ("get_allocator", "using_allocator")}

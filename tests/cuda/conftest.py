@@ -1,5 +1,6 @@
 import pytest
 
+from dfpy._backends.cuda import plans
 from tests.cuda import gpus, stand_in
 
 
@@ -7,6 +8,27 @@ from tests.cuda import gpus, stand_in
 def gpu(request):
     with gpus.opened(request.param) as device:
         yield device
+
+
+@pytest.fixture(params=[gpus.REAL, pytest.param("stand-in", marks=pytest.mark.slow)])
+def slow_gpu(request):
+    """For tests that take the emulator long."""
+    with gpus.opened(request.param) as device:
+        yield device
+
+
+@pytest.fixture
+def as_if_large(monkeypatch):
+    """Small arrays get the kernels that are compiled for one layout."""
+    monkeypatch.setattr(plans, "LARGE", 1)
+    _forget_plans()
+    yield
+    _forget_plans()
+
+
+def _forget_plans():
+    plans.plan_map.cache_clear()
+    plans.plan_fold.cache_clear()
 
 
 @pytest.fixture

@@ -69,12 +69,13 @@ extern "C" int run_grid(void (*thread)(void**), void** given, unsigned blocks, u
 }
 
 extern "C" {
-long long last_compute_type, last_stream;
+long long last_compute_type, last_operand_type, last_stream, workspace;
 
 int cublasCreate_v2(void** handle) { return *handle = fibers, 0; }
 int cublasDestroy_v2(void*) { return 0; }
 int cublasSetMathMode(void*, int) { return 0; }
-int cublasSetStream_v2(void*, void* stream) { return last_stream = (long long)stream, 0; }
+int cublasSetStream_v2(void*, void* stream) { return last_stream = (long long)stream, workspace = 0; }
+int cublasSetWorkspace_v2(void*, long long at, unsigned long) { return workspace = at, at % 256 ? 7 : 0; }
 }
 
 // A bfloat16: the upper half of a float, rounded to even.
@@ -103,15 +104,15 @@ struct Matrices {
     }
 };
 
-template <class S, class T>
+template <class S, class T, class R = S>
 int multiply(int batch, int m, int n, int k, const void* alpha, Matrices a, Matrices b, const void* beta, Matrices c) {
     for (int p = 0; p < batch; ++p)
         for (int j = 0; j < n; ++j)
             for (int i = 0; i < m; ++i) {
                 double total = 0;
                 for (int l = 0; l < k; ++l) total += double(a.at<S>(p, i, l)) * double(b.at<S>(p, l, j));
-                S& result = c.at<S>(p, i, j);
-                result = S(*(T*)alpha * total + (*(T*)beta ? *(T*)beta * T(result) : 0));
+                R& result = c.at<R>(p, i, j);
+                result = R(*(T*)alpha * total + (*(T*)beta ? *(T*)beta * T(result) : 0));
             }
     return 0;
 }
@@ -124,11 +125,16 @@ extern "C" int cublasGemmStridedBatchedEx(
     void* C, int Ctype, int ldc, long long strideC, int batch, int computeType, int algo
 ) {
     constexpr int NOT_INITIALIZED = 1, INVALID_VALUE = 7, NOT_SUPPORTED = 15;
-    if (handle != fibers) return NOT_INITIALIZED;
+    if (handle != fibers || !workspace) return NOT_INITIALIZED;
     if (lda < 1 || lda < (transa ? k : m) || ldb < 1 || ldb < (transb ? n : k) || ldc < m) return INVALID_VALUE;
-    if (Atype != Ctype || Btype != Ctype || algo != -1) return NOT_SUPPORTED;
-    last_compute_type = computeType;
+    if (Atype != Btype || algo != -1) return NOT_SUPPORTED;
+    last_compute_type = computeType, last_operand_type = Atype;
     const Matrices a{A, lda, strideA, transa == 1}, b{B, ldb, strideB, transb == 1}, c{C, ldc, strideC, false};
+    if (Atype == 14 && Ctype == 0 && computeType == 68)
+        return multiply<Brain, float, float>(batch, m, n, k, alpha, a, b, beta, c);
+    if (Atype == 2 && Ctype == 0 && computeType == 68)
+        return multiply<_Float16, float, float>(batch, m, n, k, alpha, a, b, beta, c);
+    if (Atype != Ctype) return NOT_SUPPORTED;
     if (Ctype == 0 && (computeType == 68 || computeType == 77))
         return multiply<float, float>(batch, m, n, k, alpha, a, b, beta, c);
     if (Ctype == 1 && computeType == 70) return multiply<double, double>(batch, m, n, k, alpha, a, b, beta, c);

@@ -12,6 +12,16 @@ extern Position threadIdx, blockIdx, gridDim;
 void __syncthreads();
 }
 
+// Unlike a real shuffle, it needs every thread of the block.
+template <class V> V __shfl_xor_sync(unsigned, V value, int reach) {
+    static V values[1024];
+    values[threadIdx.x] = value;
+    __syncthreads();
+    value = values[threadIdx.x ^ reach];
+    __syncthreads();
+    return value;
+}
+
 #define OF_ONE(name) \
     inline float name(float x) { return __builtin_##name##f(x); } \
     inline double name(double x) { return __builtin_##name(x); }

@@ -16,8 +16,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from dfpy._backends.cuda import cublas
 from dfpy._backends.cuda import device as cuda_devices
-from dfpy._backends.cuda.cublas import Cublas
 from tests.cuda import emulator, solvers
 from tests.cuda.state import GPUS, state
 
@@ -49,14 +49,8 @@ class Stream:
         assert self.ptr, "the default stream cannot be captured"
         state.counts["captures"] += 1
         state.captures[self.ptr] = []
-        multiply, work = Cublas.multiply, state.captures[self.ptr]
-        self._patch = pytest.MonkeyPatch()
-        self._patch.setattr(
-            Cublas, "multiply", lambda *a, **k: work.append(partial(multiply, *a, **k))
-        )
 
     def end_capture(self):
-        self._patch.undo()
         return Graph(state.captures.pop(self.ptr))
 
     def __enter__(self):
@@ -199,6 +193,22 @@ _pathfinder = SimpleNamespace(
 _opened = {}
 
 
+def _queueing_cublas(load=cublas.load_library):
+    """Its products wait in a graph that is being captured, as kernels do."""
+    library = load()
+    multiply = library.cublasGemmStridedBatchedEx
+
+    def run(*arguments):
+        assert multiply(*arguments) == 0, "cuBLAS would refuse this product"
+
+    def queue(*arguments):
+        state.counts["products"] += 1
+        state.queue(partial(run, *arguments))
+
+    library.cublasGemmStridedBatchedEx = queue
+    return library
+
+
 @contextlib.contextmanager
 def installed(opened=_opened):
     """In this block, "cuda" means the stand-in."""
@@ -215,5 +225,6 @@ def installed(opened=_opened):
         patch.setitem(sys.modules, "cupy.cuda.nccl", nccl)
         patch.setitem(sys.modules, "cupy_backends.cuda.libs", _libraries)
         patch.setitem(sys.modules, "cuda.pathfinder", _pathfinder)
+        patch.setattr(cublas, "load_library", _queueing_cublas)
         patch.setattr(cuda_devices, "OPENED", opened)
         yield

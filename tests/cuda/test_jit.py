@@ -49,7 +49,7 @@ def test_a_replay_is_one_launch_and_never_waits(machine):
     machine.counts.clear()
     run.step()
     assert machine.counts["graph launches"] == 1
-    assert not {"launches", "captures", "waits", "downloads"} & machine.counts.keys()
+    assert not {"launches", "products", "captures", "waits", "downloads"} & machine.counts.keys()
 
 
 def test_a_bad_label_holds_all_state(gpu):
@@ -60,6 +60,18 @@ def test_a_bad_label_holds_all_state(gpu):
     with pytest.raises(df.OutOfRangeError, match="label 3"):
         loss.item()
     np.testing.assert_equal(run.state(), before)
+
+
+@pytest.mark.parametrize("dtype", [df.BF16, df.F16], ids=lambda dtype: dtype.__name__)
+def test_16_bit_operations_fuse_and_still_round_at_each_step(dtype, gpu, rng):
+    def f(x):
+        y = x.astype(dtype)
+        z = (y * 1.7 + y).tanh()
+        return z, z.astype(df.F32) * x
+
+    x = tensor(rng.standard_normal((9, 11)), device=gpu)
+    assert [each.tolist() for each in df.jit(f)(x)] == [each.tolist() for each in f(x)]
+    assert str(df.explain(f, x)).count("pointwise") == 1
 
 
 def test_a_capture_keeps_the_current_stream(gpu, cupy):

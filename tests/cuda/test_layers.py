@@ -7,7 +7,7 @@ import pytest
 
 import dfpy as df
 from dfpy import nn
-from tests.cuda import gpus
+from tests.cpu import test_recurrent
 from tests.helpers import PLAIN, tensor
 from tests.ops.test_records import assert_close
 
@@ -40,21 +40,44 @@ LAYERS = [
 ]
 
 
-@pytest.mark.parametrize(
-    "gpu", [gpus.REAL, pytest.param("stand-in", marks=pytest.mark.slow)], indirect=True
-)
 @pytest.mark.parametrize(("code", "shape"), LAYERS)
-def test_outputs_and_gradients(code, shape, gpu, rng):
+def test_outputs_and_gradients(code, shape, slow_gpu, rng):
+    check_layer(code, shape, slow_gpu, rng)
+
+
+@pytest.mark.usefixtures("as_if_large")
+@pytest.mark.parametrize(("code", "shape"), LAYERS)
+def test_jitted_with_the_kernels_of_large_arrays(code, shape, slow_gpu, rng):
+    check_layer(code, shape, slow_gpu, rng, df.jit)
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, df.jit], ids=["eager", "jit"])
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
+def test_recurrent_loops(kind, wrap, slow_gpu, rng):
+    for number in range(6):
+        case = test_recurrent.draw_case(kind, rng, df.F32)
+        with df.matmul_precision(df.BF16 if number % 2 else df.F32):
+            found = test_recurrent.results(*case, slow_gpu, wrap)
+        for each, wanted in zip(found, test_recurrent.results(*case, PLAIN), strict=True):
+            tolerance = 0.02 if number % 2 else 1e-5
+            assert np.linalg.norm(each - wanted) <= tolerance * max(1, np.linalg.norm(wanted))
+
+
+def check_layer(code, shape, gpu, rng, wrap=lambda f: f):
     df.seed(0)
     layer, array = eval(code, {"nn": nn}), rng.standard_normal(shape)
 
     def results(on):
         df.seed(1)
-        model, x = copy.deepcopy(layer).to(on), tensor(array, device=on)
-        y = model(x.trace())
-        y = y[0] if isinstance(y, tuple) else y
-        grads = y.fork().sin().sum().backward()
-        return [y, *[grads[each] for each in (x, *model.parameters())]]
+        model = copy.deepcopy(layer).to(on)
+
+        def step(x):
+            y = model(x.trace())
+            y = y[0] if isinstance(y, tuple) else y
+            grads = y.fork().sin().sum().backward()
+            return [y.detach(), *[grads[each] for each in (x, *model.parameters())]]
+
+        return (wrap(step) if on is gpu else step)(tensor(array, device=on))
 
     for found, expected in zip(results(gpu), results(PLAIN), strict=True):
         assert found.device is gpu

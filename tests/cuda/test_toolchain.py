@@ -1,6 +1,7 @@
 """What the real CuPy and NVRTC can show with no GPU."""
 
 import contextlib
+import itertools
 import re
 from types import SimpleNamespace
 
@@ -8,10 +9,11 @@ import numpy as np
 import pytest
 
 import dfpy as df
+from dfpy import nn
 from dfpy._backends import resolve
 from dfpy._backends.cuda import compiler
 from dfpy._backends.cuda.gpu import Gpu
-from dfpy._backends.cuda.rendering import map_source
+from dfpy._backends.cuda.rendering import Walk, map_source
 from dfpy._expressions.nodes import inputs
 from dfpy._expressions.program import Program
 from tests.cuda import stand_in
@@ -63,10 +65,13 @@ def test_a_kernel_from_each_file_compiles(nvrtc):
     with collected() as sources:
         Training("cuda").step()
         df.Tensor1D.zeros(3, device="cuda").argmax()
+        df.Tensor1D.zeros(3, device="cuda").argsort()
+        x = df.Tensor2D.zeros(32, 8, device="cuda")
+        nn.attention(x, x, x, causal=True)
     # A generated module starts with the same comments as the others from its template.
     each_file = {tuple(re.findall(r"(?m)^// .*", source)): source for source in sources}
-    assert len(each_file) == 9
-    for source, target in zip(each_file.values(), ["sm_80", "sm_90"] * 5):
+    assert len(each_file) == 12
+    for source, target in zip(each_file.values(), itertools.cycle(["sm_80", "sm_90"])):
         assert compiler.compiled(nvrtc, source, target).startswith(b"\x7fELF")
 
 
@@ -93,7 +98,9 @@ def test_every_kernel_compiles(target, nvrtc, rng, monkeypatch):
 def test_pointwise_code_moves_whole_vectors_and_rounds_each_step(nvrtc):
     a, b = inputs(2)
     single = np.dtype(np.float32)
-    source = map_source(Program(a * b + a / b), single, [(single, ())] * 3, 3, False)
+    source = map_source(
+        Program(a * b + a / b), single, [(single, ())] * 3, Walk(1, 4, ("ONE",) * 3), "map"
+    )
     ptx = compiler.compiled(nvrtc, source, "compute_80").decode()
     for wanted in (
         "ld.global.v4.f32",

@@ -37,7 +37,7 @@ def test_a_step_never_waits_and_a_read_waits_once(machine):
     training.step()
     machine.counts.clear()
     loss = training.step()
-    assert machine.counts.pop("launches") > 0
+    assert machine.counts.pop("launches") > machine.counts.pop("products") > 0
     assert machine.counts == {"uploads": 3}  # the ids, the labels and dropout's key
     loss.item()
     assert machine.counts["waits"] == 1

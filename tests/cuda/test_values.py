@@ -84,6 +84,13 @@ def test_values_and_gradients_in_every_layout(record, gpu, rng):
                     assert_close(actual, wanted.numpy(), 32 * EPSILON)
 
 
+@pytest.mark.usefixtures("as_if_large")
+@pytest.mark.parametrize("name", ["add", "where", "sum", "max", "var", "normalize", "concat"])
+def test_the_kernels_of_large_arrays_in_every_layout(name, slow_gpu, rng):
+    record = next(each for each in RECORDS if each.name == name)
+    test_values_and_gradients_in_every_layout(record, slow_gpu, rng)
+
+
 @pytest.mark.parametrize("record", some(test_accuracy.CURVES, {"tan", "gelu", "log"}), ids=str)
 def test_float32_is_within_four_ulp(record, gpu):
     with np.errstate(all="ignore"):
@@ -138,6 +145,28 @@ def test_repeated_positions_are_added_in_order(gpu, rng):
     arrays = [gpu.from_host(each, each.dtype) for each in (slices, positions)]
     sums = gpu.run(Scatter(Lookup("test", 0), (4, 3)), *arrays)
     np.testing.assert_array_equal(gpu.to_host(sums), expected)
+
+
+@pytest.mark.parametrize("table", [(1,), (3, 5), (2, 700, 3)], ids=str)
+def test_positions_that_very_many_picks_share(table, gpu, rng):
+    axis = len(table) // 3
+    positions = np.minimum(rng.geometric(0.5, 5003) - 1, table[axis] - 1)
+    slices = rng.integers(-9, 9, (*table[:axis], 5003, *table[axis + 1 :])).astype(np.float32)
+    op = Scatter(Lookup("test", axis, padding=1), table)
+    sums = gpu.run(op, *[gpu.from_host(each, each.dtype) for each in (slices, positions)])
+    np.testing.assert_array_equal(gpu.to_host(sums), PLAIN.run(op, slices, positions))
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, df.jit], ids=["eager", "jit"])
+@pytest.mark.parametrize("shape", [(1, 3001), (37, 601)], ids=str)
+def test_long_sorts_and_scans(shape, wrap, gpu, rng):
+    array = rng.integers(-99, 99, shape).astype(np.float32)
+    keys = np.where(rng.random(shape) < 0.1, rng.choice([np.nan, np.inf, -0.0], shape), array)
+    run = wrap(lambda x, y: (x.cumsum(axis=1), x.cumsum(axis=0), y.argsort(axis=1)))
+    expected = array.cumsum(1), array.cumsum(0), keys.argsort(1, kind="stable")
+    for _ in range(2):
+        for found, wanted in zip(run(plain(array, gpu), plain(keys, gpu)), expected):
+            np.testing.assert_array_equal(found.numpy(), wanted)
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=lambda dtype: dtype.__name__)

@@ -2,15 +2,17 @@
 
 import importlib
 import threading
-from collections.abc import Sequence
-from typing import Any, Final
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Final
 
 import numpy as np
 
 from dfpy._backends.cuda.cublas import Cublas
 from dfpy._backends.cuda.gpu import Faults, Gpu
 from dfpy._backends.cuda.plans import forms_of, plan_map
-from dfpy._core.device import DLPACK_CUDA, Array, Backend, Call, Index, Kernels, Shape
+from dfpy._core.device import DLPACK_CUDA, Array, Backend, Call, Index, K, Kernels, Lowering, Shape
+from dfpy._core.primitive import Primitive, as_constant
+from dfpy._core.value import Value
 from dfpy._dtypes import INDEX, INTEGERS, StorageType, computing_type, storage_of
 from dfpy._errors import DeviceError, how_to_install
 from dfpy._expressions.nodes import inputs
@@ -23,9 +25,11 @@ _FARTHEST: Final = 1 << 62
 
 
 class CudaDevice(Backend):
-    """No kernel of CuPy's own is ever run. An F64 scalar may stand in for a number."""
+    """CuPy's own kernels only sort and scan. An F64 scalar may stand in for a number."""
 
     kernels = Kernels(is_host=False)
+    lowerings: ClassVar[dict[type, Lowering]] = {}
+    attends_in_halves = True
     defers_errors = True
 
     def __init__(self, cupy: Any, index: int) -> None:
@@ -96,8 +100,11 @@ class CudaDevice(Backend):
 
     def full(self, shape: Shape, value: float, dtype: StorageType) -> Array:
         result = self.empty(shape, dtype)
-        self.evaluate(IDENTITY, [value], [result], np.dtype(type(value)))
+        self.fill(result, value)
         return result
+
+    def fill(self, target: Array, value: float) -> None:
+        self.evaluate(IDENTITY, [value], [target], np.dtype(type(value)))
 
     def reshape(self, array: Array, shape: Shape) -> Array:
         if array.flags.c_contiguous:
@@ -155,7 +162,23 @@ class CudaDevice(Backend):
     ) -> None:
         gpu, arguments = self.gpu, (*operands, *outputs)
         forms = forms_of(gpu.array_type, arguments)
-        gpu.launch(*plan_map(gpu, program, outputs[0].shape, dtype, False, *forms), *arguments)
+        gpu.launch(*plan_map(gpu, program, outputs[0].shape, dtype, "map", *forms), *arguments)
+
+    def stepping(
+        self, program: Program, operands: list[Array], outputs: list[Array], dtype: StorageType
+    ) -> Callable[[int], None]:
+        """`evaluate`, for the place along the arrays' first axis that the result is called with."""
+        gpu, arrays = self.gpu, (*operands, *outputs)
+        forms = [(each.dtype, each.strides[1:]) for each in arrays]
+        plan = plan_map(gpu, program, outputs[0].shape[1:], dtype, "map", *forms)
+        return lambda place: gpu.launch(*plan, *[each[place] for each in arrays])
+
+    def search(self, program: Program, operand: Array, output: Array, found: Array) -> None:
+        """Writes the program's first output, and sets `found` if its second is ever true."""
+        gpu, dtype = self.gpu, computing_type(operand.dtype)
+        forms = forms_of(gpu.array_type, (operand, output))
+        plan = plan_map(gpu, program, output.shape, dtype, "search", *forms)
+        gpu.launch(*plan, operand, output, found)
 
     def plan_update(
         self, program: Program, state: list[Array], others: Sequence[Array | float], reusable: bool
@@ -163,7 +186,7 @@ class CudaDevice(Backend):
         gpu, shape, dtype = self.gpu, state[0].shape, computing_type(state[0].dtype)
         outputs = state if reusable else [self.empty(shape, array.dtype) for array in state]
         arguments = (*state, *others, *outputs)
-        plan = plan_map(gpu, program, shape, dtype, True, *forms_of(gpu.array_type, arguments))
+        plan = plan_map(gpu, program, shape, dtype, "update", *forms_of(gpu.array_type, arguments))
         return outputs, gpu.launching(*plan, *arguments, self.faults.record)
 
     def launch_each(
@@ -180,6 +203,29 @@ class CudaDevice(Backend):
 
 
 kernel_for: Final = CudaDevice.kernels.register
+
+
+def lowering_for(primitive: type[Primitive]) -> Callable[[K], K]:
+    def decorate(lowering: K) -> K:
+        CudaDevice.lowerings[primitive] = lowering
+        return lowering
+
+    return decorate
+
+
+def lowered_always(primitive: type[Primitive]) -> Callable[[K], K]:
+    """The lowering is the kernel too. Where it declines, the decomposition is."""
+
+    def decorate(lowering: K) -> K:
+        @kernel_for(primitive)
+        def kernel(op: Primitive, device: CudaDevice, *arrays: Array) -> Any:
+            operands = [Value(array, device) for array in arrays]
+            result = lowering(op, *operands) or op.decompose(as_constant, *operands)
+            return result.data if type(result) is Value else tuple([x.data for x in result])
+
+        return lowering_for(primitive)(lowering)
+
+    return decorate
 
 
 def _pointer(array: Any) -> Any:

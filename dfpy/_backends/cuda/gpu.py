@@ -27,6 +27,7 @@ MOST_BLOCKS = 1 << 20
 # CuPy keeps page-locked memory for reuse, so an upload of more bytes than this waits instead.
 MOST_STAGED = 1 << 27
 _BLOCK: Final = (THREADS,)
+BYTE: Final = np.dtype(np.uint8)
 
 # CuPy's handle on a kernel. It passes an int as i64, a float as double, None as a null pointer,
 # and a NumPy array of one element as a struct.
@@ -39,8 +40,8 @@ class Gpu:
         self.cupy, self.index = cupy, index
         self.array_type: Callable[[Shape, StorageType], Array] = cupy.ndarray
         self._current = cupy.cuda.runtime.getDevice
-        capability = int(cupy.cuda.Device(index).compute_capability)
-        self._target = compiler.target_for(cupy.cuda.nvrtc, capability)
+        self.capability = int(cupy.cuda.Device(index).compute_capability)
+        self._target = compiler.target_for(cupy.cuda.nvrtc, self.capability)
         self._modules: dict[str, Any] = {}
         self._kernels: dict[tuple[object, ...], Kernel] = {}
         self._in_flight: deque[tuple[Any, object]] = deque()

@@ -2,13 +2,17 @@
 
 import math
 from collections.abc import Sequence
+from typing import Final
 
 from dfpy._backends.cuda.device import CudaDevice, kernel_for
+from dfpy._backends.cuda.order import argsort
 from dfpy._backends.cuda.plans import struct
 from dfpy._core.device import Array, Shape
-from dfpy._dtypes import INDEX
+from dfpy._dtypes import I32, INDEX, computing_type
 from dfpy._ops.indexing import Gather, Lookup, Scatter
 from dfpy._spec.axes import MAX_RANK
+
+_LEAST_CHUNK: Final = 256  # fewer picks of one position are added in order, as on the CPU
 
 
 @kernel_for(Gather)
@@ -23,11 +27,16 @@ def _gather(op: Gather, device: CudaDevice, table: Array, indices: Array) -> Arr
 @kernel_for(Scatter)
 def _scatter(op: Scatter, device: CudaDevice, picked: Array, indices: Array) -> Array:
     positions, size, inner = _slices(device, op.lookup, op.table, indices)
-    table = device.empty(op.table, picked.dtype)
-    if table.size:
-        lists = _picks_by_position(device, positions, size)
-        arguments = size, positions.size, inner, device.contiguous(picked), *lists, table
-        device.launch_each("slices", "scatter", table.dtype, table.size, *arguments)
+    count, dtype = positions.size, picked.dtype
+    if not (count and size):
+        return device.full(op.table, 0, dtype)
+    order, runs = _runs(device, positions, size)
+    # So a thread adds at most about three times the root of `count` terms.
+    chunk, picked = max(_LEAST_CHUNK, math.isqrt(count)), device.contiguous(picked)
+    sums = device.empty((picked.size // count * (count // chunk),), computing_type(dtype))
+    table, given = device.empty(op.table, dtype), (count, inner, chunk, picked, order)
+    device.launch_each("slices", "sum_chunks", dtype, sums.size, *given, positions, sums)
+    device.launch_each("slices", "scatter", dtype, table.size, size, *given, runs, sums, table)
     return table
 
 
@@ -51,18 +60,14 @@ def _slices(
     return positions, math.prod(table), 1
 
 
-def _picks_by_position(device: CudaDevice, positions: Array, size: int) -> tuple[Array, ...]:
-    """How many picks each position has, where they start in a list, and that list."""
+def _runs(device: CudaDevice, positions: Array, size: int) -> tuple[Array, Array]:
+    """The picks in order of position, and where each position's start and stop among those."""
     count = positions.size
-    counts, starts = device.full((size + 1,), 0, INDEX), device.empty((size,), INDEX)
-    tickets, picks, ordered = (device.empty((count,), INDEX) for _ in range(3))
-    device.launch_each("positions", "draw_tickets", INDEX, count, positions, counts, tickets)
-    device.launch_each("positions", "give_stretches", INDEX, size, counts, starts)
-    device.launch_each("positions", "list_picks", INDEX, count, positions, tickets, starts, picks)
-    device.launch_each(
-        "positions", "sort_picks", INDEX, count, positions, counts, starts, picks, ordered
-    )
-    return counts, starts, ordered
+    keys = device.empty((count,), I32._numpy if size < 1 << 31 else INDEX)  # fewer bits sort faster
+    device.launch_each("positions", "sort_keys", keys.dtype, count, size, positions, keys)
+    order, runs = argsort(device, keys), device.full((size, 2), 0, INDEX)
+    device.launch_each("positions", "find_runs", INDEX, count, positions, order, runs)
+    return order, runs
 
 
 def _padded(numbers: Sequence[int]) -> Array:

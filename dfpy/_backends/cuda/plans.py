@@ -9,7 +9,7 @@ import numpy as np
 
 from dfpy._backends.cuda.compiler import THREADS
 from dfpy._backends.cuda.gpu import Gpu, Kernel
-from dfpy._backends.cuda.rendering import PACK, Fold, Form, fold_source, map_source
+from dfpy._backends.cuda.rendering import Fold, Form, Purpose, Walk, fold_source, map_source
 from dfpy._core.device import Array, Shape
 from dfpy._dtypes import StorageType
 from dfpy._expressions.program import Program
@@ -59,16 +59,22 @@ def struct(*fields: int) -> Array:
     return np.array(fields, np.int64).view(f"V{8 * len(fields)}")
 
 
-def lanes_for(count: int, most: int) -> int:
-    """How many threads share `count` elements: a power of two that leaves each a few."""
-    return min(1 << (max(count - 1, 0) // 4).bit_length(), most)
-
-
-_LEAST_RANK: Final = 4  # so that one kernel serves every layout of a tensor
+# From so many elements on, a kernel is compiled for their layout. Below, one serves every layout.
+LARGE = 1 << 15
+_PACK: Final = 4
+_LEAST_RANK: Final = 4
 _WARP: Final = 32
-# Groups are cut into parts until there are so many blocks, if each thread keeps so many elements.
-_BUSY_BLOCKS: Final = 1024
-_LEAST_SHARE: Final = 32
+_BUSY_THREADS: Final = 1 << 18
+_LEAST_SHARE: Final = 8  # packs for each thread, if a group is to be cut into parts
+
+
+def lanes_for(count: int, groups: int, most: int = THREADS) -> int:
+    """How many threads share each group's `count` items: a power of two that leaves each a few."""
+    lanes = min(1 << (max(count - 1, 0) // 4).bit_length(), most)
+    # A warp combines its values without a barrier.
+    while lanes > _WARP and groups * lanes > _BUSY_THREADS and count < 32 * lanes:
+        lanes //= 2
+    return lanes
 
 
 class MapPlan(NamedTuple):
@@ -89,17 +95,13 @@ class FoldPlan(NamedTuple):
 
 @lru_cache(4096)
 def plan_map(
-    gpu: Gpu, program: Program, shape: Shape, dtype: StorageType, is_update: bool, *forms: Form
+    gpu: Gpu, program: Program, shape: Shape, dtype: StorageType, purpose: Purpose, *forms: Form
 ) -> MapPlan:
-    """`forms` are the operands' and then the outputs'."""
-    arrays = sum([isinstance(form, tuple) for form in forms])
-    inner, *outer = merged(axes_of(shape, forms)) or [Axis(1, (0,) * arrays)]
-    rank, in_row = max(len(outer), _LEAST_RANK - 1), -(-inner.size // PACK)
-    packs = in_row * math.prod([axis.size for axis in outer])
-    walk = struct(packs, in_row, inner.size, *inner.strides, *layout(outer, rank, arrays))
-    if not packs:
-        return MapPlan(None, 0, walk)
-    return MapPlan(_map_kernel(gpu, program, dtype, rank, is_update, *_bare(forms)), packs, walk)
+    """`forms` are the operands' and then the outputs', whose last gives the order of the work."""
+    axes = sorted(axes_of(shape, forms), key=lambda axis: -abs(axis.strides[-1]))
+    walk, fields = _walk(merged(axes), [], forms)
+    kernel = fields[0] and _map_kernel(gpu, program, dtype, walk, purpose, *_bare(forms))
+    return MapPlan(kernel, fields[0], struct(*fields))
 
 
 @lru_cache(4096)
@@ -118,23 +120,46 @@ def plan_fold(
     result = tuple([axis.size for axis in kept])
     kept = merged(kept)
     reduced = merged(sorted([every[n] for n in axes], key=_distance, reverse=True))
-    groups, count = math.prod(result), math.prod([axis.size for axis in reduced])
+    walk, fields = _walk(reduced, kept, forms)
+    groups, packs = math.prod(result), fields[0]
     # Neighbouring threads should read neighbouring elements.
     if kept and reduced and _distance(kept[0]) < _distance(reduced[0]):
-        lanes = lanes_for(count, THREADS // min(_WARP, 1 << (groups - 1).bit_length()))
+        abreast = _WARP if groups * packs > _BUSY_THREADS else _WARP // 4
+        lanes = lanes_for(packs, 1, THREADS // min(abreast, 1 << (groups - 1).bit_length()))
         step = THREADS // lanes
     else:
-        lanes, step = lanes_for(count, THREADS), 1
+        lanes, step = lanes_for(packs, groups), 1
     tiles = -(-groups * lanes // THREADS)
-    parts = max(1, min(_BUSY_BLOCKS // max(tiles, 1), count // (lanes * _LEAST_SHARE)))
+    parts = max(1, min(_BUSY_THREADS // max(groups * lanes, 1), packs // (lanes * _LEAST_SHARE)))
     if parts > 1:
         fold, types = fold._replace(finish=None), (dtype,) * len(fold.terms.outputs)
         result = (parts, *result)
-    rank, arrays = max(len(shape), _LEAST_RANK), sum([isinstance(form, tuple) for form in forms])
-    layouts = [field for each in (kept, reduced) for field in layout(each, rank, arrays)]
-    grouping = struct(groups, count, lanes, step, tiles, parts, *layouts)
-    kernel = _fold_kernel(gpu, fold, dtype, types, rank, *_bare(forms))
+    places = layout(kept, walk.rank, _arrays(forms))
+    grouping = struct(groups, lanes, step, tiles, parts, *places, *fields)
+    kernel = _fold_kernel(gpu, fold, dtype, types, walk, *_bare(forms))
     return FoldPlan(kernel, tiles * parts * THREADS, grouping, result, types, parts > 1)
+
+
+def _walk(axes: list[Axis], others: list[Axis], forms: Sequence[Form]) -> tuple[Walk, list[int]]:
+    """Along `axes`, with the fields of its struct. The kernel also moves along the `others`."""
+    arrays = _arrays(forms)
+    inner, *outer = axes or [Axis(1, (0,) * arrays)]
+    every, rank = [*axes, *others], max(len(outer), len(others), 1)
+    elements = math.prod([axis.size for axis in every])
+    if elements < LARGE:
+        walk = Walk(max(rank, _LEAST_RANK))
+    else:
+        reach = sum([axis.size * max(map(abs, axis.strides)) for axis in every])
+        steps = tuple([{0: "ZERO", 1: "ONE"}.get(step, "ANY") for step in inner.strides])
+        pack = _PACK if inner.size >= _PACK else 1
+        walk = Walk(rank, pack, steps, inner.size % pack == 0, max(reach, elements) < 1 << 30)
+    in_row = -(-inner.size // walk.pack)
+    packs = in_row * math.prod([axis.size for axis in outer])
+    return walk, [packs, in_row, inner.size, *inner.strides, *layout(outer, walk.rank, arrays)]
+
+
+def _arrays(forms: Sequence[Form]) -> int:
+    return sum([isinstance(form, tuple) for form in forms])
 
 
 def _distance(axis: Axis) -> int:
@@ -148,9 +173,9 @@ def _bare(forms: tuple[Form, ...]) -> list[Form]:
 
 @lru_cache(4096)
 def _map_kernel(
-    gpu: Gpu, program: Program, dtype: StorageType, rank: int, is_update: bool, *forms: Form
+    gpu: Gpu, program: Program, dtype: StorageType, walk: Walk, purpose: Purpose, *forms: Form
 ) -> Kernel:
-    return gpu.load(map_source(program, dtype, forms, rank, is_update), "run")
+    return gpu.load(map_source(program, dtype, forms, walk, purpose), "run")
 
 
 @lru_cache(4096)
@@ -159,8 +184,8 @@ def _fold_kernel(
     fold: Fold,
     dtype: StorageType,
     types: tuple[StorageType, ...],
-    rank: int,
+    walk: Walk,
     *forms: Form,
 ) -> Kernel:
     results = [(each, ()) for each in types]
-    return gpu.load(fold_source(fold, dtype, forms, results, rank), "run")
+    return gpu.load(fold_source(fold, dtype, forms, results, walk), "run")

@@ -28,7 +28,8 @@ def _log_gamma(op: LogGammaSample, device: CudaDevice, concentration: Array, key
 def _draw(
     device: CudaDevice, name: str, per_thread: int, key: Array, result: Array, *arguments: object
 ) -> Array:
-    kernel = device.gpu.kernel("random", name, S=result.dtype, T=computing_type(result.dtype))
+    wide = computing_type(result.dtype)
+    kernel = device.gpu.kernel("philox random", name, S=result.dtype, T=wide)
     threads = -(-result.size // per_thread)
     device.gpu.launch(kernel, threads, result.size, device.contiguous(key), *arguments, result)
     return result

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Sequence
 from functools import cache
-from typing import Any, Final
+from typing import Any, Final, final
 
 from dfpy._backends.cuda.device import IDENTITY, CudaDevice, kernel_for
 from dfpy._backends.cuda.plans import forms_of, plan_fold
 from dfpy._backends.cuda.rendering import Fold
 from dfpy._core.device import Array, Axes
+from dfpy._core.primitive import Layout, MultiPrimitive
 from dfpy._dtypes import FLOATS, INDEX, WIDE, StorageType, computing_type
 from dfpy._expressions.nodes import equal, inputs, is_nan, where
 from dfpy._expressions.program import Program
@@ -17,6 +18,25 @@ from dfpy._ops.views import Arange
 
 _x, _best, _position, _count = inputs(4)
 _FIRST_BEST: Final = Fold(Program(where(equal(_x, _best) | is_nan(_x), _position, _count)), "Min")
+
+
+@final
+class Sums(MultiPrimitive):
+    """A fold in F64. Only a GPU's lowerings make it."""
+
+    name: str
+    fold: Fold
+    axes: Axes
+
+    def infer(self, x: Layout, *others: object) -> list[Layout]:
+        shape = tuple([size for axis, size in enumerate(x.shape) if axis not in self.axes])
+        return [Layout(shape, WIDE)] * len((self.fold.finish or self.fold.terms).outputs)
+
+
+@kernel_for(Sums)
+def sums(op: Sums, device: CudaDevice, *operands: Any) -> tuple[Array, ...]:
+    types = (WIDE,) * len((op.fold.finish or op.fold.terms).outputs)
+    return tuple(folded(device, op.fold, operands, op.axes, WIDE, types))
 
 
 @kernel_for(Arange)
@@ -34,7 +54,7 @@ def _arange(op: Arange, device: CudaDevice, start: float, step: float) -> Array:
 
 @kernel_for(Reduce)
 def reduce(op: Reduce, device: CudaDevice, x: Array, gives: StorageType | None = None) -> Array:
-    dtype = _widest(x.dtype)
+    dtype = widest(x.dtype)
     if op.name in ("max", "min") and dtype == WIDE:
         dtype = computing_type(x.dtype)
     fold = _reduction(op.name, x.dtype == WIDE)
@@ -48,7 +68,7 @@ def _arg_reduce(op: ArgReduce, device: CudaDevice, x: Array) -> Array:
     best = device.spread(reduce(Reduce(op.extreme, axes), device, x), x.shape, axes)
     positions = device.spread(_arange(Arange(count, INDEX), device, 0, 1), x.shape, others)
     return folded(
-        device, _FIRST_BEST, (x, best, positions, count), axes, _widest(x.dtype), (INDEX,)
+        device, _FIRST_BEST, (x, best, positions, count), axes, widest(x.dtype), (INDEX,)
     )[0]
 
 
@@ -73,7 +93,7 @@ def folded(
     return results
 
 
-def _widest(dtype: StorageType) -> StorageType:
+def widest(dtype: StorageType) -> StorageType:
     return WIDE if dtype in FLOATS else INDEX
 
 

@@ -13,11 +13,13 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from itertools import chain
-from typing import Any, Final, NamedTuple, cast, final
+from typing import Any, NamedTuple, cast, final
 
 import numpy as np
 
 from dfpy._backends.cuda.device import CudaDevice
+from dfpy._backends.cuda.fusing import with_conversions_fused
+from dfpy._backends.cuda.gpu import BYTE
 from dfpy._backends.cuda.linalg import NOT_CAPTURED
 from dfpy._core.device import DO_NOTHING, Array, Backend, Call, Shape
 from dfpy._core.state import ONE_REFERENCE, Cell, commit, held_value, references
@@ -131,12 +133,10 @@ def _updates_in_place(graph: Graph) -> set[Step]:
 
 
 def replay_of(graph: Graph) -> StepwiseReplay:
+    graph = with_conversions_fused(graph)
     if any(isinstance(step.op, NOT_CAPTURED) for step in graph.steps):
         return StepwiseReplay(graph)
     return CudaReplay(graph, cast("CudaDevice", graph.device))
-
-
-_BYTE: Final = np.dtype(np.uint8)
 
 
 def setting_of(device: CudaDevice) -> tuple[int, bool]:
@@ -167,8 +167,9 @@ class Capture:
         vars(recorder).update(vars(device), empty=self._empty)
         with selected(device):
             self._home, stream = cuda.get_current_stream(), cuda.Stream(non_blocking=True)
+            self._allocator = cuda.get_allocator()
             try:
-                with stream:
+                with stream, cuda.using_allocator(self._allocate):
                     stream.begin_capture()
                     try:
                         work(recorder)
@@ -182,10 +183,15 @@ class Capture:
 
     def _empty(self, shape: Shape, dtype: StorageType) -> Array:
         """A block is used again within the graph, but never returns to CuPy's pool before it."""
-        size = math.prod(shape) * dtype.itemsize
+        size, cuda = math.prod(shape) * dtype.itemsize, self._device.gpu.cupy.cuda
         blocks = self._blocks.setdefault(size, [])
         block = next((x for x in blocks if references(map(held_value, [x])) == ONE_REFERENCE), None)
         if block is None:
-            with self._home:  # the pool keeps each stream's memory apart
-                blocks.append(block := Cell(self._device.empty((size,), _BYTE)))
+            # The pool keeps each stream's memory apart.
+            with self._home, cuda.using_allocator(self._allocator):
+                blocks.append(block := Cell(self._device.empty((size,), BYTE)))
         return self._device.reinterpret(block.held, shape, dtype)
+
+    def _allocate(self, size: int) -> Any:
+        """For CuPy's own routines."""
+        return self._empty((size,), BYTE).data

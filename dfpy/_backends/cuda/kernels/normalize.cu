@@ -2,7 +2,8 @@
 
 KERNEL normalize(
     i64 lanes, i64 rows, i64 columns, const float* x, const W* weight, const B* bias, double eps,
-    i64 is_centred, float* result, double* means, double* residuals, double* inverses
+    i64 is_centred, float* __restrict__ result, double* means, double* residuals,
+    double* inverses
 ) {
     const Team team(lanes);
     EACH_ROW(r, rows) {

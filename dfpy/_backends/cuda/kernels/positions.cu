@@ -1,4 +1,4 @@
-// Indices as checked positions, with -1 for none, and the lists of the picks of each position.
+// Indices as checked positions, with -1 for none, and the runs that they make once sorted.
 
 struct PerAxis {
     i64 of[6];
@@ -40,34 +40,17 @@ KERNEL flatten(
     }
 }
 
-// Adding floats atomically would give other bits on each run. These four kernels instead give each
-// position a stretch of `sorted`, which lists its picks in order. `counts` starts as zeros, and has
-// one more element, for how much of `sorted` has been given out.
-
-KERNEL draw_tickets(i64 count, const i64* positions, i64* counts, i64* tickets) {
-    EACH(i, count)
-        if (positions[i] >= 0) tickets[i] = atomicAdd((u64*)counts + positions[i], u64(1));
+// What to sort by: -1 comes after every position.
+KERNEL sort_keys(i64 count, i64 size, const i64* positions, S* keys) {
+    EACH(i, count) keys[i] = S(positions[i] < 0 ? size : positions[i]);
 }
 
-KERNEL give_stretches(i64 size, i64* counts, i64* starts) {
-    EACH(p, size) starts[p] = counts[p] ? atomicAdd((u64*)counts + size, u64(counts[p])) : 0;
-}
-
-KERNEL list_picks(
-    i64 count, const i64* positions, const i64* tickets, const i64* starts, i64* picks
-) {
-    EACH(i, count) if (positions[i] >= 0) picks[starts[positions[i]] + tickets[i]] = i;
-}
-
-KERNEL sort_picks(
-    i64 count, const i64* positions, const i64* counts, const i64* starts, const i64* picks,
-    i64* sorted
-) {
+// Where each position's picks start and stop in `order`. `runs` starts as zeros.
+KERNEL find_runs(i64 count, const i64* positions, const i64* order, i64* runs) {
     EACH(i, count) {
-        if (positions[i] < 0) continue;
-        const i64 start = starts[positions[i]], end = start + counts[positions[i]];
-        i64 place = start;
-        for (i64 j = start; j < end; ++j) place += picks[j] < i;
-        sorted[place] = i;
+        const i64 position = positions[order[i]];
+        if (position < 0) continue;
+        if (i == 0 || positions[order[i - 1]] != position) runs[2 * position] = i;
+        if (i + 1 == count || positions[order[i + 1]] != position) runs[2 * position + 1] = i + 1;
     }
 }

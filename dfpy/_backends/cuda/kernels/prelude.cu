@@ -66,9 +66,17 @@ template <class V> V truncated_quotient(V a, V b) { return b ? a / b : 0; }
 // Takes the place along the innermost axis out of a row-major index.
 inline i64 peel(i64& index, i64 size) {
     const i64 whole = index;
-    index /= size;
+    index = u64(index) / u64(size);
     return whole - index * size;
 }
+
+inline int peel(int& index, i64 size) {
+    const int whole = index;
+    index = unsigned(index) / unsigned(size);
+    return whole - index * int(size);
+}
+
+template <class V> bool is_finite(V x) { return x - x == 0; }
 
 // Keeps the first index that was out of range, until the host reads it.
 inline void report(i64* fault, i64 site, i64 index, i64 coordinate) {

@@ -1,4 +1,4 @@
-// The expression language's primitives, and the walk over N arrays with any strides.
+// The expression language's primitives.
 
 inline float magnitude(float x) { return fabsf(x); }
 inline double magnitude(double x) { return fabs(x); }
@@ -41,18 +41,3 @@ template <class V> V exponent_of(V x) {
     typedef Format<V> F;
     return with_bits((rebased(x) >> F::fraction) | bits_of(F::unit)) - (F::unit + F::bias);
 }
-
-// Axes run from the innermost out, and strides count elements.
-struct Layout {
-    i64 rank, sizes[RANK], strides[RANK][N];
-
-    __forceinline__ void advance(i64 index, i64 (&offsets)[N]) const {
-#pragma unroll
-        for (int axis = 0; axis < RANK; ++axis) {
-            if (axis >= rank) break;
-            const i64 place = axis + 1 < rank ? peel(index, sizes[axis]) : index;
-#pragma unroll
-            for (int n = 0; n < N; ++n) offsets[n] += place * strides[axis][n];
-        }
-    }
-};

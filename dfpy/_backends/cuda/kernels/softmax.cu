@@ -13,14 +13,16 @@ struct Row {
         const bool is_masked = top == -INF;
         if (is_masked) top = 0;
         // The largest weight is 1, and would round the others away.
-        double ones = 0, smaller = 0;
+        i64 ones = 0;
+        double smaller = 0;
         EACH_COLUMN(j, length) {
             const T w = weight(j);
-            (w == 1 ? ones : smaller) += w;
+            ones += w == 1;
+            smaller += w == 1 ? 0 : w;
         }
         ones = team.combined<Sum>(ones);
         smaller = team.combined<Sum>(smaller);
-        excess = is_masked ? 0 : ones - 1 + smaller;
+        excess = is_masked ? 0 : (ones - 1) + smaller;
         total = 1 + excess;
     }
 
@@ -28,7 +30,7 @@ struct Row {
     double shifted(i64 j) const { return double(items[j]) - top; }
 };
 
-KERNEL softmax(i64 lanes, i64 rows, i64 columns, const S* x, i64 is_log, S* result) {
+KERNEL softmax(i64 lanes, i64 rows, i64 columns, const S* x, i64 is_log, S* __restrict__ result) {
     const Team team(lanes);
     EACH_ROW(r, rows) {
         const i64 length = r < rows ? columns : 0, first = r * columns;
@@ -40,7 +42,8 @@ KERNEL softmax(i64 lanes, i64 rows, i64 columns, const S* x, i64 is_log, S* resu
 }
 
 KERNEL softmax_gradient(
-    i64 lanes, i64 rows, i64 columns, const S* grad, const S* softmax, i64 is_log, S* result
+    i64 lanes, i64 rows, i64 columns, const S* grad, const S* softmax, i64 is_log,
+    S* __restrict__ result
 ) {
     const Team team(lanes);
     EACH_ROW(r, rows) {
@@ -94,7 +97,7 @@ KERNEL losses(
 // With `by_row`, `grad` has an element for each row, and is not that of their mean.
 KERNEL loss_gradient(
     i64 lanes, i64 rows, i64 classes, const S* logits, const i64* labels, const i64* kept,
-    i64 ignored, double smoothing, i64 by_row, const S* grad, S* result
+    i64 ignored, double smoothing, i64 by_row, const S* grad, S* __restrict__ result
 ) {
     const Team team(lanes);
     const T share = by_row ? T(0) : T(double(*grad) / (kept ? *kept : rows));

@@ -19,6 +19,8 @@ struct Min {
 template <> inline i64 Max::start<i64>() { return -0x7FFFFFFFFFFFFFFF - 1; }
 template <> inline i64 Min::start<i64>() { return 0x7FFFFFFFFFFFFFFF; }
 
+constexpr int WARP = 32;
+
 // `lanes` threads, `step` apart, which is 1 or the number of teams in a block.
 struct Team {
     int lanes, step, in_block, lane, number;
@@ -32,13 +34,17 @@ struct Team {
     template <class Combine, class V> V combined(V value) const {
         __shared__ V values[THREADS];
         const int own = threadIdx.x;
+        if (step == 1) {
+            for (int reach = (lanes < WARP ? lanes : WARP) / 2; reach; reach /= 2)
+                value = Combine::of(value, __shfl_xor_sync(~0u, value, reach));
+            if (lanes <= WARP) return value;
+        }
         values[own] = value;
         __syncthreads();
-        for (int reach = lanes / 2; reach; reach /= 2) {
-            if (lane < reach) values[own] = Combine::of(values[own], values[own + reach * step]);
-            __syncthreads();
-        }
-        value = values[own - lane * step];
+        const int first = own - lane * step, leap = step == 1 ? WARP : step;
+        value = values[first];
+        for (int at = leap; at < lanes * step; at += leap)
+            value = Combine::of(value, values[first + at]);
         __syncthreads();
         return value;
     }
@@ -48,4 +54,5 @@ struct Team {
 #define EACH_ROW(row, rows) \
     for (i64 row = blockIdx.x * i64(team.in_block) + team.number; row - team.number < (rows); \
          row += gridDim.x * i64(team.in_block))
-#define EACH_COLUMN(j, length) for (i64 j = team.lane; j < (length); j += team.lanes)
+#define EACH_COLUMN(j, length) \
+    _Pragma("unroll 4") for (i64 j = team.lane; j < (length); j += team.lanes)

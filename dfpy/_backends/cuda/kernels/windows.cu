@@ -48,8 +48,8 @@ KERNEL unfold(i64 elements, const Windows w, const S* images, S* columns) {
     }
 }
 
-// The adjoint of `unfold`, plus a bias unless it is null.
-KERNEL fold(i64 elements, const Windows w, const S* columns, const S* bias, S* images) {
+// The adjoint of `unfold`.
+KERNEL fold(i64 elements, const Windows w, const S* columns, S* images) {
     const Axis down = w.down, across = w.across;
     EACH(i, elements) {
         i64 image = i;
@@ -65,7 +65,7 @@ KERNEL fold(i64 elements, const Windows w, const S* columns, const S* bias, S* i
                 if (x >= 0) total += T(columns[line * across.windows + x]);
             }
         }
-        images[i] = S(bias ? total + T(bias[channel]) : total);
+        images[i] = S(total);
     }
 }
 

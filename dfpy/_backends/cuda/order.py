@@ -1,0 +1,68 @@
+"""Sorting and running totals on a GPU, by CuPy's routines."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from dfpy._backends.cuda.device import CudaDevice, kernel_for
+from dfpy._backends.cuda.reduce import widest
+from dfpy._core.device import Array
+from dfpy._dtypes import INDEX
+from dfpy._errors import OutOfMemoryError
+from dfpy._ops.scans import Cumprod, Cumsum
+from dfpy._ops.sorting import TopK
+
+
+@kernel_for(TopK)
+def _top_k(op: TopK, device: CudaDevice, x: Array) -> Array:
+    rows = device.contiguous(_swapped(x, op.axis))
+    ranks = device.empty(rows.shape, INDEX)
+    kernel = device.gpu.kernel("ranks", "ranks", S=x.dtype, T=widest(x.dtype))
+    device.gpu.launch(kernel, x.size, x.size, rows, int(op.largest), ranks)
+    if x.size == x.shape[op.axis]:  # one row, which CuPy sorts by radix if it has one axis
+        ranks = ranks.reshape((x.size,))
+    order = argsort(device, ranks).reshape(rows.shape)
+    return device.contiguous(_swapped(device.index(order, (..., slice(op.k))), op.axis))
+
+
+@kernel_for(Cumsum, Cumprod)
+def _scan(op: Cumsum | Cumprod, device: CudaDevice, x: Array) -> Array:
+    result, direction = (
+        device.empty(x.shape, x.dtype),
+        (..., slice(None, None, 1 - 2 * op.is_reversed)),
+    )
+    if x.size:
+        source, target = (device.index(_swapped(each, op.axis), direction) for each in (x, result))
+        rows = device.copy(source, widest(x.dtype))
+        with _in_cupy(op.name, device):
+            # With no axis, CuPy would call CUB, whose sums differ from run to run.
+            totals = getattr(device.gpu.cupy, op.name)(rows, axis=rows.ndim - 1)
+        device.write(target, totals)
+    return result
+
+
+def argsort(device: CudaDevice, integers: Array) -> Array:
+    """Stable, along the last axis of a contiguous array."""
+    if not integers.size:
+        return device.empty(integers.shape, INDEX)
+    with _in_cupy("sort", device):
+        order: Array = device.gpu.cupy.argsort(integers)
+    return device.contiguous(order)
+
+
+def _swapped(array: Array, axis: int) -> Array:
+    """That axis with the last."""
+    order = list(range(array.ndim))
+    order[axis], order[-1] = order[-1], order[axis]
+    return array.transpose(order)
+
+
+@contextmanager
+def _in_cupy(operation: str, device: CudaDevice) -> Iterator[None]:
+    try:
+        with device.gpu.selected():
+            yield
+    except MemoryError as error:
+        raise OutOfMemoryError(
+            f"{operation}: {device.name} has no room for its scratch memory. "
+            "Use smaller batches, or keep fewer tensors and tapes alive."
+        ) from error
