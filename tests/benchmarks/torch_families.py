@@ -164,15 +164,18 @@ def model_of(sizes):
     return model.train(sizes.trains)
 
 
-def _channels_last(tensor):
-    return tensor.contiguous(memory_format=torch.channels_last) if tensor.ndim == 4 else tensor
+def _laid_out(tensor, layout):
+    return tensor.contiguous(memory_format=layout) if tensor.ndim == 4 else tensor
 
 
 def step_of(mode, sizes, batches):
     device = torch_side.DEVICE
-    model = model_of(sizes).to(device, memory_format=torch.channels_last)
+    # The faster one: on a GPU, channels come last only for tensor cores.
+    is_last = device == "cpu" or "autocast" in mode
+    layout = torch.channels_last if is_last else torch.contiguous_format
+    model = model_of(sizes).to(device, memory_format=layout)
     data = itertools.cycle(
-        [[_channels_last(torch.tensor(x, device=device)) for x in batch] for batch in batches]
+        [[_laid_out(torch.tensor(x, device=device), layout) for x in batch] for batch in batches]
     )
     autocast = torch.autocast(torch.device(device).type, torch.bfloat16, "autocast" in mode)
 
@@ -181,7 +184,7 @@ def step_of(mode, sizes, batches):
             return model(x).float().square().mean()
         return functional.cross_entropy(model(x).flatten(0, -2), y.flatten())
 
-    if mode == "compile":  # freezing folds batch norm and packs the weights
+    if "compile" in mode:  # freezing folds batch norm and packs the weights
         torch.compiler.reset()  # or after eight models it would stop compiling
         forward = torch.compile(forward, options={"freezing": not sizes.trains})
     if not sizes.trains:

@@ -1,68 +1,75 @@
-"""Pointwise bandwidth beside a plain copy's, and training steps beside PyTorch's."""
+"""Pointwise bandwidth beside a plain copy's, and the model families beside PyTorch."""
 
-import importlib.util
+import json
+import os
+import selectors
 import statistics
+import subprocess
+import sys
 import time
-from unittest import mock
 
 from dfpy import Tensor1D
-from tests.benchmarks import worker
+from tests.cuda.timing import SIDES, seconds
+from tests.helpers import ROOT
 
 # With the arrays that each reads and writes.
-POINTWISE = {"x + y": 3, "x * 1.7": 2, "x.relu()": 2, "x.exp()": 2, "x.tanh()": 2, "x.gelu()": 2}
-ROUNDS = 5
+POINTWISE = {"x + y": 3, "x * 1.7": 2, "x.relu()": 2, "x.exp()": 2, "x.gelu()": 2, "x.sum()": 1}
+SECONDS_TO_PREPARE = 90
+BYTES_FOR_EACH = 7 << 30  # family that waits to be timed
 
 
-def seconds(step, wait, repeats):
-    """For each call, in the median round. A first round compiles the kernels."""
-    rounds = []
-    for _ in range(1 + ROUNDS):
-        start = time.perf_counter()
-        for _ in range(repeats):
-            step()
-        wait()
-        rounds.append((time.perf_counter() - start) / repeats)
-    return statistics.median(rounds[1:])
-
-
-def bandwidths(gpu, elements, repeats):
+def bandwidths(gpu, elements):
     x, y = (Tensor1D.randn(elements, rng=seed, device=gpu) for seed in (0, 1))
     source, target = x._value.data, gpu.empty((elements,), x._value.data.dtype)
 
     def copy():
         target.data.copy_from_device_async(source.data, source.nbytes)
 
-    plain = 2 * source.nbytes / seconds(copy, gpu.synchronize, repeats)
-    yield f"{'':14}{'GB/s':>10}{'of a copy':>12}"
-    yield f"{'copy':14}{plain / 1e9:10.1f}"
+    plain = 2 * source.nbytes / seconds([copy], gpu.synchronize)[0]
+    yield f"{'':20}{'GB/s':>10}{'of a copy':>12}"
+    yield f"{'copy':20}{plain / 1e9:10.1f}"
     for code, arrays in POINTWISE.items():
         step = eval(f"lambda: {code}", {"x": x, "y": y})
-        rate = arrays * source.nbytes / seconds(step, gpu.synchronize, repeats)
-        yield f"{code:14}{rate / 1e9:10.1f}{rate / plain:12.0%}"
+        rate = arrays * source.nbytes / seconds([step], gpu.synchronize)[0]
+        yield f"{code:20}{rate / 1e9:10.1f}{rate / plain:12.0%}"
 
 
-def training(gpu, workloads, repeats):
-    """Every step ends by reading its loss, on both sides."""
-    torch = importlib.import_module("torch") if importlib.util.find_spec("torch") else None
-    has_peer, ratios = torch and torch.cuda.is_available(), []
-
-    def timed(side, name):
-        module = importlib.import_module(f"tests.benchmarks.{side.partition('.')[0]}_side")
-        with mock.patch.object(module, "DEVICE", gpu.name):
-            step = worker.step_of(side, workloads[name])
-        return seconds(step, gpu.synchronize, repeats)
-
-    peer = f"{'PyTorch':>10}{'over eager':>12}" if has_peer else ""
-    yield f"{'ms a step':14}{'eager':>10}{'jitted':>10}{peer}"
-    for name in workloads:
-        ours = timed("dfpy", name)
-        line = f"{name:14}{ours * 1e3:10.3f}{timed('dfpy.jit', name) * 1e3:10.3f}"
-        if has_peer:
-            theirs = timed("torch.eager", name)
-            ratios.append(theirs / ours)
-            line += f"{theirs * 1e3:10.3f}{ratios[-1]:12.2f}"
-        yield line
+def families(kind, names, precision, memory):
+    """Families are compiled side by side, each in a process of its own, and then timed alone."""
+    together, ratios = max(1, min(os.cpu_count(), memory // BYTES_FOR_EACH)), []
+    titles = "eager", "PyTorch", "ratio", "jitted", "compiled", "ratio", "losses off"
+    yield f"{f'ms a step, {precision}':20}" + "".join(f"{each:>11}" for each in titles)
+    for first in range(0, len(names), together):
+        for name, found in _measured(kind, names[first : first + together], precision):
+            if found is None:
+                yield f"{name:20} failed, or was not compiled in {SECONDS_TO_PREPARE} s"
+            elif len(found["seconds"]) < len(SIDES[precision]):
+                eager, jitted = (1e3 * each for each in found["seconds"])
+                yield f"{name:20}{eager:11.2f}{jitted:33.2f}"
+            else:
+                eager, jitted, theirs, compiled = (1e3 * each for each in found["seconds"])
+                ratios.append((theirs / eager, compiled / jitted))
+                figures = eager, theirs, ratios[-1][0], jitted, compiled, ratios[-1][1]
+                yield f"{name:20}{''.join(f'{x:11.2f}' for x in figures)}{found['off']:11.0e}"
     if ratios:
-        yield f"{'geometric mean':44}{statistics.geometric_mean(ratios):12.2f}"
+        eager, jitted = map(statistics.geometric_mean, zip(*ratios))
+        yield f"{'geometric mean':20}{eager:33.2f}{jitted:33.2f}"
     else:
-        yield "No PyTorch with CUDA is installed to compare with."
+        yield "There is no PyTorch with CUDA to compare with."
+
+
+def _measured(kind, names, precision):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "cwd": ROOT}
+    pipes["env"] = os.environ | {"TORCHINDUCTOR_COMPILE_THREADS": "1"}  # the cores are taken
+    command = [sys.executable, "-m", "tests.cuda.timing", kind, precision]
+    workers = [subprocess.Popen([*command, name], **pipes) for name in names]
+    deadline = time.monotonic() + SECONDS_TO_PREPARE
+    for worker in workers:
+        with selectors.DefaultSelector() as ready:
+            ready.register(worker.stdout, selectors.EVENT_READ)
+            if not ready.select(max(0, deadline - time.monotonic())):
+                worker.kill()
+    for name, worker in zip(names, workers):
+        with worker:
+            output = worker.communicate()[0].splitlines()  # the end of its input starts it
+        yield name, json.loads(output[-1]) if worker.returncode == 0 else None

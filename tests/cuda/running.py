@@ -1,14 +1,19 @@
-"""Running pytest within a time limit."""
+"""Running pytest and compute-sanitizer within a time limit."""
 
+import contextlib
 import importlib.util
 import os
+import shutil
 import signal
 import subprocess
 import sys
+import tempfile
+import time
 
 from tests.helpers import ROOT
 
 SECONDS_TO_REPORT = 20
+SANITIZERS = ["memcheck", "racecheck", "synccheck"]
 
 
 def run_tests(selection, seconds):
@@ -17,7 +22,7 @@ def run_tests(selection, seconds):
     command = [sys.executable, "-m", "pytest", "-p", "no:benchmark", "-q", "--tb=line", *selection]
     # Most of the time goes to NVRTC, so the tests run on several cores.
     if importlib.util.find_spec("xdist") and os.cpu_count() > 2:
-        command += ["--dist", "load", "-n", str(min(os.cpu_count(), 12))]
+        command += ["--dist", "load", "-n", str(min(os.cpu_count(), 16))]
     with subprocess.Popen(command, cwd=ROOT) as pytest:
         try:
             return pytest.wait(seconds)
@@ -29,3 +34,31 @@ def run_tests(selection, seconds):
                 pytest.kill()
     print(f"The tests did not end in {seconds} s. Their kernels are now cached: run again.")
     return 1
+
+
+@contextlib.contextmanager
+def sanitizing(deadline, is_wanted):
+    """Runs each tool on `sample.py` during the block, and then lists those that found fault."""
+    program, findings = is_wanted and shutil.which("compute-sanitizer"), []
+    with contextlib.ExitStack() as stack:
+        runs = []
+        for tool in SANITIZERS if program else []:
+            command = [program, "--tool", tool, "--error-exitcode", "1", sys.executable]
+            log = stack.enter_context(tempfile.TemporaryFile("w+"))
+            streams = {"stdout": log, "stderr": log, "cwd": ROOT}
+            runs.append(
+                (tool, log, subprocess.Popen([*command, "-m", "tests.cuda.sample"], **streams))
+            )
+            stack.callback(runs[-1][2].kill)
+        yield findings
+        for tool, log, run in runs:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                run.wait(max(1, deadline - time.monotonic()))
+            log.seek(0)
+            lines = log.read().splitlines()
+            if run.returncode != 0:
+                findings.append(tool)
+                lines.append("It did not end in time." if run.returncode is None else "It failed.")
+            print(f"{tool}:", *lines[-1 if run.returncode == 0 else -40 :], sep="\n  ")
+    if not program:
+        print("compute-sanitizer was not run.")

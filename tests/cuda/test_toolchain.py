@@ -16,7 +16,7 @@ from dfpy._backends.cuda.gpu import Gpu
 from dfpy._backends.cuda.rendering import Walk, map_source
 from dfpy._expressions.nodes import inputs
 from dfpy._expressions.program import Program
-from tests.cuda import stand_in
+from tests.cuda import sample, stand_in
 from tests.cuda.models import Training
 from tests.helpers import FLOATS, PLAIN, tensor
 from tests.ops.records import RECORDS
@@ -79,7 +79,8 @@ def test_a_kernel_from_each_file_compiles(nvrtc):
 @both_targets
 def test_every_kernel_compiles(target, nvrtc, rng, monkeypatch):
     with collected() as sources:
-        Training("cuda").step()
+        for dtype in (df.F32, df.F64, df.F16, df.BF16):
+            sample.work(dtype)
         for record in RECORDS:
             shapes = max(record.shapes, key=lambda case: sum(map(np.prod, case)))
             for dtype in [*FLOATS, *[df.I64] * record.takes_integers]:

@@ -21,9 +21,9 @@ from dfpy._ops.norms import LayerNorm, Norm, Standardize, StandardizeBackward
 from dfpy._ops.reductions import broadcast_along, group_size
 from dfpy._ops.views import Slice, reshape
 
-_x, _mean, _residual, _inverse, _weight, _g, _total, _along, _count = map(in_double, inputs(9))
+_x, _mean, _residual, _inverse, _weight, _g, _total, _along, _share = map(in_double, inputs(9))
 # In halves, since whole distances might overflow.
-_half, _one = (Expr("wide_constant", number=each) for each in (0.5, 1))
+_half = Expr("wide_constant", number=0.5)
 _score = (_half * _x - _half * _mean - _half * _residual) * (_inverse + _inverse)
 _STANDARDIZED: Final = _score * _weight + in_double(inputs(6)[-1])
 _in_group, _for_weights = (_g * _weight, _g * _weight * _score), (_g * _score, _g)
@@ -32,13 +32,15 @@ _IN_GROUP, _FOR_WEIGHTS, _BOTH = (
     for terms in (_in_group, _for_weights, _in_group + _for_weights)
 )
 _WEIGHTED: Final = Fold(Program(*[each * inputs(3)[-1] for each in inputs(2)]))
+_MOST_COPIES: Final = 1 << 29  # of an F32, whose sum in F64 is exact
+_PROGRAMS: Final[dict[object, Program]] = {}
 
 
 @cache
 def _gradient(owns_mean: bool, owns_inverse: bool) -> Expr:
     gradient = _g * _weight
-    gradient = gradient - _total * (_one / _count) if owns_mean else gradient
-    gradient = gradient - _score * (_along * (_one / _count)) if owns_inverse else gradient
+    gradient = gradient - _total * _share if owns_mean else gradient
+    gradient = gradient - _score * (_along * _share) if owns_inverse else gradient
     return gradient * _inverse
 
 
@@ -51,14 +53,11 @@ def _distances() -> Fold:
 
 @lru_cache(256)
 def _moments_of_singles(centred: bool, eps: float) -> Fold:
-    """The pivot reaches the conclusion as a sum, which for so few copies of an F32 is exact."""
+    """In one pass. A conclusion reads only sums, so the pivot is summed too."""
     (x, pivot), (pivots, total, squares, count) = inputs(2), inputs(4)
     given = pivots / count, as_expr(1), total, squares, count, as_expr(eps)
     finish = Program(*substitute(conclusion(centred).outputs, dict(enumerate(given))))
     return Fold(Program(pivot, x - pivot, (x - pivot) * (x - pivot)), "Sum", finish)
-
-
-_MOST_COPIES: Final = 1 << 29
 
 
 @kernel_for(CentredSums)
@@ -153,9 +152,9 @@ def _in_groups(x: Value, groups: int) -> tuple[Value, Axes, Axes]:
 
 def _of_x(norm: Norm, operands: Sequence[Value], in_group: Sequence[Value]) -> Value:
     x = operands[0]
-    count = Number(float(group_size(x.data.shape, norm.axes)), x.device)
+    share = Number(1 / max(group_size(x.data.shape, norm.axes), 1), x.device)
     formula = _gradient(norm.owns_mean, norm.owns_inverse)
-    return _each(formula, *operands, *_spread(x, norm.axes, *in_group), count)
+    return _each(formula, *operands, *_spread(x, norm.axes, *in_group), share)
 
 
 def _spread(x: Value, axes: Axes, *values: Value) -> list[Value]:
@@ -169,6 +168,3 @@ def _each(formula: Expr, x: Value, *others: Operand) -> Value:
         stored = formula if x.data.dtype == WIDE else Expr("narrow", formula)
         _PROGRAMS[key] = Program(stored, also_reads=range(1 + len(others)))
     return as_constant(Map(_PROGRAMS[key], Layout(x.data.shape, x.data.dtype)), x, *others)[0]
-
-
-_PROGRAMS: Final[dict[object, Program]] = {}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any, Final
 
 from dfpy._backends.cuda.device import CudaDevice, kernel_for
 from dfpy._backends.cuda.reduce import widest
@@ -10,6 +11,10 @@ from dfpy._dtypes import INDEX
 from dfpy._errors import OutOfMemoryError
 from dfpy._ops.scans import Cumprod, Cumsum
 from dfpy._ops.sorting import TopK
+
+# CuPy's scan takes the short rows of a block one after another, and counts threads in 32 bits.
+_SCANNED_FROM: Final = 32
+_MOST_SCANNED: Final = 1 << 30
 
 
 @kernel_for(TopK)
@@ -25,18 +30,17 @@ def _top_k(op: TopK, device: CudaDevice, x: Array) -> Array:
 
 
 @kernel_for(Cumsum, Cumprod)
-def _scan(op: Cumsum | Cumprod, device: CudaDevice, x: Array) -> Array:
-    result, direction = (
-        device.empty(x.shape, x.dtype),
-        (..., slice(None, None, 1 - 2 * op.is_reversed)),
-    )
-    if x.size:
-        source, target = (device.index(_swapped(each, op.axis), direction) for each in (x, result))
-        rows = device.copy(source, widest(x.dtype))
-        with _in_cupy(op.name, device):
-            # With no axis, CuPy would call CUB, whose sums differ from run to run.
-            totals = getattr(device.gpu.cupy, op.name)(rows, axis=rows.ndim - 1)
-        device.write(target, totals)
+def _scan(op: Cumsum | Cumprod, device: CudaDevice, x: Array) -> Any:
+    length = x.shape[op.axis]
+    if length < _SCANNED_FROM or not 0 < x.size <= _MOST_SCANNED:
+        return op.compute(device, x)
+    result, direction = device.empty(x.shape, x.dtype), slice(None, None, 1 - 2 * op.is_reversed)
+    source, target = (_swapped(each, op.axis)[..., direction] for each in (x, result))
+    rows = device.copy(source, widest(x.dtype)).reshape((x.size // length, length))
+    with _in_cupy(op.name, device):
+        # With no axis, CuPy would call CUB, whose sums differ from run to run.
+        totals = getattr(device.gpu.cupy, op.name)(rows, axis=1)
+    device.write(target, device.reshape(totals, target.shape))
     return result
 
 
