@@ -48,7 +48,6 @@ def main():
 def tables(kind):
     with gpus.opened(kind) as gpu:
         memory = gpu.gpu.cupy.cuda.Device(0).mem_info[0] if kind == "cuda" else 0
-        yield f"cuDNN: {gpu.cudnn.version or 'not installed'}"
         yield from benchmark.bandwidths(gpu, 1 << 26 if kind == "cuda" else 1000)
         gpu.empty_cache()
     for precision in timing.SIDES:
