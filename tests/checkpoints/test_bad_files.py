@@ -86,7 +86,7 @@ def test_no_message_sends_anyone_to_the_package_of_that_name_on_pypi():
     installs = re.compile(r"""pip install (-\S+ )*\\?["']?dfpy(?!\S* @)""")
     files = [ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("dfpy/**/*.py")]
     assert installs.search("pip install --upgrade dfpy")
-    assert [each.name for each in files if installs.search(each.read_text())] == []
+    assert [each.name for each in files if installs.search(each.read_text("utf-8"))] == []
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import dfpy as df
 from dfpy import nn, optim
 
 RUNS = [(dtype, mode) for dtype in ("F32", "BF16") for mode in ("eager", "jitted")]
-STEPS, BATCH, SIDE, WIDTH, CLASSES = 4, 6, 14, 24, 5  # no size is a whole number of tiles
+STEPS, BATCH, SIDE, WIDTH, CLASSES = 4, 6, 14, 24, 5
 
 
 class Model(nn.Module):
