@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeAlias, final
 from dfpy._caching import cached_property
 from dfpy._core.device import Array, Backend, Shape
 from dfpy._dtypes import StorageType
+from dfpy._ops.effects import Effect
 from dfpy._sites import Position
 
 
@@ -99,6 +100,16 @@ class Step:
         self.views: list[View] = [each for each in arguments if type(each) is View]
 
     def run(self, device: Backend, find: Callable[[Any], Any]) -> list[Array]:
+        made = device.run(self.op, *self.operands(device, find))
+        return list(map(device.contiguous, made if type(made) is tuple else [made]))
+
+    def rehearsal(self) -> Step:
+        """What to run outside a call, for its time or for an example of its results."""
+        if not isinstance(self.op, Effect):
+            return self
+        return Step(self.op.rehearsal(), self.arguments, self.results, self.position)
+
+    def operands(self, device: Backend, find: Callable[[Any], Any]) -> list[Any]:
         """`find` gives a buffer's array, or a run-time scalar's value."""
         given = []
         for each in self.arguments:
@@ -109,8 +120,7 @@ class Step:
             elif type(each) is RuntimeScalar:
                 each = find(each)
             given.append(each)
-        made = device.run(self.op, *given)
-        return list(map(device.contiguous, made if type(made) is tuple else [made]))
+        return given
 
 
 @dataclass

@@ -56,15 +56,29 @@ class StepwiseReplay:
             known.update(zip(step.results, run_step(graph, step, known.__getitem__)))
             graph.device.synchronize()
 
-        return [partial(run, step) for step in graph.steps]
+        return [partial(run, step.rehearsal()) for step in graph.steps]
 
 
 def run_step(graph: Graph, step: Step, find: Callable[[Any], Any]) -> list[Array]:
     try:
         return step.run(graph.device, find)
     except DfpyError as error:
-        error.add_note(f"The jitted function asked for this at\n{site_of(step.position)}")
+        _add_site(error, step)
         raise
+
+
+def perform_effect(graph: Graph, step: Step, find: Callable[[Any], Any]) -> None:
+    """Its results are written where `find` has them."""
+    operands = step.operands(graph.device, find)
+    try:
+        step.op.perform(graph.device, operands, list(map(find, step.results[:-1])))
+    except DfpyError as error:
+        _add_site(error, step)
+        raise
+
+
+def _add_site(error: DfpyError, step: Step) -> None:
+    error.add_note(f"The jitted function asked for this at\n{site_of(step.position)}")
 
 
 def outputs_of(graph: Graph, find: Callable[[Buffer], Array]) -> list[Array]:

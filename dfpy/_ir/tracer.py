@@ -16,6 +16,7 @@ from dfpy._core.dispatch import Interpreter, alias, dispatch, interpreted_by
 from dfpy._core.primitive import Layout, Primitive, as_constant
 from dfpy._core.value import Abstract, Operand, Value
 from dfpy._ir.graph import Buffer, Constant, Graph, RuntimeScalar, Step, View
+from dfpy._ops.effects import Effect
 from dfpy._ops.elementwise import Elementwise, Map, layout_of
 from dfpy._ops.updates import Update
 from dfpy._ops.views import Cast, Permute, Reshape, Strided, Transfer
@@ -104,8 +105,14 @@ class Tracer(Interpreter):
 class CompilingTracer(Tracer):
     """For `jit`: constants are folded at once, and a view becomes an argument's strides."""
 
+    _tokens: Sequence[Traced] = ()  # the latest effect's, if there has been one
+
     def apply(self, op: Primitive, operands: Sequence[Operand]) -> Any:
         device, arrays = operands[0].device, [each.data for each in operands]
+        if isinstance(op, Effect):
+            results = self.add_step(op, [*arrays, *self._tokens], op.infer(), device)
+            self._tokens = [results[-1].data]
+            return results
         if _STAND_INS.isdisjoint(map(type, arrays)):
             return interpreted_by(None, partial(dispatch, op, *operands))
         if isinstance(op, Strided):

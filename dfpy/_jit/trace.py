@@ -144,7 +144,7 @@ class Trace(CompilingTracer):
 
         for step in self.graph.steps_for([view.buffer]):
             if step.results[0] not in known:
-                known.update(zip(step.results, step.run(device, find)))
+                known.update(zip(step.results, step.rehearsal().run(device, find)))
         return leaf(view.of(device, find(view.buffer)), device)
 
     def note_backward(self, leaves: Collection[Node], kept: Collection[Node]) -> None:

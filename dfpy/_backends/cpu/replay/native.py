@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from functools import partial
 from operator import call, getitem
 from typing import Any, Final, cast
@@ -19,8 +20,9 @@ from dfpy._backends.cpu.replay.tiles import find_chains, in_stages
 from dfpy._core.device import Array, Call
 from dfpy._core.state import commit
 from dfpy._ir.graph import Buffer, Graph, RuntimeScalar, Step, View
-from dfpy._ir.replay import Finish, StepwiseReplay, outputs_of, run_step
+from dfpy._ir.replay import Finish, StepwiseReplay, outputs_of, perform_effect, run_step
 from dfpy._ops.cached_attention import WriteRows
+from dfpy._ops.effects import Effect
 from dfpy._ops.elementwise import Map
 from dfpy._ops.rows import RowUpdate
 
@@ -68,6 +70,11 @@ class NativeReplay:
         for time, blocks in enumerate(uses):
             for block in blocks - self._links.keys():
                 lives[block] = lives.get(block, (time,))[0], time
+        # A call that fails runs again for its error. Effects do not, so their results must last.
+        self._effects = [step for step in graph.steps if isinstance(step.op, Effect)]
+        for block in {self._places[x].block for step in self._effects for x in step.results}:
+            if block in lives:
+                lives[block] = lives[block][0], max(lives[block][1], self._safe_from() - 1)
         offsets, arena_bytes = arrange(lives)
         self._links |= {block: (self._arena, offset) for block, offset in offsets.items()}
 
@@ -100,10 +107,13 @@ class NativeReplay:
                 self._places.clear()
                 self._links.clear()
 
+    def _safe_from(self) -> int:
+        """The first stage from which nothing can fail."""
+        return max((at + 1 for at, each in enumerate(self._stages) if each.checks), default=0)
+
     def _overwrites(self, uses: Sequence[set[Block]]) -> dict[int, Buffer]:
         """The new values of state that can be written over the old, once nothing can fail."""
-        graph = self._graph
-        safe_from = max((at + 1 for at, each in enumerate(self._stages) if each.checks), default=0)
+        graph, safe_from = self._graph, self._safe_from()
         last_use = {block: time for time, blocks in enumerate(uses) for block in blocks}
         made = {
             result: (time, step)
@@ -178,16 +188,26 @@ class NativeReplay:
         else:
             self._spare.append(given[-2:])
             return
-        StepwiseReplay(self._graph).start(list(given), False)  # which raises the proper error
+        self._raise_proper_error(given)
+
+    def _raise_proper_error(self, given: tuple[Any, ...]) -> None:
+        graph, effects = self._graph, self._effects
+        inputs = [*graph.inputs, *[result for step in effects for result in step.results]]
+        again = replace(graph, inputs=inputs, steps=[x for x in graph.steps if x not in effects])
+        StepwiseReplay(again).start([self._find(given, each) for each in inputs], False)
+
+    def _find(self, given: tuple[Any, ...], each: Buffer | RuntimeScalar) -> Any:
+        if each in self._positions or isinstance(each, RuntimeScalar):
+            return given[self._positions[each]]
+        place: Place = self._places[each]
+        offset = self._links[place.block][1]
+        return np.ndarray(each.shape, each.dtype, given[self._arena], offset)
 
     def _run_in_numpy(self, step: Step, given: tuple[Any, ...]) -> None:
-        def find(each: Buffer | RuntimeScalar) -> Any:
-            if each in self._positions or isinstance(each, RuntimeScalar):
-                return given[self._positions[each]]
-            place: Place = self._places[each]
-            offset = self._links[place.block][1]
-            return np.ndarray(each.shape, each.dtype, given[self._arena], offset)
-
+        find = partial(self._find, given)
+        if isinstance(step.op, Effect):
+            perform_effect(self._graph, step, find)
+            return
         for buffer, array in zip(step.results, run_step(self._graph, step, find)):
             find(buffer)[...] = array
 
@@ -199,7 +219,7 @@ class NativeReplay:
 
         def timer(stages: list[Stage]) -> Callable[[], object]:
             if stages[0].launches is None:
-                return partial(self._run_in_numpy, stages[0].steps[0], given)
+                return partial(self._run_in_numpy, stages[0].steps[0].rehearsal(), given)
             code = self._assembler.assemble([x for each in stages for x in each.launches or ()])
             return lambda: planner.launch(self._kernel, 1, planner.pool, code, id(given), given[-1])
 
