@@ -1,77 +1,89 @@
-"""Sums many gradients in a few large messages."""
+"""Lays many gradients end to end, so that they are summed in a few large transfers."""
 
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, pairwise
-from typing import Final, TypeAlias
+from functools import lru_cache
+from itertools import accumulate
+from math import prod
+from typing import Final, NamedTuple
 
-from dfpy._core.device import Array
-from dfpy._core.value import Value
-from dfpy._dtypes import computing_type
+from dfpy._core.device import Array, Backend, Shape
+from dfpy._core.primitive import Layout
+from dfpy._core.state import commit
+from dfpy._dtypes import StorageType
 from dfpy._expressions.nodes import inputs
 from dfpy._expressions.program import Program
-from dfpy._ops.views import Place
-from dfpy.distributed._group import Group
 
-# A parameter's value, and this rank's gradient for it.
-_Part: TypeAlias = tuple[Value, Value | None]
-
-# Gradients are packed together up to this size. A larger one travels alone, which spares a copy.
+# Gradients are packed together up to this size. A larger one travels alone.
 BUCKET_BYTES = 1 << 22
-_x, _share = inputs(2)
-_SCALED: Final = Program(_x * _share)
+_sum, _gradient, _share = inputs(3)
+_SCALED: Final = Program(_gradient * _share, also_reads=[0])
+_ADDED: Final = Program(_sum + _gradient * _share)
 
 
-def summed(group: Group, parts: Sequence[_Part], share: float) -> list[Value]:
-    """For each part, the sum over the ranks of `share` times its gradient, with `None` as zeros.
-
-    The results are views of the buckets, so beyond them only one bucket's memory is needed.
-    """
-    sums: dict[int, Value] = {}
-    for places in _buckets([value for value, _ in parts]):
-        sums.update(zip(places, _summed_bucket(group, [parts[at] for at in places], share)))
-    return [sums[place] for place in range(len(parts))]
+class Member(NamedTuple):
+    place: int  # among the parameters
+    shape: Shape
+    start: int
+    stop: int
 
 
-def _buckets(values: Sequence[Value]) -> Iterator[list[int]]:
-    """The places of values that travel together, which have one device and one dtype."""
+class Bucket(NamedTuple):
+    """Its members have one device and one dtype."""
+
+    layout: Layout
+    members: list[Member]
+
+    def pack(
+        self,
+        device: Backend,
+        gradients: Sequence[Array | None],
+        share: float,
+        target: Array,
+        first: int,
+        adds: bool,
+    ) -> None:
+        """A `Packer` of `share` times the gradients, among which `None` stands for zeros."""
+        last, program = first + target.size, _ADDED if adds else _SCALED
+        for place, _, start, stop in self.members:
+            low, high = max(start, first), min(stop, last)
+            if low >= high:
+                continue
+            part = device.index(target, (slice(low - first, high - first),))
+            if (gradient := gradients[place]) is None:
+                if not adds:
+                    device.write(part, device.full(part.shape, 0, part.dtype))
+                continue
+            gradient = device.reshape(gradient, (stop - start,))
+            if high - low < stop - start:
+                gradient = device.index(gradient, (slice(low - start, high - start),))
+            (result,), fill = device.plan_update(program, [part], (gradient, share), True)
+            commit([fill])
+            if result is not part:  # NumPy has computed it
+                device.write(part, result)
+
+
+@lru_cache(32)
+def buckets_of(parts: tuple[tuple[int, Shape, StorageType, str], ...]) -> list[Bucket]:
+    """Each part is a parameter's place, shape, dtype and device."""
+    buckets = []
+    for together in _sorted_out(parts):
+        places, shapes, dtypes, _ = zip(*[parts[at] for at in together])
+        edges = [0, *accumulate(map(prod, shapes))]
+        members = list(map(Member, places, shapes, edges, edges[1:]))
+        buckets.append(Bucket(Layout((edges[-1],), dtypes[0]), members))
+    return buckets
+
+
+def _sorted_out(parts: Sequence[tuple[int, Shape, StorageType, str]]) -> Iterator[list[int]]:
     filling: dict[object, tuple[list[int], int]] = {}
-    for place, value in enumerate(values):
-        kind, size = (value.device, value.data.dtype), value.data.nbytes
+    for at, (_, shape, dtype, device) in enumerate(parts):
+        kind, size = (device, dtype), prod(shape) * dtype.itemsize
         if size >= BUCKET_BYTES:
-            yield [place]
+            yield [at]
             continue
-        places, filled = filling.setdefault(kind, ([], 0))
-        places.append(place)
-        filling[kind] = places, filled + size
+        together, filled = filling.setdefault(kind, ([], 0))
+        together.append(at)
+        filling[kind] = together, filled + size
         if filled + size >= BUCKET_BYTES:
             yield filling.pop(kind)[0]
-    yield from (places for places, _ in filling.values())
-
-
-def _summed_bucket(group: Group, parts: Sequence[_Part], share: float) -> list[Value]:
-    device, dtype = parts[0][0].device, parts[0][0].data.dtype
-    edges = [0, *accumulate(value.data.size for value, _ in parts)]
-    spans, shape = [(slice(*each),) for each in pairwise(edges)], (edges[-1],)
-    present = [(each.data, span) for (_, each), span in zip(parts, spans) if each is not None]
-    wide = computing_type(dtype)  # in F16, small shares would vanish, and each sum would round
-
-    def flat(array: Array) -> Array:
-        return device.reshape(array, (array.size,))
-
-    if not present:
-        bucket = device.full(shape, 0, wide)
-    else:
-        packed = present[0][0]
-        if len(parts) > 1:
-            packed = device.run(
-                Place(shape, [s for _, s in present]), *[flat(a) for a, _ in present]
-            )
-        (scaled,) = device.map(_SCALED, [packed, share], packed.shape, wide)
-        bucket = flat(device.contiguous(scaled))
-    group.sum(device, bucket)
-    if wide != dtype:
-        bucket = device.copy(bucket, dtype)
-    return [
-        Value(device.reshape(device.index(bucket, span), value.data.shape), device)
-        for (value, _), span in zip(parts, spans)
-    ]
+    yield from (together for together, _ in filling.values())

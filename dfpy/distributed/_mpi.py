@@ -16,18 +16,21 @@ import signal
 import sys
 import time
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Final, Self, TypeVar, final
 
-import numpy as np
 from mpi4py import MPI
 
 from dfpy._backends import CPU
 from dfpy._backends.cpu.runtime.limits import usable_cores
 from dfpy._core.device import DLPACK_CUDA, Array, Backend
 from dfpy._errors import DeviceError, DistributedError
-from dfpy.distributed._group import Group, Terms
+from dfpy.distributed._group import Group, Packer, Terms
+from dfpy.distributed._heartbeat import Heartbeat
+from dfpy.distributed._shared_memory import share_memory
 from dfpy.distributed._signatures import EXIT, Signature, disagreement
+from dfpy.distributed._waiting import wait
 
 if TYPE_CHECKING:
     from dfpy._backends.cuda.nccl import Nccl
@@ -38,8 +41,7 @@ T = TypeVar("T")
 MESSAGE_BYTES = 1 << 25
 _DIGEST_BYTES: Final = 16
 _NOTE_BYTES: Final = 112
-_SPIN_SECONDS: Final = 0.005
-_LONGEST_NAP: Final = 0.01
+_HEADER_BYTES: Final = _DIGEST_BYTES + _NOTE_BYTES
 _FORWARDING_SECONDS: Final = 0.2  # for the launcher to pass on a rank's last output
 
 
@@ -51,7 +53,7 @@ class _Phase(enum.Enum):
 
 @final
 class MpiGroup(Group):
-    def __init__(self) -> None:
+    def __init__(self, timeout: float) -> None:
         self._process, self._earlier_hook = os.getpid(), sys.excepthook
         sys.excepthook = self._fail
         self._ranks = MPI.COMM_WORLD.Dup()  # apart from the program's own messages
@@ -61,36 +63,38 @@ class MpiGroup(Group):
         cores = machine.allgather(usable_cores())
         CPU.share_cores(cores[: machine.rank] + cores[machine.rank + 1 :])
         self._machine: int = machine.bcast(self.rank)  # named by its first rank
+        self._shared = share_memory(self._ranks) if machine.size == self.size else None
         machine.Free()
         self._phase, self._operation = _Phase.IDLE, ""
         # MPI may still write to these after an interrupt, so they live as long as the process.
-        self._headers = np.zeros((self.size, _DIGEST_BYTES + _NOTE_BYTES), np.uint8)
+        self._header, self._headers = bytearray(_HEADER_BYTES), bytearray(self.size * _HEADER_BYTES)
         self._links: dict[Backend, Nccl] = {}
         self._has_left = False
+        self._heartbeat = Heartbeat(timeout, self._abort)
         atexit.register(self._leave)
         # A program may end MPI itself, which first deletes this attribute.
         MPI.COMM_SELF.Set_attr(MPI.Comm.Create_keyval(delete_fn=lambda *_: self._leave()), True)
 
     @contextlib.contextmanager
-    def collective(self, operation: str) -> Iterator[Self]:
-        with super().collective(operation):
-            if self._phase is not _Phase.IDLE:
-                raise DistributedError(
-                    f"{operation}: this rank never finished {self._operation}, so it is out of "
-                    "step with the others. Let the job end, and make these calls from one thread."
-                )
-            self._phase, self._operation = _Phase.CHECKING, operation
-            try:
-                yield self
-            except Exception as error:
-                if self._phase is _Phase.CHECKING:
-                    self._exchange(Signature(operation, [], f"{type(error).__name__}: {error}"))
-                    self._phase = _Phase.IDLE
-                raise
-            self._phase = _Phase.IDLE
+    def meeting(self, operation: str) -> Iterator[Self]:
+        if self._phase is not _Phase.IDLE:
+            raise DistributedError(
+                f"{operation}: this rank never finished {self._operation}, so it is out of "
+                "step with the others. Let the job end, and make these calls from one thread."
+            )
+        self._phase, self._operation = _Phase.CHECKING, operation
+        try:
+            yield self
+        except Exception as error:
+            if self._phase is _Phase.CHECKING:
+                self._exchange(Signature(operation, (), f"{type(error).__name__}: {error}"))
+                self._phase = _Phase.IDLE
+            raise
+        self._phase = _Phase.IDLE
 
     def agree(self, terms: Terms, note: T | None = None) -> list[T]:
-        notes, signatures = self._exchange(Signature(self._operation, sorted(terms.items())), note)
+        signature = Signature(self._operation, tuple(sorted(terms.items())))
+        notes, signatures = self._exchange(signature, note)
         if signatures:
             self._phase = _Phase.IDLE
             raise DistributedError(f"{self._operation}: {disagreement(signatures)}")
@@ -132,7 +136,13 @@ class MpiGroup(Group):
             link.connect(ticket, self.rank, self.size)
             self._links[gpu] = link
 
-    def sum(self, device: Backend, array: Array) -> None:
+    def sum(self, device: Backend, pack: Packer, result: Array) -> None:
+        if self._shared and device is CPU and self._shared.pays(result):
+            self._shared.sum(pack, result)
+        else:
+            super().sum(device, pack, result)
+
+    def _sum_in_place(self, device: Backend, array: Array) -> None:
         for piece in _pieces(device, array):
             if link := self._links.get(device):
                 link.sum(piece)
@@ -144,24 +154,31 @@ class MpiGroup(Group):
             if link := self._links.get(device):
                 link.broadcast(piece)
             else:
-                self._ranks.Bcast(piece.view(np.uint8))
+                self._ranks.Bcast(piece.view("u1"))
 
     def _exchange(
         self, signature: Signature, note: object = None
     ) -> tuple[list[Any], list[Signature]]:
         """All ranks' notes if their signatures are the same, and otherwise their signatures."""
-        digest = hashlib.sha256(repr(signature).encode()).digest()[:_DIGEST_BYTES]
-        packed = pickle.dumps(note)
+        digest, packed = _digest(signature), pickle.dumps(note)
         header = digest + (packed if len(packed) <= _NOTE_BYTES else b"").ljust(_NOTE_BYTES, b"\0")
-        with self.transferring():
-            self._headers[self.rank] = np.frombuffer(header, np.uint8)
-            _wait(self._ranks.Iallgather(MPI.IN_PLACE, self._headers))
-            headers = [row.tobytes() for row in self._headers]
-            if not all(each.startswith(digest) for each in headers):
-                return [], self._ranks.allgather(signature)
-            if not all(each[_DIGEST_BYTES] for each in headers):  # a note did not fit
-                return self._ranks.allgather(note), []
-            return [pickle.loads(each[_DIGEST_BYTES:]) for each in headers], []
+        before, self._phase = self._phase, _Phase.TRANSFERRING
+        self._header[:] = header
+        wait(self._ranks.Iallgather(self._header, self._headers))
+        if self._shared:
+            self._shared.is_being_read = False
+        headers, notes, signatures = self._headers, [], []
+        starts = range(0, len(headers), _HEADER_BYTES)
+        if not all(headers.startswith(digest, at) for at in starts):
+            signatures = self._ranks.allgather(signature)
+        elif not all(headers[_DIGEST_BYTES::_HEADER_BYTES]):  # a note did not fit
+            notes = self._ranks.allgather(note)
+        else:
+            notes = [
+                pickle.loads(headers[at + _DIGEST_BYTES : at + _HEADER_BYTES]) for at in starts
+            ]
+        self._phase = before
+        return notes, signatures
 
     def _fail(
         self, kind: type[BaseException], error: BaseException, traceback: TracebackType | None
@@ -170,7 +187,7 @@ class MpiGroup(Group):
             self._earlier_hook(kind, error, traceback)
         finally:
             status = 128 + signal.SIGINT if isinstance(error, KeyboardInterrupt) else 1
-            self._abort(f"failed with {kind.__name__}", status)
+            self._abort(f"failed with {kind.__name__}, so the job ends.", status)
 
     def _leave(self) -> None:
         """Answer every call that the others still make with the news that this rank has gone."""
@@ -183,13 +200,16 @@ class MpiGroup(Group):
                 pass
         finally:
             if self._phase is not _Phase.IDLE:
-                self._abort("was interrupted while the ranks were communicating", 1)
+                self._abort("was interrupted while the ranks were communicating, so the job ends.")
+        self._heartbeat.stop()
+        if self._shared:
+            self._shared.free()
 
-    def _abort(self, what: str, status: int) -> None:
+    def _abort(self, what: str, status: int = 1) -> None:
         if not self._is_joined():
             return
         try:
-            print(f"dfpy: rank {self.rank} {what}, so the job ends.", file=sys.stderr)
+            print(f"dfpy: rank {self.rank} {what}", file=sys.stderr)
             _flush()
             time.sleep(_FORWARDING_SECONDS)
         finally:
@@ -200,15 +220,9 @@ class MpiGroup(Group):
         return os.getpid() == self._process and not MPI.Is_finalized()
 
 
-def _wait(request: MPI.Request) -> None:
-    """MPI's own wait would hold a core for as long as it lasts, and would not let Ctrl-C in."""
-    start = time.perf_counter()
-    while not request.Test():
-        waited = time.perf_counter() - start
-        if waited < _SPIN_SECONDS and hasattr(os, "sched_yield"):
-            os.sched_yield()
-        else:
-            time.sleep(min(waited / 100, _LONGEST_NAP))
+@lru_cache(32)
+def _digest(signature: Signature) -> bytes:
+    return hashlib.sha256(repr(signature).encode()).digest()[:_DIGEST_BYTES]
 
 
 def _pieces(device: Backend, array: Array) -> Iterator[Array]:

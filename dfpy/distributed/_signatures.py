@@ -8,11 +8,11 @@ _MOST_LISTED: Final = 5
 
 class Signature(NamedTuple):
     operation: str
-    terms: list[tuple[str, str]]
+    terms: tuple[tuple[str, str], ...]
     error: str = ""
 
 
-EXIT: Final = Signature("", [])
+EXIT: Final = Signature("", ())
 
 
 def disagreement(signatures: Sequence[Signature]) -> str:

@@ -29,30 +29,39 @@ def distributed(options):
         if done.returncode:
             sys.exit(f"The job failed:\n{done.stderr}")
         rounds.append(json.loads(done.stdout))
-    rows = []
+    eager, jitted = [], []
     for at, name in enumerate(names):
-        megabytes, step, waiting, transfer = np.transpose([each[at] for each in rounds])
-        shares = [100 * part / step for part in (waiting, transfer, waiting + transfer)]
-        rows.append([name, f"{megabytes[0]:.2f}", *map(with_spread, [1e3 * step, *shares])])
+        megabytes, *seconds = np.transpose([each[at] for each in rounds])
+        step, waiting, transfer, compiled, within = 1e3 * np.array(seconds)
+        figures = step, waiting, transfer, 100 * (waiting + transfer) / step
+        eager.append([name, f"{megabytes[0]:.2f}", *map(with_spread, figures)])
+        jitted.append([name, *map(with_spread, [compiled, within, 100 * within / compiled])])
     table(
         f"An eager step on {RANKS} ranks, each with the workload's whole batch. Waiting is for the "
         "slower rank; transfer is all of `average` after that (median and range of the rounds).",
-        ["workload", "gradients, MB", "step, ms", "waiting, %", "transfer, %", "communicating, %"],
-        rows,
+        ["workload", "gradients, MB", "step, ms", "waiting, ms", "transfer, ms", "both, %"],
+        eager,
+    )
+    table(
+        "The same step, all within `df.jit`.",
+        ["workload", "step, ms", "waiting and transfer, ms", "both, %"],
+        jitted,
     )
 
 
 def _measure(workload):
-    """The gradients' megabytes, and the mean seconds of a step, its wait and its transfer."""
+    """The gradients' megabytes, and the mean seconds of each kind of step and of its parts."""
+    import dfpy as df
     from dfpy import distributed as dist
     from dfpy import nn
+    from dfpy.distributed._exchange import _Average
     from tests.benchmarks import dfpy_side
     from tests.benchmarks.worker import step_of
 
     with mock.patch.object(dfpy_side, "_training", lambda mode, *parts: parts):
         model, opt, batches = step_of("dfpy", workload)
     own = batches[dist.rank() :: dist.world_size()]
-    data = itertools.cycle([list(map(dfpy_side._tensor, batch)) for batch in own])
+    data = itertools.cycle([list(map(dfpy_side.on_device, batch)) for batch in own])
     dist.broadcast(model, opt)
 
     def step():
@@ -67,11 +76,32 @@ def _measure(workload):
         opt.update(grads)
         return time.perf_counter() - start, met - computed, averaged - met
 
-    warm = [step()[0] for _ in range(8)]
-    count = max(8, round(SECONDS / dist.average(min(warm), weight=1)))
-    means = np.mean([step() for _ in range(count)], axis=0)
+    @df.jit
+    def train(x, y):
+        grads = nn.cross_entropy(model(x.trace()), y).backward(wrt=model)
+        opt.update(dist.average(grads, wrt=model, weight=len(x)))
+
+    within, perform = [], _Average.perform
+
+    def timed_perform(*arguments):
+        start = time.perf_counter()
+        perform(*arguments)
+        within.append(time.perf_counter() - start)
+
+    def compiled_step():
+        x, y = next(data)
+        start = time.perf_counter()
+        train(x, y)
+        return time.perf_counter() - start, within.pop()
+
+    def means(run):
+        warm = [run()[0] for _ in range(8)]
+        count = max(8, round(SECONDS / dist.average(min(warm), weight=1)))
+        return [dist.average(x, weight=1) for x in np.mean([run() for _ in range(count)], axis=0)]
+
     megabytes = sum(parameter.numpy().nbytes for parameter in model.parameters()) / 1e6
-    return [megabytes, *[dist.average(mean, weight=1) for mean in means]]
+    with mock.patch.object(_Average, "perform", timed_perform):
+        return [megabytes, *means(step), *means(compiled_step)]
 
 
 if __name__ == "__main__":

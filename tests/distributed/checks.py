@@ -1,10 +1,13 @@
 """What the ranks of a job check. Starting one is slow, so a single job makes all the checks."""
 
 import copy
+import itertools
 import multiprocessing
+import socket
 import sys
 import tempfile
 import warnings
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +18,7 @@ from dfpy import Tensor1D, Tensor2D, data, nn, optim
 from dfpy import distributed as dist
 from dfpy._backends import CPU
 from dfpy._backends.cpu.runtime import abi, limits
+from dfpy._core.dispatch import current_tracer
 from dfpy.distributed import _buckets
 from dfpy.distributed._launch import current_group
 from tests.cuda import stand_in
@@ -71,7 +75,7 @@ def vector(size=3, **options):
     return nn.parameter(Tensor1D.zeros(size, **options))
 
 
-def compare_training(wrap=lambda f: f, device="cpu"):
+def compare_training(wrap=lambda f: f, device="cpu", wrap_step=lambda f: f):
     df.seed(RANK)  # so that the ranks begin with different weights and orders
     model, batches = perceptron().to(device), dist.shard(examples(device=device))
     dist.broadcast(model)
@@ -84,10 +88,15 @@ def compare_training(wrap=lambda f: f, device="cpu"):
         loss = nn.cross_entropy(model(x.trace()), y)
         return loss, loss.backward(wrt=model)
 
+    @wrap_step
+    def train(x, y):
+        loss, grads = differentiate(x, y)
+        wrap(opt.update)(dist.average(grads, wrt=model, weight=len(x)))
+        return loss
+
     for _ in range(2):
         for (x, y), (all_x, all_y) in zip(batches, joined, strict=True):
-            loss, grads = differentiate(x, y)
-            wrap(opt.update)(dist.average(grads, wrt=model, weight=len(x)))
+            loss = train(x, y)
             whole = nn.cross_entropy(reference(all_x.trace()), all_y)
             reference_opt.update(whole.backward())
             assert dist.average(loss.item(), weight=len(x)) == pytest.approx(whole.item(), 1e-5)
@@ -99,6 +108,14 @@ def compare_training(wrap=lambda f: f, device="cpu"):
 
 
 @check
+def the_first_small_average_needs_no_kernel():
+    w = vector()
+    mean = dist.average(df.Gradients({w: slope_of(RANK)}), wrt=w, weight=1)
+    assert mean[w].tolist() == pytest.approx([(RANKS - 1) / 2] * 3)
+    assert CPU.started is None
+
+
+@check
 def training_equals_one_process_on_the_joined_batch():
     compare_training()
 
@@ -106,6 +123,143 @@ def training_equals_one_process_on_the_joined_batch():
 @check
 def training_with_jit_around_the_average():
     compare_training(df.jit)
+
+
+def compiled(f):
+    """`df.jit`, where a call that would run eagerly fails."""
+
+    def traced_only(*arguments):
+        assert current_tracer() is not None
+        return f(*arguments)
+
+    return df.jit(traced_only)
+
+
+@check
+def training_with_the_average_inside_jit():
+    compare_training(wrap_step=compiled)
+
+
+@check
+def jitted_and_eager_ranks_train_together():
+    compare_training(wrap_step=compiled if IS_LAST else lambda f: f)
+
+
+def sloped(w, slope):
+    return (w.trace() * slope).sum().backward(wrt=w)
+
+
+def slope_of(number, size=3, **options):
+    return Tensor1D.full(size, value=number, **options)
+
+
+@check
+def a_jitted_average_has_the_bits_of_an_eager_one():
+    table, frozen, unused = vector(1 << 19), nn.Linear(2, 2).freeze(), vector()
+    parts = [vector(n, dtype=each) for n in (0, 37) for each in (df.BF16, df.F16, df.F32, df.F64)]
+    dist.broadcast(frozen)
+
+    def means(weight, ids, *slopes):
+        grads = sum(map(sloped, parts, slopes), table.trace().take(ids).sum().backward())
+        return dist.average(grads, wrt=[*parts, table, frozen, unused], weight=weight)
+
+    jitted, rng = compiled(means), np.random.default_rng(RANK)
+    for turn in range(3):  # each time, another rank has no weight
+        weight = (RANK + turn) % RANKS
+        slopes = [rng.standard_normal(p.shape) if weight else p.numpy() * np.nan for p in parts]
+        slopes = [tensor(each, p.dtype) for each, p in zip(slopes, parts)]
+        ids = tensor([RANK, turn], df.I64)
+        found, expected = jitted(tensor(weight, df.I64), ids, *slopes), means(weight, ids, *slopes)
+        assert len(found) == len(expected) == len(parts) + 1
+        for p in (*parts, table):
+            assert np.isfinite(found[p].numpy()).all()
+            assert found[p].numpy().tobytes() == expected[p].numpy().tobytes()
+    with refused("weight is -1", df.ArgumentError if IS_LAST else df.DistributedError):
+        jitted(tensor(-1 if IS_LAST else 1, df.I64), ids, *slopes)
+    with refused("0 on every rank", df.ArgumentError):
+        jitted(tensor(0, df.I64), ids, *slopes)
+
+
+@check
+def jitted_averages_keep_their_order_and_all_run():
+    first, second, dropped = vector(), vector(), vector()
+
+    def means(x):
+        shared = x.exp()  # it is fused with the last line, which could hold the first average back
+        a = dist.average(df.Gradients({first: shared}), wrt=first, weight=1)
+        dist.average(sloped(dropped, x), wrt=dropped, weight=1)
+        b = dist.average(df.Gradients({second: x}), wrt=second, weight=1)
+        return a[first], b[second], shared + x
+
+    a, b, _ = (compiled(means) if IS_LAST else means)(slope_of(RANK))
+    assert a.tolist() == pytest.approx([np.exp(range(RANKS)).mean()] * 3)
+    assert b.tolist() == pytest.approx([(RANKS - 1) / 2] * 3)
+
+
+@check
+def a_step_that_fails_has_averaged_at_most_once():
+    w = vector()
+    opt = optim.SGD(w, lr=1)
+
+    @compiled
+    def train(x, before, after):
+        mean = dist.average(sloped(w, x.take(before)), wrt=w, weight=1)
+        own = mean[w]
+        opt.update(mean)
+        sums = own.cumsum().cumsum().cumsum()  # 1, 4 and 10; they could take the mean's memory
+        return x.take(sums.round().astype(df.I64) * after)
+
+    good, bad = tensor([0, 0, 0], df.I64), tensor([0, 0, 7], df.I64)
+    if IS_LAST:
+        with refused("take: 7 is", df.OutOfRangeError):
+            train(slope_of(1), bad, good)
+        with refused("take: 70 is", df.OutOfRangeError):
+            train(slope_of(1), good, bad)
+    else:
+        train(slope_of(1), good, good)
+    assert w.tolist() == pytest.approx([0 if IS_LAST else -1] * 3)
+
+
+@check
+def a_trace_and_a_profile_do_not_communicate():
+    w = vector()
+    in_numpy = df.custom_vjp(lambda x: tensor(2 * x.numpy()), lambda grad, *_: (grad,))
+
+    def doubled(x):
+        return in_numpy(dist.average(sloped(w, x), wrt=w, weight=1)[w])
+
+    if IS_LAST:
+        assert "average" in df.explain(doubled, slope_of(1)).profile(runs=2)
+    dist.barrier()
+    found = (compiled(doubled) if IS_LAST else doubled)(slope_of(RANK))
+    assert found.tolist() == pytest.approx([RANKS - 1] * 3)
+
+
+@check
+def a_jitted_step_makes_the_same_checks():
+    df.seed(RANK)
+    w, other = nn.parameter(Tensor1D.randn(3)), vector()
+    opt, before = optim.SGD([w, other], lr=1), w.tolist()
+
+    @compiled
+    def train(x, weight=1, uses_other=False):
+        grads = sloped(w, x) + (sloped(other, x) if uses_other else df.Gradients())
+        opt.update(dist.average(grads, wrt=[w, other], weight=weight), allow_unused=True)
+
+    with refused("different values"):
+        train(slope_of(1))
+    assert (w.tolist(), opt.steps) == (before, 0)
+    dist.broadcast(w)
+    with refused("weight is -1", df.ArgumentError if IS_LAST else df.DistributedError):
+        train(slope_of(1), -1 if IS_LAST else 1)
+    with refused("rank 0 has no gradient for parameter 1, and another rank has", df.JitError):
+        train(slope_of(1), 1, IS_LAST)
+    with refused("has a gradient for parameter 1, and no rank that counts", df.JitError):
+        train(slope_of(1), int(not IS_LAST), IS_LAST)
+    with refused("vmap", df.TransformError):
+        df.vmap(lambda x: dist.average(sloped(w, x), wrt=w, weight=1)[w])(Tensor2D.ones(2, 3))
+    train(slope_of(1))
+    assert (other.tolist(), opt.steps) == ([0] * 3, 1)
 
 
 @check
@@ -156,6 +310,25 @@ def ranks_read_different_rows_of_a_large_table():
 
 
 @check
+def large_gradients_that_some_ranks_lack():
+    shapes = [(700, 1001), (3,), (1200, 1003), (90_001,)]
+    parameters = [nn.parameter(tensor(np.zeros(shape))) for shape in shapes]
+    rng, weights = np.random.default_rng(0), np.arange(1, RANKS + 1)
+    for turn in range(3):  # so that memory is used again
+        slopes = [rng.integers(-99, 99, (RANKS, *shape), np.int8) for shape in shapes]
+        pairs = []
+        for place, (parameter, each) in enumerate(zip(parameters, slopes)):
+            each[(place + turn) % RANKS] = 0
+            if each[RANK].any():
+                own = tensor(each[RANK].T).T if each.ndim == 3 else tensor(each[RANK])
+                pairs.append((parameter, own))
+        mean = dist.average(df.Gradients(pairs), wrt=parameters, weight=RANK + 1)
+        for parameter, each in zip(parameters, slopes):
+            assert abs(mean[parameter].numpy() - np.average(each, 0, weights)).max() < 2e-5
+        assert_same_everywhere([zlib.crc32(mean[p].numpy()) for p in parameters])
+
+
+@check
 def parameters_are_matched_by_name():
     model = nn.Module()
     model.parts = {name: vector() for name in ("ab" if RANK else "ba")}
@@ -169,7 +342,7 @@ def parameters_are_matched_by_name():
 
 @check
 def buckets_of_every_type_and_size():
-    from dfpy.distributed import _mpi
+    from dfpy.distributed import _mpi, _shared_memory
 
     shapes = [(), (0, 2), (3, 5), (40, 9), (2,), (7, 3), (9, 4), (3,)]
     kinds = [(shape, dtype) for shape in shapes for dtype in (df.F16, df.F32, df.F64)]
@@ -183,8 +356,14 @@ def buckets_of_every_type_and_size():
             own, traced = own.T, traced.T
         grads += (traced * tensor(own, parameter.dtype)).sum().backward(wrt=parameter)
     group = current_group()
-    for bucket, message in [(1 << 22, 1 << 25), (200, 64)]:
+    assert bool(group._shared) == (len(set(gathered(socket.gethostname()))) == 1)
+    sizes = [(1 << 22, 1 << 20), (200, 64), (1 << 22, 128)]
+    for (bucket, message), shared in itertools.product(sizes, [group._shared, None]):
+        _buckets.buckets_of.cache_clear()
         with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(group, "_shared", shared)
+            patch.setattr(_shared_memory, "SLOT_BYTES", message)
+            patch.setattr(_shared_memory, "SMALLEST_BYTES", 0)
             sums = []
             patch.setattr(group, "sum", lambda *a, to=sums, f=group.sum: to.append(f(*a)))
             patch.setattr(_buckets, "BUCKET_BYTES", bucket)
@@ -383,6 +562,12 @@ def training_on_gpus():
             dist.average(grads, wrt=model, weight=1)
         with refused("may use one GPU", df.DeviceError):
             dist.broadcast(vector(device=f"cuda:{1 - RANK}"))
+
+
+def jitted_training_on_gpus():
+    """A CUDA graph would repeat the step's kernels, and not its communication."""
+    with stand_in.installed():
+        compare_training(device=dist.device(), wrap_step=compiled)
 
 
 if __name__ == "__main__":

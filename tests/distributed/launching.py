@@ -1,4 +1,4 @@
-"""Starts jobs on this machine."""
+"""Starts jobs."""
 
 import importlib.util
 import os
@@ -17,21 +17,29 @@ needs_mpi = pytest.mark.skipif(
 )
 
 
-def launch(ranks, *arguments, seconds=240, **settings):
-    """Run Python on each rank. A job that hangs is ended, and fails the test."""
+def start(launcher, *arguments, **settings):
+    """Start Python on each rank, by this command."""
     environment = {name: each for name, each in os.environ.items() if name != "DFPY_NUM_THREADS"}
-    with subprocess.Popen(
-        [MPIEXEC, "-n", str(ranks), sys.executable, "-W", "error", *arguments],
+    return subprocess.Popen(
+        [*launcher, sys.executable, "-W", "error", *arguments],
         cwd=ROOT,
         env=environment | {"PYTHONPATH": str(ROOT)} | settings,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
-    ) as job:
-        try:
-            output, errors = job.communicate(timeout=seconds)
-        except subprocess.TimeoutExpired:
-            job.terminate()  # unlike a kill, mpiexec passes this on to the ranks
-            pytest.fail(f"the job hung:\n{job.communicate(timeout=30)}")
+    )
+
+
+def finish(job, seconds=240):
+    """A job that hangs is ended, and fails the test."""
+    try:
+        output, errors = job.communicate(timeout=seconds)
+    except subprocess.TimeoutExpired:
+        job.terminate()  # unlike a kill, a launcher passes this on to the ranks
+        pytest.fail(f"the job hung:\n{job.communicate(timeout=30)}")
     return subprocess.CompletedProcess(job.args, job.returncode, output, errors)
+
+
+def launch(ranks, *arguments, seconds=240, **settings):
+    return finish(start([MPIEXEC, "-n", str(ranks)], *arguments, **settings), seconds)

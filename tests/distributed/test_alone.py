@@ -8,9 +8,8 @@ from dfpy import Tensor0D, Tensor1D, nn, optim
 from dfpy import distributed as dist
 from dfpy._backends import CPU
 from dfpy._backends.cpu.runtime import abi, limits
-from tests.distributed.checks import linear_gradients, vector
-from tests.distributed.launching import needs_mpi
-from tests.helpers import output_of, run_python
+from tests.distributed.checks import compiled, linear_gradients, slope_of, sloped, vector
+from tests.helpers import output_of, tensor
 
 
 def test_a_script_runs_without_mpi4py():
@@ -23,13 +22,6 @@ def test_a_script_runs_without_mpi4py():
         print(dist.rank(), dist.world_size(), dist.average(2.5, weight=3))
     """
     assert output_of(script) == output_of(script, PMI_SIZE=1) == "0 1 2.5"
-
-
-@needs_mpi
-def test_the_launcher_of_another_mpi_is_refused():
-    done = run_python("-c", "import dfpy.distributed", OMPI_COMM_WORLD_SIZE=2, timeout=60)
-    assert done.returncode
-    assert "belongs to another MPI" in done.stderr
 
 
 def test_nothing_is_copied_or_drawn():
@@ -46,6 +38,21 @@ def test_nothing_is_copied_or_drawn():
         dist.average(grads, wrt=w, weight=4)
 
 
+@pytest.mark.parametrize("bad", [0, -1, np.nan, np.inf])
+def test_a_jitted_step_checks_its_weight(bad):
+    w = vector()
+    opt = optim.SGD(w, lr=1)
+
+    @compiled
+    def train(x, weight):
+        opt.update(dist.average(sloped(w, x), wrt=w, weight=weight))
+
+    train(slope_of(2), tensor(5))
+    with pytest.raises(df.ArgumentError, match="weight"):
+        train(slope_of(2), tensor(bad))
+    assert w.tolist() == [-2] * 3
+
+
 @pytest.mark.parametrize(
     ("call", "error"),
     [
@@ -58,6 +65,8 @@ def test_nothing_is_copied_or_drawn():
         (lambda: dist.average(df.Gradients(), wrt=vector(), weight=0), df.ArgumentError),
         (lambda: dist.average(df.Gradients(), wrt=nn.ReLU(), weight=1), df.ArgumentError),
         (lambda: dist.average(df.Gradients(), wrt=Tensor0D.zeros(), weight=1), df.OperandError),
+        (lambda: dist.average(1.0, weight=Tensor1D.ones(1)), df.ShapeError),
+        (lambda: dist.average(1.0, weight=Tensor0D.zeros()), df.ArgumentError),
         (lambda: dist.broadcast(Tensor1D.zeros(2)), df.OperandError),
         (lambda: dist.shard([1, 2]), df.OperandError),
         (lambda: dist.shard(Tensor0D.zeros()), df.ShapeError),

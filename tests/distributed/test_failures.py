@@ -54,6 +54,40 @@ def test_the_job_ends_with_the_error(failing, other, words):
     assert [each for each in words if each not in done.stderr] == [], done.stderr
 
 
+@pytest.mark.slow
+def test_a_rank_that_is_stopped_ends_the_job():
+    script = SCRIPT.format("signal.raise_signal(signal.SIGSTOP)", WAITING)
+    done = launch(2, "-c", script, seconds=60, DFPY_DISTRIBUTED_TIMEOUT="5")
+    assert done.returncode
+    assert "rank 0 has heard nothing from rank 1 for 5 s" in done.stderr
+
+
+@pytest.mark.slow
+def test_a_rank_that_is_busy_is_waited_for():
+    busy = "end = time.time() + 7\n    while time.time() < end: pass\n    dist.barrier()"
+    script = SCRIPT.format(busy, f"{WAITING}; time.sleep(7)")  # and then for the exit
+    done = launch(2, "-c", script, seconds=60, DFPY_DISTRIBUTED_TIMEOUT="5")
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "before",
+    [
+        "from mpi4py import MPI",
+        "import mpi4py; mpi4py.rc.thread_level = 'funneled'",
+        "import os; os.environ['DFPY_DISTRIBUTED_TIMEOUT'] = 'inf'",
+        "import os; os.statvfs = lambda path: os.statvfs_result([0] * 10)",
+    ],
+)
+def test_a_job_in_another_setting(before):
+    script = (
+        f"{before}; import runpy; runpy.run_module('tests.distributed.checks', {{}}, '__main__')"
+    )
+    done = launch(2, "-c", script, "training_equals_one_process_on_the_joined_batch")
+    assert (done.returncode, done.stderr) == (0, "")
+
+
 def test_ranks_may_end_mpi_themselves():
     script = SCRIPT.format("from mpi4py import MPI; MPI.Finalize()", "pass")
     done = launch(2, "-c", script, seconds=60)
@@ -70,13 +104,11 @@ def test_ranks_without_mpi4py_do_not_run_as_copies():
 
 def test_ranks_give_up_on_one_that_never_joins():
     script = """
-import faulthandler, os
+import os
 assert os.environ["PMI_RANK"] == "0", "too early"
-later = faulthandler.dump_traceback_later
-faulthandler.dump_traceback_later = lambda seconds, **options: later(1, **options)
 import dfpy.distributed
 """
-    done = launch(2, "-c", script, seconds=60)
+    done = launch(2, "-c", script, seconds=60, DFPY_DISTRIBUTED_TIMEOUT="1")
     assert done.returncode
     assert "too early" in done.stderr
     assert "wait_for_every_rank" in done.stderr

@@ -29,10 +29,11 @@ def test_a_job_ends_quietly(ranks):
     assert (done.returncode, done.stderr) == (0, "")
 
 
-def test_gpus_on_the_stand_in():
+@pytest.mark.parametrize("name", ["training_on_gpus", "jitted_training_on_gpus"])
+def test_gpus_on_the_stand_in(name):
     if emulator.why_not():
         pytest.skip(emulator.why_not())
-    done = job(2, "training_on_gpus")
+    done = job(2, name)
     assert done.returncode == 0, done.stderr
 
 
