@@ -26,6 +26,7 @@ from dfpy._core.state import ONE_REFERENCE, Cell, commit, held_value, references
 from dfpy._dtypes import F64, StorageType
 from dfpy._ir.graph import Buffer, Graph, RuntimeScalar, Step, View
 from dfpy._ir.replay import Finish, StepwiseReplay, outputs_of
+from dfpy._ops.effects import Effect
 from dfpy._ops.updates import Update
 
 
@@ -134,7 +135,7 @@ def _updates_in_place(graph: Graph) -> set[Step]:
 
 def replay_of(graph: Graph) -> StepwiseReplay:
     graph = with_conversions_fused(graph)
-    if any(isinstance(step.op, NOT_CAPTURED) for step in graph.steps):
+    if any(isinstance(step.op, (*NOT_CAPTURED, Effect)) for step in graph.steps):
         return StepwiseReplay(graph)
     return CudaReplay(graph, cast("CudaDevice", graph.device))
 
