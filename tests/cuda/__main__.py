@@ -22,7 +22,7 @@ PATHS += ["tests/test_tensors.py", "tests/test_data.py", "--ignore=tests/ops/tes
 def main():
     parser = argparse.ArgumentParser("python -m tests.cuda", description=__doc__)
     parser.add_argument("--only", choices=["benchmark", "tests"])
-    parser.add_argument("--seconds", type=int, default=455, help="when the tests are cut off")
+    parser.add_argument("--seconds", type=int, default=455, help="when the work is cut off")
     parser.add_argument(
         "--stand-in", action="store_true", help="try this command without a GPU, at tiny sizes"
     )
@@ -36,7 +36,7 @@ def main():
     else:
         kind, selection = "cuda", [*PATHS, "-m", "gpu"]
     if options.only != "tests":
-        for line in tables(kind):
+        for line in tables(kind, options.seconds / (1 if options.only else 2)):
             print(line, flush=True)
     if options.only == "benchmark":
         return 0
@@ -45,13 +45,15 @@ def main():
     return status or len(findings)
 
 
-def tables(kind):
+def tables(kind, seconds):
+    start = time.monotonic()
     with gpus.opened(kind) as gpu:
         memory = gpu.gpu.cupy.cuda.Device(0).mem_info[0] if kind == "cuda" else 0
         yield from benchmark.bandwidths(gpu, 1 << 26 if kind == "cuda" else 1000)
         gpu.empty_cache()
-    for precision in timing.SIDES:
-        yield from benchmark.families(kind, list(timing.SIZES[kind]), precision, memory)
+    for number, precision in enumerate(timing.SIDES, 1):
+        deadline = start + seconds * number / len(timing.SIDES)
+        yield from benchmark.families(kind, list(timing.SIZES[kind]), precision, memory, deadline)
 
 
 sys.exit(main())

@@ -9,12 +9,12 @@ import sys
 import time
 
 from dfpy import Tensor1D
-from tests.cuda.timing import SIDES, seconds
+from tests.cuda.timing import seconds
 from tests.helpers import ROOT
 
 # With the arrays that each reads and writes.
 POINTWISE = {"x + y": 3, "x * 1.7": 2, "x.relu()": 2, "x.exp()": 2, "x.gelu()": 2, "x.sum()": 1}
-SECONDS_TO_PREPARE = 90
+SECONDS_TO_TIME = 2  # a family
 BYTES_FOR_EACH = 7 << 30  # family that waits to be timed
 
 
@@ -34,42 +34,40 @@ def bandwidths(gpu, elements):
         yield f"{code:20}{rate / 1e9:10.1f}{rate / plain:12.0%}"
 
 
-def families(kind, names, precision, memory):
+def families(kind, names, precision, memory, deadline):
     """Families are compiled side by side, each in a process of its own, and then timed alone."""
-    together, ratios = max(1, min(os.cpu_count(), memory // BYTES_FOR_EACH)), []
+    together, rows = max(1, min(os.cpu_count(), memory // BYTES_FOR_EACH)), []
     titles = "eager", "PyTorch", "ratio", "jitted", "compiled", "ratio", "losses off"
     yield f"{f'ms a step, {precision}':20}" + "".join(f"{each:>11}" for each in titles)
     for first in range(0, len(names), together):
-        for name, found in _measured(kind, names[first : first + together], precision):
+        for name, found in _measured(kind, names[first : first + together], precision, deadline):
             if found is None:
-                yield f"{name:20} failed, or was not compiled in {SECONDS_TO_PREPARE} s"
-            elif len(found["seconds"]) < len(SIDES[precision]):
-                eager, jitted = (1e3 * each for each in found["seconds"])
-                yield f"{name:20}{eager:11.2f}{jitted:33.2f}"
-            else:
-                eager, jitted, theirs, compiled = (1e3 * each for each in found["seconds"])
-                ratios.append((theirs / eager, compiled / jitted))
-                figures = eager, theirs, ratios[-1][0], jitted, compiled, ratios[-1][1]
-                yield f"{name:20}{''.join(f'{x:11.2f}' for x in figures)}{found['off']:11.0e}"
-    if ratios:
-        eager, jitted = map(statistics.geometric_mean, zip(*ratios))
+                yield f"{name:20} failed, or ran out of time"
+                continue
+            eager, jitted, theirs, compiled = (1e3 * each for each in found["seconds"])
+            rows.append((eager, theirs, theirs / eager, jitted, compiled, compiled / jitted))
+            yield f"{name:20}{''.join(f'{x:11.2f}' for x in rows[-1])}{found['off']:11.0e}"
+    if rows:
+        eager, jitted = (statistics.geometric_mean([row[n] for row in rows]) for n in (2, 5))
         yield f"{'geometric mean':20}{eager:33.2f}{jitted:33.2f}"
-    else:
-        yield "There is no PyTorch with CUDA to compare with."
 
 
-def _measured(kind, names, precision):
+def _measured(kind, names, precision, deadline):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "cwd": ROOT}
     pipes["env"] = os.environ | {"TORCHINDUCTOR_COMPILE_THREADS": "1"}  # the cores are taken
-    command = [sys.executable, "-m", "tests.cuda.timing", kind, precision]
+    ready_by = deadline - SECONDS_TO_TIME * len(names)
+    allowed = str(max(1, round(ready_by - time.monotonic() - 10)))
+    command = [sys.executable, "-m", "tests.cuda.timing", kind, precision, allowed]
     workers = [subprocess.Popen([*command, name], **pipes) for name in names]
-    deadline = time.monotonic() + SECONDS_TO_PREPARE
     for worker in workers:
         with selectors.DefaultSelector() as ready:
             ready.register(worker.stdout, selectors.EVENT_READ)
-            if not ready.select(max(0, deadline - time.monotonic())):
+            if not ready.select(max(0, ready_by - time.monotonic())):
                 worker.kill()
     for name, worker in zip(names, workers):
         with worker:
-            output = worker.communicate()[0].splitlines()  # the end of its input starts it
-        yield name, json.loads(output[-1]) if worker.returncode == 0 else None
+            try:  # the end of its input starts it
+                output = worker.communicate(timeout=max(5, deadline - time.monotonic()))[0]
+            except subprocess.TimeoutExpired:
+                worker.kill()
+        yield name, json.loads(output.splitlines()[-1]) if worker.returncode == 0 else None

@@ -14,6 +14,9 @@ from tests.helpers import ROOT
 
 SECONDS_TO_REPORT = 20
 SANITIZERS = ["memcheck", "racecheck", "synccheck"]
+# Libraries probe the driver with calls that fail, and their own kernels are known to be flagged.
+_SANITIZER_OPTIONS = ["--error-exitcode", "1", "--report-api-errors", "no"]
+_SANITIZER_OPTIONS += ["--kernel-name-exclude", "kns=batch_scan,kns=cub,kns=nvjet,kns=gemm"]
 
 
 def run_tests(selection, seconds):
@@ -43,7 +46,7 @@ def sanitizing(deadline, is_wanted):
     with contextlib.ExitStack() as stack:
         runs = []
         for tool in SANITIZERS if program else []:
-            command = [program, "--tool", tool, "--error-exitcode", "1", sys.executable]
+            command = [program, "--tool", tool, *_SANITIZER_OPTIONS, sys.executable]
             log = stack.enter_context(tempfile.TemporaryFile("w+"))
             streams = {"stdout": log, "stderr": log, "cwd": ROOT}
             runs.append(

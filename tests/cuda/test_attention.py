@@ -74,6 +74,16 @@ def test_higher_derivatives_and_vmap_in_bfloat16(slow_gpu, rng):
     assert_near(derivatives(df.BF16, slow_gpu), derivatives(df.F64, PLAIN), 0.03)
 
 
+@pytest.mark.parametrize(("keys", "values", "upstream"), [(64, 30, 8000), (2048, 1, 1e-4)])
+def test_f16_gradients_whose_terms_leave_its_range(keys, values, upstream, slow_gpu, rng):
+    sizes = (8, 0.1), (keys, 0.1), (keys, values), (8, upstream)
+    arrays = [np.float16(scale * rng.standard_normal((rows, 16))) for rows, scale in sizes]
+    found, plain = (
+        results(arrays, {}, {}, df.F16, on)[1].astype(float) for on in (slow_gpu, PLAIN)
+    )
+    assert np.linalg.norm(found - plain) < 0.02 * np.linalg.norm(plain)
+
+
 def test_memory_and_launches_of_a_long_sequence(machine, monkeypatch):
     monkeypatch.setattr(attention, "MOST_SCORES", 1)
     x = df.Tensor2D.randn(1024, 4, device="cuda")

@@ -12,6 +12,7 @@ def test_the_gpu_command_runs_on_the_stand_in():
     done = run_python("-m", "tests.cuda", "--stand-in")
     assert done.returncode == 0, done.stdout + done.stderr
     assert all(word in done.stdout for word in ("of a copy", "jitted", "gpt", "passed"))
+    assert "failed" not in done.stdout
 
 
 @pytest.mark.slow

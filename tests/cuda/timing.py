@@ -3,10 +3,13 @@
 import importlib
 import importlib.util
 import json
+import math
 import os
+import signal
 import statistics
 import sys
 import time
+import traceback
 
 from tests.benchmarks import worker
 from tests.benchmarks.families import FAMILIES, Decoder, Residual
@@ -40,30 +43,39 @@ def seconds(steps, wait):
     return [statistics.median(each) for each in zip(*rounds[1:])]
 
 
-def measure(gpu, sides, family):
-    """Every step ends by reading its loss, on both sides."""
+def measure(gpu, sides, family, seconds_to_prepare):
+    """Every step ends by reading its loss. A side that cannot be had in time gets NaN."""
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    signal.alarm(seconds_to_prepare)
     torch = importlib.import_module("torch") if importlib.util.find_spec("torch") else None
-    if torch and torch.cuda.is_available():
+    has_peer, steps, losses = torch and torch.cuda.is_available(), [], []
+    if has_peer:
         torch.backends.cudnn.allow_tf32 = False  # or its float32 would not be float32
-    else:
-        sides, torch = sides[:2], None
-    steps, losses = [], []
-    for side in sides:
-        importlib.import_module(f"tests.benchmarks.{side.split('.')[0]}_side").DEVICE = gpu.name
-        steps.append(worker.step_of(side, family))
-        losses.append([steps[-1]() for _ in range(3)])
-        gpu.empty_cache()
-        if torch:
-            torch.cuda.empty_cache()
+    try:
+        for side in sides if has_peer else sides[:2]:
+            importlib.import_module(f"tests.benchmarks.{side.split('.')[0]}_side").DEVICE = gpu.name
+            step = worker.step_of(side, family)
+            losses.append([step() for _ in range(3)])
+            steps.append(step)
+            gpu.empty_cache()
+            if has_peer:
+                torch.cuda.empty_cache()
+    except (Exception, KeyboardInterrupt):
+        if len(steps) < 2:
+            raise
+        traceback.print_exc(limit=0)
+    signal.alarm(0)
     print("ready", flush=True)
     sys.stdin.read()
     # How far dfpy's first three losses are from the last side's, which shows the same work.
     off = max(abs(a / b - 1) for ours in losses[:2] for a, b in zip(ours, losses[-1]))
-    return {"seconds": seconds(steps, gpu.synchronize), "off": off}
+    missing = [math.nan] * (len(sides) - len(steps))
+    return {"seconds": seconds(steps, gpu.synchronize) + missing, "off": off}
 
 
 if __name__ == "__main__":
-    kind, precision, name = sys.argv[1:]
+    kind, precision, allowed, name = sys.argv[1:]
     with gpus.opened(kind) as gpu:
-        print(json.dumps(measure(gpu, SIDES[precision], SIZES[kind][name])), flush=True)
+        found = measure(gpu, SIDES[precision], SIZES[kind][name], int(allowed))
+    print(json.dumps(found), flush=True)
     os._exit(0)  # the next family is waiting, and PyTorch takes seconds to shut down

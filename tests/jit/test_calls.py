@@ -10,7 +10,7 @@ import pytest
 import dfpy as df
 from dfpy import nn, optim
 from dfpy._jit.cache import MOST_TRACES
-from tests.helpers import PLAIN, tensor
+from tests.helpers import PLAIN, run_python, tensor
 
 
 def counted(f):
@@ -227,3 +227,16 @@ def test_anomalies_are_found_eagerly():
     f(tensor(1))
     with df.detect_anomaly(), pytest.raises(df.AnomalyError, match="log"):
         f(tensor(-1))
+
+
+def test_a_name_that_a_library_loads_late_causes_no_second_trace():
+    done = run_python(
+        "-c",
+        "import dfpy as df\n"
+        "from dfpy._jit import cache\n"
+        "compile_call = cache.compile_call\n"
+        "cache.compile_call = lambda *a, **k: print('traced') or compile_call(*a, **k)\n"
+        "f = df.jit(lambda x: df.concat(x, x, axis=0).astype(df.F64))\n"
+        "f(f(df.Tensor1D.ones(2))[:2].astype(df.F32))\n",
+    )
+    assert done.stdout.split() == ["traced"], done.stderr

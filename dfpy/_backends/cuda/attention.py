@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, Final, final
 
 from dfpy._backends.cuda.device import IDENTITY, CudaDevice, kernel_for
@@ -10,7 +11,7 @@ from dfpy._backends.cuda.plans import lanes_for, struct
 from dfpy._backends.cuda.reduce import reduce
 from dfpy._core.device import Array
 from dfpy._core.primitive import Layout
-from dfpy._dtypes import INDEX, MASK, U8, computing_type
+from dfpy._dtypes import F16, F32, INDEX, MASK, U8, StorageType, computing_type
 from dfpy._expressions.nodes import inputs, is_finite, where
 from dfpy._expressions.program import Program
 from dfpy._ops.random import Dropout
@@ -32,7 +33,10 @@ _FINITE_AND_FLAW: Final = Program(*_FINITE.outputs, ~is_finite(_x))
 class _Problem:
     """Its arrays are (batch, heads of keys, heads that share each, length, width)."""
 
-    def __init__(self, op: Attend, device: CudaDevice, *operands: Array) -> None:
+    def __init__(
+        self, op: Attend, device: CudaDevice, dtype: StorageType, *operands: Array
+    ) -> None:
+        """Products take `dtype`, or bfloat16 for F32 if that is allowed."""
         query, key, value, *masks = operands
         self.op, self.device, self.batch = op, device, query.shape[:-2]
         self.queries, self.keys = query.shape[-2], key.shape[-2]
@@ -41,7 +45,7 @@ class _Problem:
         self._heads = key.shape[-3] if key.ndim > 2 else 1
         self.operands = [self.grouped(each) for each in (query, key, value)]
         self.wide = computing_type(query.dtype)
-        self.narrow = operands_type(device, query.dtype, op.may_round)
+        self.narrow = operands_type(device, dtype, op.may_round and dtype == query.dtype)
         seeds = device.contiguous(masks.pop()) if op.dropout else None
         self.dropout = seeds, QUERY_BLOCK, *Dropout(op.dropout).settings()
         self.is_guarded = op.causal or bool(masks)
@@ -129,7 +133,8 @@ class _Problem:
 
 @kernel_for(Attend)
 def _attend(op: Attend, device: CudaDevice, *operands: Any) -> tuple[Array, ...]:
-    problem, (layout, of_statistics) = _Problem(op, device, *operands), op.infer(*operands)
+    layout, of_statistics = op.infer(*operands)
+    problem = _Problem(op, device, layout.dtype, *operands)
     found = device.full((), False, MASK) if problem.is_guarded else None
     program = _FINITE_AND_FLAW if problem.is_guarded else IDENTITY
     query, key, value = (problem.matrices(program, x, found=found) for x in problem.operands)
@@ -149,7 +154,10 @@ def _attend(op: Attend, device: CudaDevice, *operands: Any) -> tuple[Array, ...]
 def _gradients(
     back: AttendBackward, device: CudaDevice, grad: Any, out: Any, statistics: Any, *operands: Any
 ) -> tuple[Array, ...]:
-    op, problem = back.op, _Problem(back.op, device, *operands)
+    # The scores' gradients would leave F16's range. TF32 has its digits, and F32's range.
+    op, is_f16 = back.op, grad.dtype == F16._numpy
+    problem = _Problem(op, device, F32._numpy if is_f16 else grad.dtype, *operands)
+    product = partial(multiply, device, allow_tf32=is_f16)
     program = _FINITE if problem.is_guarded else IDENTITY
     query, key, value = (problem.matrices(program, x) for x in problem.operands)
     given = map(problem.grouped, (grad, out) if problem.is_guarded else [grad])
@@ -160,14 +168,12 @@ def _gradients(
     ]
     for number, (rows, seen, block, rooms) in enumerate(problem.blocks(2)):
         (scores, grads, weights, slopes), q, g = rooms, query[:, rows], upstream[:, rows]
-        multiply(device, q, key[:, :seen], scores, (False, True), scale=op.scale)
-        multiply(device, g, value[:, :seen], grads, (False, True))
+        product(q, key[:, :seen], scores, (False, True), scale=op.scale)
+        product(g, value[:, :seen], grads, (False, True))
         problem.launch("weigh_back", block, scores, grads, int(back.of_mask), weights, slopes)
-        multiply(device, slopes, key[:, :seen], of_query[:, rows], scale=op.scale)
-        multiply(
-            device, slopes, q, of_key[:, :seen], (True, False), scale=op.scale, adds=number > 0
-        )
-        multiply(device, weights, g, of_value[:, :seen], (True, False), adds=number > 0)
+        product(slopes, key[:, :seen], of_query[:, rows], scale=op.scale)
+        product(slopes, q, of_key[:, :seen], (True, False), scale=op.scale, adds=number > 0)
+        product(weights, g, of_value[:, :seen], (True, False), adds=number > 0)
         if of_mask and seen:
             _add_to_mask(problem, of_mask[0], rows, grads)
     return *map(problem.like, (of_query, of_key, of_value), operands), *of_mask

@@ -84,6 +84,7 @@ def multiply(
     *,
     scale: float = 1,
     adds: bool = False,
+    allow_tf32: bool = False,
 ) -> None:
     """Writes or adds to `result`, whose rows are dense and whose batch axes merge into one."""
     shape, inner = result.shape, left.shape[-1 - transposed[0]]
@@ -102,9 +103,8 @@ def multiply(
     assert not of_result.is_column_major
     addresses = device.address(left), device.address(right), device.address(result)
     matrices, factors = (of_left, of_right, of_result), (scale, +adds)
-    return device.cublas.multiply(
-        sizes, matrices, addresses, factors, device.allow_tf32, device.empty
-    )
+    allow_tf32 = allow_tf32 or device.allow_tf32
+    return device.cublas.multiply(sizes, matrices, addresses, factors, allow_tf32, device.empty)
 
 
 def _operands_type(op: Matmul, device: CudaDevice, left: Array, right: Array) -> StorageType:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 import threading
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -65,6 +66,7 @@ class CudaReplay(StepwiseReplay):
         key = setting_of(device), [device.address(known[each]) for each in self._pinned]
         captured = self._captured
         if captured is None or captured.key != key:
+            captured = self._captured = None  # which frees its memory first
             captured = self._captured = self._capture(key, known)
 
         calls = [copying(array, known[each]) for each, array in captured.inputs.items()]
@@ -163,7 +165,7 @@ class Capture:
 
     def __init__(self, device: CudaDevice, work: Callable[[Backend], None]) -> None:
         self._device, cuda = device, device.gpu.cupy.cuda
-        self._blocks: dict[int, list[Cell[Array]]] = {}
+        self._blocks: list[Cell[Array]] = []  # from the smallest up
         recorder = object.__new__(type(device))
         vars(recorder).update(vars(device), empty=self._empty)
         with selected(device):
@@ -185,14 +187,19 @@ class Capture:
     def _empty(self, shape: Shape, dtype: StorageType) -> Array:
         """A block is used again within the graph, but never returns to CuPy's pool before it."""
         size, cuda = math.prod(shape) * dtype.itemsize, self._device.gpu.cupy.cuda
-        blocks = self._blocks.setdefault(size, [])
-        block = next((x for x in blocks if references(map(held_value, [x])) == ONE_REFERENCE), None)
+        first = bisect_left(self._blocks, size, key=_size_of)
+        near = self._blocks[first : bisect_right(self._blocks, 2 * size, key=_size_of)]
+        block = next((x for x in near if references(map(held_value, [x])) == ONE_REFERENCE), None)
         if block is None:
             # The pool keeps each stream's memory apart.
             with self._home, cuda.using_allocator(self._allocator):
-                blocks.append(block := Cell(self._device.empty((size,), BYTE)))
+                self._blocks.insert(first, block := Cell(self._device.empty((size,), BYTE)))
         return self._device.reinterpret(block.held, shape, dtype)
 
     def _allocate(self, size: int) -> Any:
         """For CuPy's own routines."""
         return self._empty((size,), BYTE).data
+
+
+def _size_of(block: Cell[Array]) -> int:
+    return block.held.size

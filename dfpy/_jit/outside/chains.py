@@ -106,8 +106,7 @@ class Chains(Findings):
         if issubclass(kind, type):
             return self._class_attribute(owner, name, use, label, inner)
         if issubclass(kind, ModuleType) and libraries.is_library_module(vars(owner)):
-            with suppress(AttributeError):
-                getattr(owner, name)  # which may load it
+            self._load(owner, name, label)
 
         classes = users_classes(kind)
         if any(
@@ -128,6 +127,13 @@ class Chains(Findings):
             return self._bound(member, owner, label)
         self._escape(owner, label)
         return UNKNOWN
+
+    def _load(self, module: Any, name: str, label: str) -> None:
+        """A name that a library sets at its first use was always there, for the guard."""
+        with suppress(AttributeError):
+            getattr(module, name)
+        if name in vars(module) and (holder := attributes_holder(module)) is not None:
+            self._usage(holder, label).before.setdefault(name, vars(module)[name])
 
     def _class_attribute(self, owner: type, name: str, use: Use, label: str, inner: str) -> Any:
         for kind in users_classes(owner):
