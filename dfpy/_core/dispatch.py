@@ -24,6 +24,17 @@ UsersFunction: TypeAlias = Callable[[Sequence[Value]], Sequence[Value | None]]
 Source: TypeAlias = Callable[[], tuple[Sequence[Any], Sequence[Call]]]
 
 
+class SharedSource(ABC):
+    """A source that a compiled step may call once, in place of several that give the same."""
+
+    @abstractmethod
+    def __call__(self) -> tuple[Sequence[Any], Sequence[Call]]: ...
+
+    @abstractmethod
+    def joined(self, following: Source) -> Source | None:
+        """One with the writes of both, if their numbers are the same. Both have just been run."""
+
+
 _data_of: Final = attrgetter("data")
 _new: Final = object.__new__
 

@@ -25,6 +25,7 @@ from dfpy._jit.guards import Guards
 from dfpy._jit.invocation import Invocation
 from dfpy._jit.results import Results
 from dfpy._jit.trace import Trace
+from dfpy._tensor.random import Draw
 
 
 class _Write(NamedTuple):
@@ -90,8 +91,12 @@ class Compiled:
         ]
         self._sources = trace.randomness.replayed(trace.sources, once=bool(self.obstacle))
         self._samples = trace.samples
+        # A source sees the writes of those before it. A random key depends on none of them.
+        followers = [] if trace.first_writer is None else trace.sources[trace.first_writer + 1 :]
         self._draw: Callable[[Sequence[Source]], Iterable[Any]] = (
-            _draw_in_turn if trace.writing_sources > 1 else partial(map, operator.call)
+            partial(map, operator.call)
+            if all(type(each) is Draw for each in followers)
+            else _draw_in_turn
         )
         self._compared = boundary.compared_values()
         self.allows_all = (

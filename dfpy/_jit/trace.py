@@ -8,7 +8,7 @@ from typing import Any, Never, TypeVar
 
 from dfpy._backends.cpu.device import CPU
 from dfpy._core.device import Backend
-from dfpy._core.dispatch import Source, UsersFunction, current_tracer, interpreted_by
+from dfpy._core.dispatch import SharedSource, Source, UsersFunction, current_tracer, interpreted_by
 from dfpy._core.provenance import Node, StateValue
 from dfpy._core.state import Cell, commit
 from dfpy._core.value import Value, leaf
@@ -38,7 +38,7 @@ class Trace(CompilingTracer):
         self.sources: list[Source] = []
         self.samples: list[Any] = []  # of all that they give
         self._drawn: list[Any] = []  # and their stand-ins
-        self.writing_sources = 0
+        self.first_writer: int | None = None  # the position of the first source that writes
         self._replaced: set[Cell[Any]] = set()  # plain state that the function itself has set
         self._modules: set[int] = set()
         # If a gradient is kept for plain data: every leaf of the tapes.
@@ -111,14 +111,23 @@ class Trace(CompilingTracer):
         try:
             given, writes = self.randomness.draw(source) if type(source) is Draw else source()
             commit(writes)
+            last = self.sources[-1] if self.sources else None
+            both = last.joined(source) if isinstance(last, SharedSource) else None
         finally:
             self._is_in_source = False
-        self.sources.append(source)
+        if both is not None:
+            self.sources[-1] = both
+            return self._drawn[len(self._drawn) - len(given) :]
+        self._add_source(source, bool(writes))
         self.samples += given
-        self.writing_sources += bool(writes)
         stand_ins = [self._input(device, each, "drawn") for each in given]
         self._drawn += stand_ins
         return stand_ins
+
+    def _add_source(self, source: Source, writes: bool) -> None:
+        if writes and self.first_writer is None:
+            self.first_writer = len(self.sources)
+        self.sources.append(source)
 
     def call_out(self, function: UsersFunction, values: Sequence[Value]) -> Sequence[Value | None]:
         """A function that reads numbers becomes a step, whose shapes this call's numbers tell."""
@@ -186,7 +195,6 @@ class Trace(CompilingTracer):
             self.read(cell)
         elif not self._is_in_source:
             writes = [(setattr, cell, "held", value)]
-            self.sources.append(lambda: ((), writes))
-            self.writing_sources += 1
+            self._add_source(lambda: ((), writes), True)
             self._replaced.add(cell)
         self.written[cell] = value

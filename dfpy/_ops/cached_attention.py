@@ -5,10 +5,10 @@ A span is an I64 pair: the first new position, and the one after the last. There
 
 from typing import Final, final
 
-from dfpy._core.primitive import Emit, Layout, Primitive, as_constant
+from dfpy._core.primitive import Emit, Layout, Primitive, as_constant, off_tape
 from dfpy._core.value import Number, Value
 from dfpy._expressions.nodes import where
-from dfpy._ops.attention import Attention
+from dfpy._ops.attention import Attention, Dropping
 from dfpy._ops.elementwise import nary
 from dfpy._ops.indexing import Gather, Lookup
 from dfpy._ops.pointwise import ADD, WHERE
@@ -52,6 +52,7 @@ class AttendCached(Primitive):
     causal: bool
     scale: float
     may_round: bool
+    drop: Dropping | None = None
 
     name = "attention"
 
@@ -61,13 +62,24 @@ class AttendCached(Primitive):
     def decompose(
         self, emit: Emit, query: Value, key: Value, value: Value, span: Value, *masks: Value
     ) -> Value:
-        seen = visible(span, query.data.shape[-2], key.data.shape[-2], self.causal)
-        op = Attention(False, None, self.scale, self.may_round)
+        op = Attention(False, self.drop, self.scale, self.may_round)
+        seen = _visible(span, query, key, self.causal)
         return op.decompose(emit, query, key, value, *masks, seen)
 
 
-def visible(span: Value, queries: int, capacity: int, causal: bool) -> Value:
+def attend_filled(
+    op: Attention, query: Value, key: Value, value: Value, span: Value, *masks: Value
+) -> Value:
+    """`op`, over the keys up to the span's end."""
+    cached = AttendCached(op.causal, op.scale_for(query.data.shape[-1]), op.may_round, op.drop)
+    if op.drop:  # which no kernel has
+        return cached.decompose(off_tape, query, key, value, span, *masks)
+    return as_constant(cached, query, key, value, span, *masks)
+
+
+def _visible(span: Value, query: Value, key: Value, causal: bool) -> Value:
     """A mask of the keys that are filled, and under `causal` not later than the query."""
+    queries, capacity = query.data.shape[-2], key.data.shape[-2]
     emit, device, shape = as_constant, span.device, (queries if causal else 1, capacity)
     lateness = emit(ADD, positions(device, shape[0]), Number(1 - shape[0], device))
     stops = emit(ADD, lateness, bound(emit, span, 1, shape[:1]))

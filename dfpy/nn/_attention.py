@@ -185,7 +185,8 @@ class MultiHeadAttention(Module, Generic[In, E, KeyWidth, ValueWidth]):
         parameters = self._projection(query, widths)
         sources = _sources(name, query, key, value, widths)
         check_cache(self, cache)
-        held = [] if cache is None else [query._matching(name, v) for v in cache._recall(sources)]
+        recalled = () if cache is None else cache._store.recall(sources)
+        held = [query._matching(name, each) for each in recalled]
         if sources:
             q, k, v = self._cross(emit, [x] if held else [x, *sources], parameters) + held
         else:
@@ -201,8 +202,8 @@ class MultiHeadAttention(Module, Generic[In, E, KeyWidth, ValueWidth]):
         else:
             heads, writes = attend_cached(name, cache, op, query, (q, k, v), masks_for)
         if cache is not None and sources:
-            advancing = cache._advancing(x.device, x.data.shape[-2])
-            writes = [*advancing, *cache._remembering(sources, (k, v))]
+            advancing = cache._store.advancing(x.device, x.data.shape[-2])
+            writes = [*advancing, *cache._store.remembering(sources, (k, v))]
         projected = self.out_proj(wrap(ops.join_heads(emit, heads), query._tape))
         result: T = query._pass_on(name, projected._value)
         if cache is not None:

@@ -11,29 +11,22 @@ import numpy as np
 
 from dfpy._backends import resolve
 from dfpy._core.device import Array, Backend, Call, Device
-from dfpy._core.dispatch import (
-    check_not_traced,
-    current_interpreter,
-    current_tracer,
-    each_call,
-    interpreted_by,
-)
-from dfpy._core.primitive import Emit, as_constant, off_tape
+from dfpy._core.dispatch import check_not_traced, interpreted_by
+from dfpy._core.primitive import Emit, off_tape
 from dfpy._core.provenance import Computed
 from dfpy._core.state import commit
-from dfpy._core.value import Value, leaf
+from dfpy._core.value import Value
 from dfpy._dtypes import I64, INDEX
-from dfpy._errors import ArgumentError, JitError, OperandError, TransformError
+from dfpy._errors import ArgumentError, OperandError
 from dfpy._ops.attention import Attention
-from dfpy._ops.cached_attention import AttendCached, visible
-from dfpy._ops.indexing import concat
+from dfpy._ops.cached_attention import attend_filled
 from dfpy._spec import errors, sequences
 from dfpy._spec.axes import check_sizes, read_sizes
 from dfpy._spec.settings import read_count
 from dfpy._tensor.core import Core, tensor_argument, wrap
 from dfpy._tensor.ranks import Tensor1D, Tensor2D, Tensor3D, Tensor4D
 from dfpy._tensor.types import E2, A, B, C, D, Dyn, F, NoneTape, SizeOf
-from dfpy.nn._fixed_cache import FixedCache
+from dfpy.nn._cache_stores import Extended, FixedStore, GrowingStore, Store, common_length
 from dfpy.nn._module import Module
 
 Layer: TypeAlias = Module | int | str
@@ -52,45 +45,44 @@ class KeyValueCache:
     """
 
     def __init__(self, *, capacity: int | None = None) -> None:
-        self._fixed = None
-        if capacity is not None:
+        if capacity is None:
+            self._start_with(GrowingStore())
+        else:
             check_not_traced("KeyValueCache", "Make a cache with a capacity outside.")
-            self._fixed = FixedCache(read_count("KeyValueCache", "capacity", capacity))
-        self._tracer = current_tracer()
+            self._start_with(FixedStore(read_count("KeyValueCache", "capacity", capacity)))
+
+    def _start_with(self, store: Store) -> KeyValueCache:
+        self._store = store
         self._layers: dict[object, KeyValueCache] = {}  # those of a user's layers
         self._parts: Sequence[KeyValueCache] = ()  # those inside a transformer
-        self._start_again()
-
-    def _start_again(self) -> None:
         # The attributes of the layer that it serves, which `df.jit(layer)` shares.
         self._layer: dict[str, Any] | None = None
-        self._length = self._last_asked = 0
-        self._values: Sequence[Value] = ()
-        self._sources: list[Value] = []  # what cross-attention made the values from
+        self._last_asked = 0
+        return self
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        if "_store" in attributes:
+            vars(self).update(attributes)
+        else:  # the first release could pickle only an empty one
+            self._start_with(GrowingStore())
 
     @property
     def capacity(self) -> int | None:
         """The most positions that it can hold, or `None` if it grows."""
-        return None if self._fixed is None else self._fixed.capacity
+        return self._store.capacity
 
     def __len__(self) -> int:
-        if self._fixed is not None:
+        if self._store.is_traced():
             fix = "Use cache.positions(count), and test it with `cache is None`."
             check_not_traced("len(cache)", fix)
-        return self._count()
+        return min(self._lengths())
 
     def __repr__(self) -> str:
-        capacity = "" if self._fixed is None else f", capacity={self.capacity}"
-        return f"KeyValueCache(length={interpreted_by(None, self._count)}{capacity})"
+        capacity = "" if self.capacity is None else f", capacity={self.capacity}"
+        return f"KeyValueCache(length={interpreted_by(None, self.__len__)}{capacity})"
 
     def __copy__(self) -> KeyValueCache:
-        twin = object.__new__(KeyValueCache)
-        vars(twin).update(vars(self))
-        twin._layers = {key: copy.copy(each) for key, each in self._layers.items()}
-        if self._fixed is not None:  # the parts of one that grows are replaced, and never changed
-            check_not_traced("copy.copy(cache)")
-            twin._fixed, twin._parts = copy.copy(self._fixed), [*map(copy.copy, self._parts)]
-        return twin
+        return self._branch(None)
 
     def positions(
         self, count: SizeOf[A], /, *, device: str | Device = "cpu"
@@ -98,9 +90,8 @@ class KeyValueCache:
         """Those of the next `count` tokens. Ask before the first layer has taken them."""
         name, backend = "KeyValueCache.positions", resolve("KeyValueCache.positions", device)
         check_sizes(name, sizes := read_sizes(name, (count,)))
-        self._check_usable(name)
-        source = partial(self._next_positions, backend, *sizes)
-        (found,), _ = source() if self._fixed is None else each_call(backend, source)
+        self._store.check_usable(name)
+        (found,) = self._store.read(backend, partial(self._next_positions, backend, *sizes))
         return wrap(Value(found, backend))
 
     @overload
@@ -143,8 +134,8 @@ class KeyValueCache:
         new = first._floats(name), first._untaped(name, value)
         sequences.attention(key.shape, key.shape, value.shape)
         own = cache_of(name, self, layer)
-        found, _, writes = own._extended(name, off_tape, first, new)
-        if own._fixed is not None:
+        found, span, writes = own._extended(name, off_tape, first, new)
+        if span is not None:
             found = [_made_from(each, [rows]) for each, rows in zip(found, new)]
         commit(writes)
         return wrap(found[0]), wrap(found[1])
@@ -152,110 +143,55 @@ class KeyValueCache:
     def reset(self) -> None:
         """Forget every position. Jitted functions that were traced with this cache still serve."""
         check_not_traced("KeyValueCache.reset")
-        everything = list(self._everything()) if self._fixed is not None else [self]
-        commit(write for x in everything if x._fixed is not None for write in x._fixed.clearing())
-        if self._fixed is None:
-            self._layers, self._parts = {}, ()
+        everything = list(self._everything())
+        commit(write for each in everything for write in each._store.clearing())
         for each in everything:
-            each._start_again()
+            each._layer, each._last_asked = None, 0
+        if not self._store.is_state:  # no trace knows them, so it may go on to another model
+            self._layers, self._parts = {}, ()
 
     def detach(self) -> KeyValueCache:
         """A copy in which the earlier positions are constants, which stop gradient."""
         detached = copy.copy(self)
-        # A memory is no part of the past: it is projected again, so that it gets its gradient.
-        past = () if self._sources else self._values
-        detached._values = [leaf(each.data, each.device) for each in past]
-        detached._parts = [part.detach() for part in self._parts]
-        detached._layers = {key: each.detach() for key, each in self._layers.items()}
+        for each in detached._everything():
+            each._store.detach()
         return detached
+
+    def _branch(self, whole: Store | None) -> KeyValueCache:
+        twin = object.__new__(KeyValueCache)
+        vars(twin).update(vars(self))
+        twin._store = store = self._store.branch(whole)
+        twin._layers = {key: each._branch(store) for key, each in self._layers.items()}
+        twin._parts = [each._branch(store) for each in self._parts]
+        return twin
+
+    def _new_part(self) -> KeyValueCache:
+        return object.__new__(KeyValueCache)._start_with(self._store.part())
 
     def _everything(self) -> Iterator[KeyValueCache]:
         yield self
         for each in (*self._parts, *self._layers.values()):
             yield from each._everything()
 
-    def _count(self) -> int:
-        if self._layers:
-            return min(map(KeyValueCache._count, self._layers.values()))
-        return self._length if self._fixed is None else self._fixed.length.value
+    def _lengths(self) -> list[int]:
+        return [each._store.length for each in self._layers.values() or [self]]
 
-    def _next_positions(self, device: Backend, count: int) -> tuple[list[Array], list[Call]]:
-        self._check_level()
-        self._last_asked = start = self._count()
-        # A source that writes is shown the writes of those before it.
-        writes = [] if self._fixed is None else [self._fixed.length.write(self._fixed.length.value)]
-        return [device.from_host(np.arange(start, start + count, dtype=INDEX), INDEX)], writes
-
-    def _new_part(self) -> KeyValueCache:
-        make = partial(KeyValueCache, capacity=self.capacity)
-        return make() if self._fixed is None else interpreted_by(None, make)
-
-    def _check_usable(self, name: str) -> None:
-        interpreter = current_interpreter()
-        if self._fixed is None and self._tracer is not current_tracer():
-            raise JitError(
-                f"{name}: a cache that grows cannot pass into or out of a jitted function. Make it "
-                "with nn.KeyValueCache(capacity=...)."
-            )
-        if self._fixed and interpreter and (interpreter.levels or not interpreter.runs_kernels):
-            raise TransformError(
-                f"{name}: a cache with a capacity is state, which neither vmap nor an exported "
-                "model can change. Pass no cache."
-            )
-
-    def _recall(self, sources: list[Value]) -> Sequence[Value]:
-        """Cross-attention's keys and values, unless they were made from other sources."""
-        is_used, was_cross = bool(self._values), bool(self._sources)
-        if fixed := self._fixed:
-            is_used, was_cross = fixed.length.held > 0, fixed.cells[0].held.data.ndim < 2
-        if is_used and bool(sources) != was_cross:
-            raise ArgumentError(
-                "MultiHeadAttention: a cache serves either self-attention or cross-attention. "
-                "Give each its own KeyValueCache."
-            )
-        return self._values if sources == self._sources and self._remembers() else ()
-
-    def _remembering(self, sources: list[Value], values: Sequence[Value]) -> list[Call]:
-        writes = [(setattr, self, "_sources", sources), (setattr, self, "_values", values)]
-        return [*writes] if self._remembers() else []
-
-    def _remembers(self) -> bool:
-        """A compiled step outlives the weights that it would remember its memory by."""
-        return self._fixed is None or current_tracer() is None
-
-    def _check_level(self) -> None:
-        if len(set(map(KeyValueCache._count, self._layers.values()))) > 1:
-            raise ArgumentError(
-                "KeyValueCache: its layers hold different numbers of positions. After a pass that "
-                "was cut short, start again with .reset(). Otherwise run each layer once in a "
-                "pass, and ask for the positions before the first."
-            )
-
-    def _advancing(self, device: Backend, count: int) -> Sequence[Call]:
-        if self._fixed is None:
-            return [(setattr, self, "_length", self._length + count)]
-        return self._fixed.span(device, count)[1]
+    def _next_positions(self, device: Backend, count: int) -> tuple[list[Array], Sequence[Call]]:
+        self._last_asked = start = common_length(self._lengths())
+        return [device.from_host(np.arange(start, start + count, dtype=INDEX), INDEX)], ()
 
     def _owning(self, layer: Module) -> Call:
         return setattr, self, "_layer", vars(layer)
 
     def _extended(
         self, name: str, emit: Emit, query: Core[Any, Any, Any], new: Sequence[Value]
-    ) -> tuple[Sequence[Value], Value | None, Sequence[Call]]:
-        """All the keys and values; with a capacity, the new ones' span; and what keeps them."""
-        fixed, device, (*batch, count, _) = self._fixed, new[0].device, new[0].data.shape
-        if fixed is not None and emit is not off_tape:
-            raise OperandError(
-                f"{name}: no gradient flows through a cache with a capacity, and the input is on a "
-                "tape. Train with no cache, or with one that grows: nn.KeyValueCache()."
-            )
-        _check_continues(name, query, fixed.arrays_for(new) if fixed else self._values, new)
-        if fixed is not None:
-            span, writes = fixed.span(device, count)
-            return fixed.write(new, span), span, writes
-        if self._values:
-            new = [concat(emit, x, len(batch), "KeyValueCache") for x in zip(self._values, new)]
-        return new, None, [(setattr, self, "_values", new), *self._advancing(device, count)]
+    ) -> Extended:
+        def check(past: Sequence[Value]) -> None:
+            for held, rows in zip(past, new):
+                shape = query._matching(name, held).data.shape
+                sequences.check_cached(name, shape, rows.data.shape)
+
+        return self._store.extended(name, emit, new, check)
 
 
 def attend_cached(
@@ -268,16 +204,11 @@ def attend_cached(
 ) -> tuple[Value, Sequence[Call]]:
     """From a query to the cache's keys and the new ones. The writes add those to the cache."""
     emit, (q, *new) = query._own(name), operands
-    masks = masks_for(cache.capacity or cache._length + new[0].data.shape[-2])
+    masks = masks_for(cache.capacity or cache._store.length + new[0].data.shape[-2])
     (k, v), span, writes = cache._extended(name, emit, query, new)
     if span is None:
         return op(emit, q, k, v, *masks), writes
-    if op.drop:
-        seen = visible(span, q.data.shape[-2], k.data.shape[-2], op.causal)
-        result = Attention(False, op.drop, op.scale, op.may_round)(emit, q, k, v, *masks, seen)
-    else:
-        cached = AttendCached(op.causal, op.scale_for(q.data.shape[-1]), op.may_round)
-        result = as_constant(cached, q, k, v, span, *masks)
+    result = attend_filled(op, q, k, v, span, *masks)
     return _made_from(result, [*operands, *masks]), writes
 
 
@@ -305,8 +236,8 @@ def cache_of(name: str, cache: KeyValueCache, layer: object) -> KeyValueCache:
             )
         cache._layers[key] = cache._new_part()
     own = cache._layers[key]
-    if key == next(iter(cache._layers)) and cache._remembers():  # a pass begins
-        cache._check_level()
+    if key == next(iter(cache._layers)) and not cache._store.is_traced():  # a pass begins
+        common_length(cache._lengths())
     if isinstance(layer, Module):
         check_cache(layer, own)
         commit([own._owning(layer)])
@@ -324,11 +255,12 @@ def with_parts(
     check_cache(layer, cache)
     if cache is None:
         return run([None] * count)
-    parts = cache._parts if cache._fixed else [*map(copy.copy, cache._parts)]
+    # The parts that are no state are drafts, which take the others' place once all has gone well.
+    parts = cache._parts if cache._store.is_state else [*map(copy.copy, cache._parts)]
     parts = parts or [cache._new_part() for _ in range(count)]
-    writes = cache._advancing(x.device, x.data.shape[-2])
-    lengths = [each._fixed.length for part in parts for each in part._everything() if each._fixed]
-    undo = [(setattr, each, "held", each.held) for each in lengths]
+    writes = cache._store.advancing(x.device, x.data.shape[-2])
+    stores = [each._store for part in parts for each in part._everything()]
+    undo = [write for store in stores for write in store.rewinding()]
     try:
         result = run(parts)
     except BaseException:
@@ -341,14 +273,7 @@ def with_parts(
 def _check_given(name: str, cache: object) -> None:
     if not isinstance(cache, KeyValueCache):
         raise OperandError(f"{name}: cache is {cache!r:.60}. Pass an nn.KeyValueCache().")
-    cache._check_usable(name)
-
-
-def _check_continues(
-    name: str, query: Core[Any, Any, Any], past: Sequence[Value], new: Sequence[Value]
-) -> None:
-    for held, rows in zip(past, new):
-        sequences.check_cached(name, query._matching(name, held).data.shape, rows.data.shape)
+    cache._store.check_usable(name)
 
 
 def _made_from(result: Value, operands: Sequence[Value]) -> Value:

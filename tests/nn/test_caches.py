@@ -103,7 +103,7 @@ def test_a_jitted_step_is_traced_once_and_writes_in_place(rng):
         return y.sample_categorical(top_k=2), cache.positions(1)  # a check after the write
 
     def addresses():
-        return [cell.held.data.ctypes.data for cell in cache._layers["only"]._fixed.cells]
+        return [cell.held.data.ctypes.data for cell in cache._layers["only"]._store.cells]
 
     for count in range(1, 6):
         assert step(tensor(rng.standard_normal((1, 4))))[1].tolist() == [count]

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import struct
 import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator
-from itertools import chain
+from itertools import chain, repeat
 from operator import call, is_
 from typing import Any, Final, NamedTuple, final
 
@@ -16,6 +17,7 @@ from dfpy._jit.trees import is_same
 _END: Final = (object(),)  # ends each view, so that an item cannot pass for its neighbour's
 # A list is shorter, a variable or an attribute has been deleted, or a function has died.
 _GONE: Final = LookupError, ValueError, ReferenceError
+_ALL_MISSING: Final = repeat(MISSING)
 
 
 class _Probe(NamedTuple):
@@ -39,20 +41,33 @@ class OutsideGuard:
         self._wholes: list[_Whole] = []
         self._views: list[Iterable[object]] = []
         self._held: list[object] = []
-        # The attributes of objects are many and small, and their order means nothing. A loop over
-        # them costs a third of what their views do.
-        self._sizes: list[tuple[dict[str, object], int]] = []
+        # The attributes of objects are many and small, and their order means nothing.
         self._attributes: list[tuple[dict[str, object], str, object]] = []
+        self._sized: list[Any] = []
+        self._sizes: list[int] = []
+        self._size_labels: list[str] = []
         expected = [value for _, _, value in survey.readings]
         for usage in usages:
             expected += self._add(
                 usage, {key for each, key in inputs if each.identity == usage.holder.identity}
             )
-        self._readers = [probe.read for probe in self._probes]
         # An object that can die is held weakly, so that an old trace keeps no old model alive.
         self._deaths: list[object] = []
         self._kept = [self._keeping(each) for each in expected]
         self._ids = list(map(id, expected))
+
+        # A large model's step leaves none of this in the processor's caches. So the usual check
+        # reads flat lists, and visits no object of its own for an entry of a dict.
+        entries, others = list(self._attributes), []
+        for (read, _, place), value in zip(self._probes, expected):
+            if place and type(place.holder) is Entries and isinstance(place.holder.owner, dict):
+                entries.append((place.holder.owner, place.key, value))
+            else:
+                others.append((read, value))
+        self._owners, self._keys = [each[0] for each in entries], [each[1] for each in entries]
+        self._readers = [read for read, _ in others]
+        self._pack = struct.Struct(f"{len(entries) + len(others)}P").pack
+        self._identities = self._pack(*[id(each[-1]) for each in (*entries, *others)])
 
     def _add(self, usage: Usage, skipped: set[object]) -> list[object]:
         """Gives what its new probes expect."""
@@ -60,7 +75,7 @@ class OutsideGuard:
         if usage.reads_all and views and not skipped:
             self._wholes.append(_Whole(holder, usage.label, before))
             if isinstance(holder, Entries) and holder.are_attributes:
-                self._sizes.append((holder.owner, len(before)))
+                self._expect_size(holder.owner, len(before), usage.label)
                 self._attributes += [(holder.owner, *entry) for entry in before.items()]
             else:
                 self._views += *views, _END
@@ -73,9 +88,14 @@ class OutsideGuard:
         ]
         expected = [before.get(key, MISSING) for key in keys]
         if views and (usage.reads_all or usage.reads_size):
-            self._probes.append(_Probe(holder.owner.__len__, usage.label, None))
-            expected.append(len(before if usage.reads_all else holder.owner))  # with any counter
+            size = len(before if usage.reads_all else holder.owner)  # with any counter
+            self._expect_size(holder.owner, size, usage.label)
         return expected
+
+    def _expect_size(self, owner: object, size: int, label: str) -> None:
+        self._sized.append(owner)
+        self._sizes.append(size)
+        self._size_labels.append(label)
 
     def _keeping(self, value: object) -> object:
         try:
@@ -90,28 +110,30 @@ class OutsideGuard:
 
     def holds(self) -> bool:
         try:
-            is_identical = list(map(id, map(call, self._readers))) == self._ids
-            if self._deaths or not (is_identical or self._probes_are_equal()):
+            now = self._pack(
+                *map(id, map(dict.get, self._owners, self._keys, _ALL_MISSING)),
+                *map(id, map(call, self._readers)),
+            )
+            if self._deaths or not (now == self._identities or self._are_equal()):
                 return False
-            for owner, size in self._sizes:
-                if len(owner) != size:
-                    return False
-            for owner, name, value in self._attributes:
-                if owner[name] is not value and not is_same(owner[name], value):
-                    return False
+            if list(map(len, self._sized)) != self._sizes:
+                return False
         except _GONE:
             return False
         if self._views and not all(map(is_, chain.from_iterable(self._views), self._held)):
-            now = list(chain.from_iterable(self._views))
-            if len(now) != len(self._held) or not all(map(is_same, now, self._held)):
+            held = list(chain.from_iterable(self._views))
+            if len(held) != len(self._held) or not all(map(is_same, held, self._held)):
                 return False
-            self._held = now
+            self._held = held
         return not self._arrays or all(each.is_unchanged() for each in self._arrays)
 
-    def _probes_are_equal(self) -> bool:
+    def _are_equal(self) -> bool:
         """A number or a string may have been made anew."""
-        values = list(map(call, self._readers))
-        return all(map(self._is_expected, range(len(values)), values))
+        values = [probe.read() for probe in self._probes]
+        return all(map(self._is_expected, range(len(values)), values)) and all(
+            owner[name] is value or is_same(owner[name], value)
+            for owner, name, value in self._attributes
+        )
 
     def _is_expected(self, at: int, value: object) -> bool:
         kept = self._kept[at]
@@ -133,5 +155,8 @@ class OutsideGuard:
                     place = None if isinstance(holder.owner, set) else Place(holder, key)
                     yield f"{key!r:.40} in {label}", place
             if list(now) != list(before):
+                yield label, None
+        for owner, size, label in zip(self._sized, self._sizes, self._size_labels):
+            if len(owner) != size:
                 yield label, None
         yield from ((each.label, None) for each in self._arrays if not each.is_unchanged())
