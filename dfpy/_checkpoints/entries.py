@@ -1,14 +1,16 @@
 """An array that is read a piece at a time, so that no second copy of it need ever exist."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from typing import IO, Final
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import IO, Final, TypeAlias
 
 import numpy as np
 
 from dfpy._core.device import Array, Shape
 from dfpy._dtypes import StorageType, info
+
+Fill: TypeAlias = Callable[[Array], None]  # gives a contiguous array an entry's elements
 
 VERSION: Final = 2  # the newest
 VERSION_KEY: Final = "dfpy.version"
@@ -25,6 +27,8 @@ class Entry:
     shape: Shape
     pieces: Callable[[], Iterator[Array]]  # vectors, each valid until the next is asked for
     is_fortran: bool = False
+    # A quicker way, by the name of a type that holds it exactly. Any thread may take it.
+    fills: Mapping[str, Fill] = field(default_factory=dict)
 
     @property
     def size(self) -> int:
@@ -62,7 +66,7 @@ def read_pieces(stream: IO[bytes], count: int, dtype: StorageType) -> Iterator[A
         wanted = min(_PIECE, count - start) * dtype.itemsize
         data = stream.read(wanted)
         if len(data) != wanted:
-            raise damaged("it ends in the middle of a tensor")
+            raise cut_off()
         yield np.frombuffer(data, dtype)
 
 
@@ -109,6 +113,10 @@ def altered(reason: str) -> BadFileError:
         "model.load_state_dict(safetensors.numpy.load_file(path)), or save it again with no "
         "metadata. If not, it is damaged: copy or download it again."
     )
+
+
+def cut_off() -> BadFileError:
+    return damaged("it ends in the middle of a tensor")
 
 
 def damaged(reason: object) -> BadFileError:

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Final, Protocol, TypeAlias
 
-from dfpy._checkpoints.entries import BadFileError, Entry, damaged
+from dfpy._checkpoints.entries import BadFileError, Entry, Fill, damaged
 from dfpy._core.device import Array
 from dfpy._core.value import Value
 from dfpy._errors import CheckpointError
@@ -76,11 +76,19 @@ def _open(
         with _blaming(path):
             yield from entry.pieces()
 
+    def fill(quickly: Fill, array: Array) -> None:
+        with _blaming(path):
+            quickly(array)
+
+    def blamed(entry: Entry) -> Entry:
+        fills = {name: partial(fill, each) for name, each in entry.fills.items()}
+        return replace(entry, pieces=partial(pieces, entry), fills=fills)
+
     with _blaming(path):
         file = stack.enter_context(Path(path).open("rb"))  # noqa: SIM115
         size = os.fstat(file.fileno()).st_size
         entries = layout.read(file, size).items()
-    return {key: replace(entry, pieces=partial(pieces, entry)) for key, entry in entries}, size
+    return {key: blamed(entry) for key, entry in entries}, size
 
 
 def _open_shards(index: Path, stack: ExitStack) -> tuple[dict[str, Entry], int]:

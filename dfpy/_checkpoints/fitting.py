@@ -1,12 +1,13 @@
 """Makes new values from a checkpoint's entries, or lists every way in which they do not fit."""
 
-from collections.abc import Callable, Collection, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Final, NamedTuple
 
 import numpy as np
 
 from dfpy._backends import CPU
 from dfpy._checkpoints.entries import Entry, entry_of
+from dfpy._checkpoints.reads import Reads
 from dfpy._checkpoints.renaming import Route
 from dfpy._core.device import Array
 from dfpy._core.value import Value
@@ -26,15 +27,6 @@ class Unmatched(NamedTuple):
     """The keys that were not used."""
 
 
-def unmatched(
-    current: Collection[str], ties: Mapping[str, str], routes: Sequence[Route]
-) -> Unmatched:
-    given = {ties.get(route.name, route.name) for route in routes}
-    absent = [name for name in current if ties.get(name, name) not in given]
-    extra = dict.fromkeys(route.key for route in routes if route.name not in current)
-    return Unmatched([name for name in absent if not _is_optional(name, current)], list(extra))
-
-
 def fit(
     operation: str,
     current: Mapping[str, Value],
@@ -42,21 +34,26 @@ def fit(
     routes: Sequence[Route],
     entry_at: Callable[[str], Entry],
     room: float,
-    refused: Unmatched | None,
-) -> dict[str, Value]:
-    """Values like `current`, for the names that are given any.
+    strict: bool,
+) -> tuple[dict[str, Value], Unmatched]:
+    """Values like `current`, for the names that are given any, and what was left out.
 
     `ties` gives the first name of each tensor that has several. An entry is read only if its shape
     fits, or if it is to be transformed and has no more elements than `room` or all of `current`.
     """
+    given = {ties.get(route.name, route.name) for route in routes}
+    absent = [name for name in current if ties.get(name, name) not in given]
+    missing = [name for name in absent if not _is_optional(name, current)]
+    extra = [route for route in routes if route.name not in current]
     problems = []
-    if refused is not None:
-        problems += [f"missing: {name}" for name in refused.missing]
-        problems += [f"extra: {_label([each])}" for each in routes if each.name not in current]
+    if strict:
+        problems += [f"missing: {name}" for name in missing]
+        problems += [f"extra: {_label([each])}" for each in extra]
     room = max(room, sum(value.data.size for value in current.values()))
     known = [group for group in _grouped(routes) if group[0].name in current]
 
     loaded: dict[str, tuple[str, Value]] = {}
+    reads = Reads()
     # The largest first, while the memory that the rest will take is free for a transform's input.
     for group in sorted(known, key=lambda group: -current[group[0].name].data.size):
         name, label = group[0].name, _label(group)
@@ -65,8 +62,10 @@ def fit(
             entry = _joined(label, group, [_transformed(x, entry_at(x.key), room) for x in group])
             _check_shape(label, entry, like)
             if tensor not in loaded:
-                loaded[tensor] = label, _read(label, entry, like)
-            elif not _agrees(label, entry, loaded[tensor][1]):
+                loaded[tensor] = label, _read(label, entry, like, reads)
+                continue
+            reads.finish()
+            if not _agrees(label, entry, loaded[tensor][1]):
                 both = f"{loaded[tensor][0]} and {label}"
                 problems.append(f"conflicting: {both} are one tensor, with two values")
         except _MISFITS as error:
@@ -77,7 +76,9 @@ def fit(
             "was when they were saved, or fix these entries with rename=:\n  "
             + "\n  ".join(problems)
         )
-    return {name: found[1] for name in current if (found := loaded.get(ties.get(name, name)))}
+    reads.finish()
+    values = {name: found[1] for name in current if (found := loaded.get(ties.get(name, name)))}
+    return values, Unmatched(missing, list(dict.fromkeys(route.key for route in extra)))
 
 
 def _grouped(routes: Sequence[Route]) -> list[list[Route]]:
@@ -104,7 +105,9 @@ def _joined(label: str, group: Sequence[Route], parts: Sequence[Entry]) -> Entry
 def fit_one(label: str, entry: Entry, like: Value) -> Value:
     try:
         _check_shape(label, entry, like)
-        return _read(label, entry, like)
+        value = _read(label, entry, like, reads := Reads())
+        reads.finish()
+        return value
     except _MISFITS as error:
         raise CheckpointError(
             f"load: {str(error).rstrip('.')}. Pass a like= of the file's shape and kind of type."
@@ -148,11 +151,17 @@ def _whole(entry: Entry) -> Array:
     return whole
 
 
-def _read(label: str, entry: Entry, like: Value) -> Value:
+def _read(label: str, entry: Entry, like: Value, reads: Reads) -> Value:
+    """It has its numbers once the `reads` are finished."""
     dtype, device = like.data.dtype, like.device
     array = CPU.empty(entry.shape, dtype)
-    for piece, elements, place in entry.beside(array):
-        elements[place] = _converted(label, piece, dtype)
+    if (fill := entry.fills.get(name_of(dtype))) is None:
+        for piece, elements, place in entry.beside(array):
+            elements[place] = _converted(label, piece, dtype)
+    elif device is CPU:
+        reads.add(fill, array)
+    else:
+        fill(array)
     return Value(array if device is CPU else device.from_host(array, dtype), device)
 
 

@@ -31,6 +31,7 @@ class GeneratorState(Saveable):
         return saved
 
     def _restoring(self, values: Mapping[str, Value]) -> list[Call]:
+        values = self._completed(values)
         state = self._bits.state
         try:
             for name, table, key in _fields(state):

@@ -13,6 +13,10 @@ Transform: TypeAlias = Callable[[Array], "ArrayLike"]
 _Target: TypeAlias = str | tuple[str, Transform] | tuple[str, int] | tuple[str, int, Transform]
 _Targets: TypeAlias = _Target | Sequence[_Target] | None
 Rename: TypeAlias = Mapping[str, _Targets] | Callable[[str], _Targets]
+# As the first release had it, with no positions.
+_Whole: TypeAlias = str | tuple[str, Transform]
+_Wholes: TypeAlias = _Whole | Sequence[_Whole] | None
+FirstRename: TypeAlias = Mapping[str, _Wholes] | Callable[[str], _Wholes]
 
 # dfdx's names for a normalisation's parameters, which old BERT checkpoints have too.
 _SYNONYMS: Final = {"gamma": "weight", "beta": "bias"}

@@ -151,11 +151,11 @@ class _Run(Saveable):
             for name, value in state_of(part).items()
         }
 
-    def _restoring_some(self, values: Mapping[str, Value]) -> list[Call]:
+    def _restoring(self, values: Mapping[str, Value]) -> list[Call]:
         writes = []
         for prefix, part in self._parts.items():
             own = {n[len(prefix) + 1 :]: v for n, v in values.items() if _owner(n) == prefix}
-            writes += part._restoring_some(own)
+            writes += part._restoring(own)
         return writes
 
     def _ties(self) -> dict[str, str]:

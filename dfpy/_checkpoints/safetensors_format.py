@@ -2,15 +2,17 @@
 
 import json
 import math
+import os
+import sys
 import zlib
-from collections.abc import Iterator, Mapping
-from functools import partial
-from typing import IO, Any, Final
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
+from typing import IO, Any, Final, NamedTuple
 
 import numpy as np
 
 from dfpy._checkpoints import entries
-from dfpy._checkpoints.entries import VERSION_KEY, Entry, altered, damaged
+from dfpy._checkpoints.entries import VERSION_KEY, Entry, Fill, altered, damaged
 from dfpy._core.device import Array
 from dfpy._core.value import Value
 from dfpy._dtypes import BF16, StorageType, name_of
@@ -18,6 +20,9 @@ from dfpy._dtypes import BF16, StorageType, name_of
 _METADATA: Final = "__metadata__"
 _CHECKSUM: Final = "dfpy.crc32."
 _LONGEST_HEADER: Final = 100_000_000  # the limit of the format's own library
+_READS_IN_PLACE: Final = hasattr(os, "preadv") and sys.byteorder == "little"
+_CACHED: Final = 1 << 17  # elements
+_LONGEST_READ: Final = 1 << 24
 _TYPES: Final[dict[str, StorageType]] = {
     "BOOL": np.dtype("u1"),
     "BF16": np.dtype("<u2"),
@@ -82,8 +87,8 @@ def read(file: IO[bytes], file_size: int) -> dict[str, Entry]:
         if is_ours and checksum is None:
             raise altered(f"{name} has no checksum")
         spans.append((start, end))
-        pieces = partial(_pieces, file, origin + start, name, kind, count, checksum)
-        found[name] = Entry(shape, pieces)
+        stored = _Stored(file, origin + start, name, kind, count, checksum)
+        found[name] = Entry(shape, stored.pieces, fills=stored.fills())
     spans.sort()
     if [0, *(end for _, end in spans)] != [*(start for start, _ in spans), file_size - origin]:
         raise damaged("the tensors that it declares do not add up to its length")
@@ -110,18 +115,62 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return table
 
 
-def _pieces(
-    file: IO[bytes], start: int, name: str, kind: str, count: int, expected: object
-) -> Iterator[Array]:
-    if kind not in _TYPES:
-        raise entries.unknown_type(name, kind)
-    file.seek(start)
-    checksum = zlib.crc32(kind.encode())
-    for piece in entries.read_pieces(file, count, _TYPES[kind]):
-        if expected is not None:
-            checksum = zlib.crc32(piece.data, checksum)
-        if kind == "BF16":
-            piece = piece.astype(np.uint16, copy=False).view(BF16._numpy)
-        yield piece != 0 if kind == "BOOL" else piece
-    if expected not in (None, f"{checksum:08x}"):
-        raise altered(f"{name} does not match its checksum")
+class _Stored(NamedTuple):
+    """A tensor in a file. It is copied, since a mapping would follow later changes of the file."""
+
+    file: IO[bytes]
+    start: int
+    name: str
+    kind: str
+    size: int
+    checksum: object
+
+    def pieces(self) -> Iterator[Array]:
+        if self.kind not in _TYPES:
+            raise entries.unknown_type(self.name, self.kind)
+        self.file.seek(self.start)
+        for piece in self._checked(entries.read_pieces(self.file, self.size, _TYPES[self.kind])):
+            if self.kind == "BF16":
+                yield piece.astype(np.uint16, copy=False).view(BF16._numpy)
+            else:
+                yield piece != 0 if self.kind == "BOOL" else piece
+
+    def fills(self) -> dict[str, Fill]:
+        if self.kind not in _TYPES or self.kind == "BOOL" or not _READS_IN_PLACE:
+            return {}
+        return {self.kind: self._copy} | ({"F32": self._widen} if self.kind == "BF16" else {})
+
+    def _copy(self, array: Array) -> None:
+        elements = array.reshape(-1)
+        # A checksum is of pieces that are still in the cache.
+        step = _CACHED if self.checksum is not None else _LONGEST_READ
+        pieces = (self._read(elements[at : at + step], at) for at in range(0, self.size, step))
+        deque(self._checked(pieces), maxlen=0)
+
+    def _widen(self, array: Array) -> None:
+        """A bfloat16 is the upper half of a float32."""
+        words, halves = array.reshape(-1).view(np.uint32), np.empty(min(self.size, _CACHED), "u2")
+        starts = range(0, self.size, _CACHED)
+        pieces = self._checked(self._read(halves[: self.size - at], at) for at in starts)
+        for number, piece in enumerate(pieces):
+            target = words[starts[number] :][: len(piece)]
+            target[...] = piece
+            target <<= 16
+
+    def _read(self, piece: Array, first: int) -> Array:
+        """The bytes go straight to their place, and the file's position stays where it is."""
+        rest, offset = piece.view(np.uint8), self.start + first * piece.itemsize
+        while len(rest):
+            if not (count := os.preadv(self.file.fileno(), [rest.data], offset)):
+                raise entries.cut_off()
+            rest, offset = rest[count:], offset + count
+        return piece
+
+    def _checked(self, pieces: Iterable[Array]) -> Iterator[Array]:
+        found = zlib.crc32(self.kind.encode())
+        for piece in pieces:
+            if self.checksum is not None:
+                found = zlib.crc32(piece.view(np.uint8).data, found)
+            yield piece
+        if self.checksum not in (None, f"{found:08x}"):
+            raise altered(f"{self.name} does not match its checksum")

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Final, Literal, TypeAlias, overload
+from typing import TYPE_CHECKING, Any, Final, Literal, Protocol, TypeAlias, overload
 
 from dfpy._assignments import check_assignment
 from dfpy._checkpoints import files
 from dfpy._checkpoints.entries import Entry
 from dfpy._checkpoints.files import FilePath
-from dfpy._checkpoints.fitting import Unmatched, entry_from, fit, unmatched
-from dfpy._checkpoints.renaming import Rename, Route, routes
+from dfpy._checkpoints.fitting import Unmatched, entry_from, fit
+from dfpy._checkpoints.renaming import FirstRename, Rename, Route, routes
 from dfpy._core.device import Call
 from dfpy._core.state import commit
 from dfpy._core.value import Value, leaf
@@ -30,6 +30,18 @@ AnyTensor: TypeAlias = Tensor[Any, NoneTape, Any]
 DEFAULT_GENERATOR: Final = "__random__"  # the part that every file of a whole run has
 
 
+# The first release had no `strict` and no joins. The overloads that take them apply only to these
+# types, so an override that was written for that release is not held to them.
+class _LoadsValues(Protocol):
+    def load_state_dict(
+        self, values: Any, /, *, rename: Rename, strict: Literal[False]
+    ) -> Unmatched: ...
+
+
+class _LoadsFiles(Protocol):
+    def load(self, path: Any, /, *, rename: Rename, strict: Literal[False]) -> Unmatched: ...
+
+
 class Saveable:
     """Something whose state can be saved and loaded."""
 
@@ -45,7 +57,11 @@ class Saveable:
 
     @overload
     def load_state_dict(
-        self,
+        self, values: Mapping[str, AnyTensor | ArrayLike], /, *, rename: FirstRename | None = None
+    ) -> None: ...
+    @overload
+    def load_state_dict(
+        self: _LoadsValues,
         values: Mapping[str, AnyTensor | ArrayLike],
         /,
         *,
@@ -54,7 +70,7 @@ class Saveable:
     ) -> None: ...
     @overload
     def load_state_dict(
-        self,
+        self: _LoadsValues,
         values: Mapping[str, AnyTensor | ArrayLike],
         /,
         *,
@@ -63,7 +79,7 @@ class Saveable:
     ) -> Unmatched: ...
     @overload
     def load_state_dict(
-        self,
+        self: _LoadsValues,
         values: Mapping[str, AnyTensor | ArrayLike],
         /,
         *,
@@ -97,16 +113,28 @@ class Saveable:
         files.write(path, self._saved())
 
     @overload
+    def load(self, path: FilePath, /, *, rename: FirstRename | None = None) -> None: ...
+    @overload
     def load(
-        self, path: FilePath, /, *, rename: Rename | None = None, strict: Literal[True] = True
+        self: _LoadsFiles,
+        path: FilePath,
+        /,
+        *,
+        rename: Rename | None = None,
+        strict: Literal[True] = True,
     ) -> None: ...
     @overload
     def load(
-        self, path: FilePath, /, *, rename: Rename | None = None, strict: Literal[False]
+        self: _LoadsFiles,
+        path: FilePath,
+        /,
+        *,
+        rename: Rename | None = None,
+        strict: Literal[False],
     ) -> Unmatched: ...
     @overload
     def load(
-        self, path: FilePath, /, *, rename: Rename | None = None, strict: bool
+        self: _LoadsFiles, path: FilePath, /, *, rename: Rename | None = None, strict: bool
     ) -> Unmatched | None: ...
     def load(
         self, path: FilePath, /, *, rename: Rename | None = None, strict: bool = True
@@ -137,10 +165,8 @@ class Saveable:
         *,
         strict: bool = True,
     ) -> Unmatched | None:
-        ties = self._ties()
-        left = unmatched(current, ties, found)
-        values = fit(operation, current, ties, found, entry_at, room, left if strict else None)
-        commit(self._restoring_some(values))
+        values, left = fit(operation, current, self._ties(), found, entry_at, room, strict)
+        commit(self._restoring(values))
         return None if strict else left
 
     def _saved(self) -> dict[str, Value]:
@@ -151,17 +177,17 @@ class Saveable:
         """As `_saved()`, but only the shapes, types and devices count."""
         return self._saved()
 
-    def _restoring_some(self, values: Mapping[str, Value]) -> list[Call]:
-        """As `_restoring`, but the state that is not named stays as it is."""
-        saved = self._saved().items()
-        return self._restoring({name: values.get(name) or copied(old) for name, old in saved})
-
     def _restoring(self, values: Mapping[str, Value]) -> list[Call]:
         """The writes that make `values` the state, or a `CheckpointError` if they cannot be.
 
-        They match `_saved()` in names, shapes, types and devices, and nothing else refers to them.
+        They match `_saved()` in shapes, types and devices, and nothing else refers to them. The
+        state that they do not name stays as it is.
         """
         raise NotImplementedError
+
+    def _completed(self, values: Mapping[str, Value]) -> dict[str, Value]:
+        """With the present state under the other names, where it is only ever restored whole."""
+        return {name: values.get(name) or copied(old) for name, old in self._saved().items()}
 
     def _generators(self) -> dict[str, np.random.Generator]:
         """Those that it holds, by name. They are saved with a whole run, and not with weights."""

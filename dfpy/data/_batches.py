@@ -162,6 +162,7 @@ class Batches(Saveable, Generic[Item]):
         return {name: saved_number(number) for name, number in numbers.items()}
 
     def _restoring(self, values: Mapping[str, Value]) -> list[Call]:
+        values = self._completed(values)
         saved = {name: restored_count(values, name) for name in values}
         if saved["examples"] != self._count or saved["position"] > self._count:
             raise CheckpointError(

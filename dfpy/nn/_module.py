@@ -190,9 +190,6 @@ class Module(Saveable):
         named = self._persistent().items()
         return [state._write(values[name].data) for name, state in named if name in values]
 
-    def _restoring_some(self, values: Mapping[str, Value]) -> list[Call]:
-        return self._restoring(values)
-
     def _generators(self) -> dict[str, np.random.Generator]:
         return Contents(self).generators
 

@@ -154,6 +154,7 @@ class EMA(Saveable, Generic[M]):
         return {self._updates_name: saved_number(self._updates.value), **averages}
 
     def _restoring(self, values: Mapping[str, Value]) -> list[Call]:
+        values = self._completed(values)
         writes = [self._updates.write(restored_count(values, self._updates_name))]
         for name, average in self._averages.items():
             writes += average.holding(values[f"{name}.average"])

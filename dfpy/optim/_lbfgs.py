@@ -188,6 +188,7 @@ class LBFGS(Saveable):
         return state
 
     def _restoring(self, values: Mapping[str, Value]) -> list[Call]:
+        values = self._completed(values)
         count = restored_count(values, "pairs")
         rows = [map(np.copy, values[name].data[:count]) for name in ("moves", "changes")]
         history = tuple(map(_pair, *rows))

@@ -217,6 +217,7 @@ class Optimizer(Saveable, ABC):
         return state
 
     def _restoring(self, values: Mapping[str, Value]) -> list[Call]:
+        values = self._completed(values)
         counts = tuple(restored_count(values, f"{slot.name}.steps") for slot in self._slots)
         updates = restored_count(values, self._updates_name)
         writes = [self._counts.write(counts), self._updates.write(updates)]

@@ -95,6 +95,7 @@ class Plateau(Saveable):
         return dict(zip(names, map(saved_number, self._progress.value)))
 
     def _restoring(self, values: Mapping[str, Value]) -> list[Call]:
+        values = self._completed(values)
         lr, best = restored_number(values, "lr"), values[self._mode].to_host().item()
         counts = restored_count(values, "stalled"), restored_count(values, "resting")
         return [self._progress.write(_Progress(lr, best, *counts))]

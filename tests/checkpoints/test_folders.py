@@ -2,7 +2,9 @@
 
 import copy
 import json
+import os
 import pickle
+import threading
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ from safetensors.numpy import load_file, save_file
 import dfpy as df
 from dfpy import nn, optim
 from dfpy._backends import CPU
+from dfpy._checkpoints import reads, safetensors_format
 from dfpy._ops.random import Random
 
 INDEX = "model.safetensors.index.json"
@@ -154,3 +157,50 @@ def test_weights_are_the_same_whenever_they_are_first_read():
     wanted = [df.Tensor2D.rand(300, 300, rng=rng) * (2 * bound) - bound for _ in range(2)]
     assert [first.weight.tolist(), second.weight.tolist()] == [each.tolist() for each in wanted]
     np.testing.assert_allclose(found[::-1], [(each @ x).numpy() for each in wanted], atol=1e-5)
+
+
+@pytest.fixture(params=["ours", "theirs"])
+def many_bytes(request, tmp_path, monkeypatch):
+    """A file of bfloat16 that several threads read, each tensor in several pieces."""
+    monkeypatch.setattr(reads, "_THREAD_BYTES", 1)
+    monkeypatch.setattr(safetensors_format, "_CACHED", 7)
+    monkeypatch.setattr(safetensors_format, "_LONGEST_READ", 5)
+    source, path = network(0).astype(df.BF16), tmp_path / "model.safetensors"
+    if request.param == "ours":
+        source.save(path)
+    else:
+        save_file({name: each.numpy() for name, each in source.state_dict().items()}, path)
+    return path, numbers(source)
+
+
+@pytest.mark.parametrize("reads_in_place", [hasattr(os, "preadv"), False])
+@pytest.mark.parametrize("dtype", [df.BF16, df.F32, df.F64])
+def test_a_loaded_model_is_independent_of_its_file(many_bytes, dtype, reads_in_place, monkeypatch):
+    monkeypatch.setattr(safetensors_format, "_READS_IN_PLACE", reads_in_place)
+    (path, wanted), model = many_bytes, network(1).astype(dtype)
+    model.load(path)
+    with path.open("r+b") as file:
+        file.write(bytes(path.stat().st_size))
+        file.flush()
+        assert numbers(model) == wanted
+        file.truncate(0)
+    assert numbers(model) == wanted
+
+
+@pytest.mark.skipif(not hasattr(os, "preadv"), reason="a buffer would hold the whole file")
+@pytest.mark.parametrize("dtype", [df.BF16, df.F32])
+def test_a_file_that_is_cut_while_it_is_read_changes_nothing(many_bytes, dtype):
+    (path, _), model, threads = many_bytes, network(1).astype(dtype), threading.active_count()
+    before, size = numbers(model), path.stat().st_size
+    with pytest.raises(df.CheckpointError, match=r"model\.safetensors is cut off"):
+        model.load(path, rename=lambda key: os.truncate(path, size - 1) or key)
+    assert (numbers(model), threading.active_count()) == (before, threads)
+
+
+@pytest.mark.parametrize("many_bytes", ["ours"], indirect=True)
+@pytest.mark.parametrize("dtype", [df.BF16, df.F32])
+def test_every_way_of_reading_tests_the_checksum(many_bytes, dtype):
+    data = (path := many_bytes[0]).read_bytes()
+    path.write_bytes(data[:-1] + bytes([data[-1] ^ 1]))
+    with pytest.raises(df.CheckpointError, match="does not match its checksum"):
+        network(1).astype(dtype).load(path)

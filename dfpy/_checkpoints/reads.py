@@ -1,0 +1,51 @@
+"""Reads a checkpoint's tensors on all cores, since fresh memory is slow to touch."""
+
+import threading
+from collections import deque
+from contextlib import suppress
+from typing import Final
+
+from dfpy._backends.cpu.runtime.limits import thread_count
+from dfpy._checkpoints.entries import Fill
+from dfpy._core.device import Array
+
+_THREAD_BYTES: Final = 1 << 23  # that are worth another thread
+_MOST_THREADS: Final = 8
+
+
+class Reads:
+    def __init__(self) -> None:
+        self._waiting: deque[tuple[Fill, Array]] = deque()
+
+    def add(self, fill: Fill, array: Array) -> None:
+        self._waiting.append((fill, array))
+
+    def finish(self) -> None:
+        """When this returns or raises, no thread is reading any more."""
+        waiting, errors = self._waiting, list[Exception]()
+
+        def work() -> None:
+            while not errors:
+                try:
+                    fill, array = waiting.popleft()
+                except IndexError:
+                    return
+                try:
+                    fill(array)
+                except Exception as error:
+                    errors.append(error)
+
+        wanted = min(sum(array.nbytes for _, array in waiting) // _THREAD_BYTES, len(waiting))
+        helpers = []
+        try:
+            with suppress(RuntimeError):  # should the system refuse a thread, the others go on
+                for _ in range(1, wanted and min(wanted, thread_count(), _MOST_THREADS)):
+                    (helper := threading.Thread(target=work)).start()
+                    helpers.append(helper)
+            work()
+        finally:
+            waiting.clear()
+            for helper in helpers:
+                helper.join()
+        if errors:
+            raise errors[0]
