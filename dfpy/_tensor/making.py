@@ -21,7 +21,7 @@ from dfpy._spec.axes import check_sizes, read_sizes, whole_number
 from dfpy._spec.formulas import larger
 from dfpy._tensor.core import as_element, fresh, tensor_argument, wrap
 from dfpy._tensor.gradients import HasRef, Untaped
-from dfpy._tensor.random import draw_key
+from dfpy._tensor.random import draw_key, drawn
 from dfpy._tensor.ranks import Tensor1D, Tensor2D
 from dfpy._tensor.tensor import Tensor
 from dfpy._tensor.types import Dyn, E, NoneTape, Scalar, Seed
@@ -110,8 +110,8 @@ def rand_like(tensor: HasRef[Untaped], /, *, rng: Seed | None = None) -> Untaped
 
 def _drawn_like(name: str, distribution: Distribution, tensor: object, rng: Seed | None) -> Any:
     like = tensor_argument(name, tensor)._floats(name)
-    op = Random(distribution, Layout(like.data.shape, like.data.dtype))
-    return fresh(as_constant(op, draw_key(name, rng, like.device)))
+    layout = Layout(like.data.shape, like.data.dtype)
+    return drawn(distribution, layout, draw_key(name, rng, like.device))
 
 
 def _sizes(operation: str, *sizes: object) -> Shape:

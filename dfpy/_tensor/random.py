@@ -2,15 +2,18 @@
 
 import os
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from dfpy._core.device import Array, Backend
 from dfpy._core.dispatch import check_not_traced, each_call
+from dfpy._core.primitive import Layout, as_constant
 from dfpy._core.value import Value
 from dfpy._dtypes import I64
 from dfpy._errors import ArgumentError
-from dfpy._ops.random import KEY_WORDS
+from dfpy._ops.random import KEY_WORDS, Distribution, Random
+from dfpy._tensor.core import fresh
 from dfpy._tensor.types import Seed
 
 _default: "np.random.Generator | None" = None
@@ -48,6 +51,11 @@ class Draw:
 
 def draw_key(operation: str, rng: Seed | None, device: Backend) -> Value:
     return Value(each_call(device, Draw(operation, rng, device))[0][0], device)
+
+
+def drawn(distribution: Distribution, layout: Layout, key: Value) -> Any:
+    """A new tensor."""
+    return fresh(as_constant(Random(distribution, layout), key))
 
 
 def _make(operation: str, rng: Seed) -> "np.random.Generator":

@@ -10,14 +10,14 @@ from dfpy._core.value import Number, Value, leaf
 from dfpy._dtypes import F32, F64, FLOATS, INDEX, DType, to_numpy
 from dfpy._errors import ShapeError
 from dfpy._ops.pointwise import ADD, MUL
-from dfpy._ops.random import Distribution, Random
+from dfpy._ops.random import Distribution
 from dfpy._ops.views import astype, full
 from dfpy._spec import errors, rules
 from dfpy._spec.axes import check_sizes, read_sizes
 from dfpy._spec.settings import random_range
 from dfpy._tensor.conversion import read_from_gpu, read_numbers
 from dfpy._tensor.core import CLASS_OF_RANK, as_element, fresh, wrap
-from dfpy._tensor.random import draw_key
+from dfpy._tensor.random import draw_key, drawn
 from dfpy._tensor.tensor import Tensor
 from dfpy._tensor.types import A, B, C, D, E, F, G, H, S, Scalar, Seed
 
@@ -138,7 +138,7 @@ class _Ranked(Tensor[S, H, E]):
         if storage not in FLOATS:
             raise errors.needs_floats(name, dtype.__name__)
         shape, key = cls._shape(name, sizes), draw_key(name, rng, backend)
-        return fresh(as_constant(Random(distribution, Layout(shape, storage)), key))
+        return drawn(distribution, Layout(shape, storage), key)
 
     @classmethod
     def _shape(cls, operation: str, sizes: Shape) -> Shape:

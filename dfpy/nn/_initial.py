@@ -11,13 +11,12 @@ from dfpy._core.dispatch import current_interpreter
 from dfpy._core.primitive import Layout, as_constant
 from dfpy._dtypes import FLOATS, DType, to_numpy
 from dfpy._errors import DTypeError, ShapeError
-from dfpy._ops.random import Distribution, Random
+from dfpy._ops.random import Distribution
 from dfpy._ops.reductions import broadcast_to
 from dfpy._ops.views import full
 from dfpy._spec.axes import check_sizes, read_sizes
-from dfpy._tensor.core import fresh
 from dfpy._tensor.functions import zeros_like
-from dfpy._tensor.random import draw_key, generator
+from dfpy._tensor.random import draw_key, drawn, generator
 from dfpy._tensor.ranks import Tensor1D
 from dfpy._tensor.state import lazy_parameter, parameter
 from dfpy._tensor.types import Seed
@@ -62,7 +61,7 @@ def drawn_parameter(
     key = draw_key(layer, rng, backend)
 
     def draw() -> Any:
-        return finish(fresh(as_constant(Random(distribution, Layout(sizes, storage)), key)))
+        return finish(drawn(distribution, Layout(sizes, storage), key))
 
     if math.prod(sizes) < _LAZY_FROM or current_interpreter() is not None:
         return parameter(draw())
@@ -87,13 +86,13 @@ def by_fan_in(weight: Any, bias: object) -> Starts:
 def _uniform(
     inputs: float, sizes: Shape, rng: Seed | None, dtype: type[DType], device: str | Device
 ) -> Any:
-    drawn = Tensor1D.rand(math.prod(sizes), rng=rng, dtype=dtype, device=device)
-    return _spread(inputs, drawn).reshape(*sizes)
+    numbers = Tensor1D.rand(math.prod(sizes), rng=rng, dtype=dtype, device=device)
+    return _spread(inputs, numbers).reshape(*sizes)
 
 
-def _spread(inputs: float, drawn: Any) -> Any:
+def _spread(inputs: float, numbers: Any) -> Any:
     bound = 1 / math.sqrt(inputs or 1)
-    return drawn * (2 * bound) - bound
+    return numbers * (2 * bound) - bound
 
 
 def read_width(layer: str, width: object, dtype: type[DType]) -> int:

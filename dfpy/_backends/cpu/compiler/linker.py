@@ -23,23 +23,11 @@ from dfpy._backends.cpu.runtime.locking import run_whole
 # All that machine code is made from, besides a pointwise program. These files only launch it.
 _LAUNCHERS: Final = ("__init__.py", "engines.py", "launches.py", "plans.py")
 LOOP_SOURCES: Final = ("compiler",)
-KERNEL_SOURCES: Final = (
-    *("compiler", "runtime"),
-    *(
-        "attention",
-        "conv",
-        "gemm",
-        "linalg",
-        "memory",
-        "norm",
-        "order",
-        "random",
-        "recurrent",
-        "reduce",
-    ),
+_PACKAGE: Final = Path(__file__).parents[1]
+# Every folder but `replay`, which only arranges launches.
+KERNEL_SOURCES: Final = tuple(
+    sorted({path.parent.name for path in _PACKAGE.glob("*/__init__.py")} - {"replay"})
 )
-
-
 # What those read from the rest of the package.
 _SHARED_SOURCES: Final = (
     "_dtypes.py",
@@ -139,6 +127,6 @@ def _fingerprint(folders: Sequence[str]) -> bytes:
 
 
 def sources(folders: Sequence[str]) -> list[Path]:
-    found = (path for each in folders for path in (Path(__file__).parents[1] / each).glob("*.py"))
+    found = (path for each in folders for path in (_PACKAGE / each).glob("*.py"))
     shared = [Path(__file__).parents[3] / each for each in _SHARED_SOURCES]
     return sorted(path for path in found if not path.name.endswith(_LAUNCHERS)) + shared
