@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -41,6 +42,19 @@ class Language:
         return self, folder(), np.random.default_rng(0).integers(100, 9000, self.shape)
 
 
+def _loading(load, run):
+    """One pass follows, since transformers maps the file and has read the weights only then."""
+    from tests.benchmarks.worker import resident_mib
+
+    def step():
+        level, start = resident_mib(), time.perf_counter()
+        model = load()
+        before = time.perf_counter() - start, (resident_mib("VmHWM") - level) * 2**20 / 1e6
+        return run(model), *before
+
+    return step
+
+
 def in_dfpy(mode, workload, path, tokens):
     import dfpy as df
 
@@ -48,7 +62,7 @@ def in_dfpy(mode, workload, path, tokens):
     dtype, ids = getattr(df, workload.dtype), df.Tensor2D.new(tokens, dtype=df.I64)
     wrap = df.jit if mode == "jit" else lambda f: f
     if workload.task == "load":
-        return lambda: llama.load(path, dtype)(ids[:, :1])[0, 0, 0].item()
+        return _loading(lambda: llama.load(path, dtype), lambda m: m(ids[:, :1])[0, 0, 0].item())
     model = llama.load(path, dtype)
     if workload.task == "lora":
         lora.adapt(model, RANK)
@@ -88,8 +102,10 @@ def in_transformers(workload, path, tokens):
     def load():
         return LlamaForCausalLM.from_pretrained(path, dtype=dtype)
 
-    if workload.task == "load":  # it maps the file, so it has read the weights only after a pass
-        return torch.inference_mode()(lambda: load().model(ids[:, :1])[0][0, 0, 0].item())
+    if workload.task == "load":
+        return _loading(
+            load, torch.inference_mode()(lambda m: m.model(ids[:, :1])[0][0, 0, 0].item())
+        )
     model, output = load(), None
     if workload.task == "lora":
         adapt(model, RANK)

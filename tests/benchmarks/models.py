@@ -56,9 +56,12 @@ def _loading(workloads, rounds):
     for name, workload in workloads.items():
         sides = ("dfpy", "torch.eager")
         found = [[measure("once", x, "pretrained", name) for x in sides] for _ in range(1 + rounds)]
-        results, seconds, megabytes = np.transpose(found[1:], (2, 1, 0))
+        # By measure, side and round.
+        results, *measures = np.transpose([[np.hstack(x) for x in each] for each in found[1:]])
         np.testing.assert_allclose(*results, atol=1e-3 if workload.dtype == "F32" else 0.2)
-        rows.append([name, *map(with_spread, [*seconds, *megabytes / workload.megabytes])])
+        for until, (seconds, megabytes) in {"": measures[:2], ", and a pass": measures[2:]}.items():
+            peaks = megabytes / workload.megabytes
+            rows.append([name + until, *map(with_spread, [*seconds, *peaks])])
     table(
         "Building and loading it, and one token's pass. The peak is above the level after imports.",
         ["workload", "dfpy, s", "transformers, s", "dfpy, peak over size", "transformers"],
