@@ -4,9 +4,10 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Final, NamedTuple
 
+from dfpy._core.device import Shape
 from dfpy._core.primitive import Emit, as_constant
 from dfpy._core.value import Value
-from dfpy._dtypes import MASK
+from dfpy._dtypes import MASK, StorageType
 from dfpy._expressions.nodes import where
 from dfpy._ops.elementwise import nary
 from dfpy._ops.indexing import Triangle
@@ -18,6 +19,7 @@ from dfpy._spec.formulas import are_same
 
 # Queries are taken this many at a time. That bounds the scores that exist off the tape, and under
 # a causal mask it spares the products with later keys. Each block has its own random key.
+_WIDEST_ROW_BYTES: Final = 2048
 QUERY_BLOCK: Final = 128
 
 SCALED: Final = nary("attention", lambda query, scale: query * scale)
@@ -36,6 +38,12 @@ class Block(NamedTuple):
     seen: int  # keys
     masks: list[Value]  # those that differ between its queries
     weights: Value
+
+
+def fits_tiles(key: Shape, value: Shape, dtype: StorageType) -> bool:
+    """Whether attention's kernels take such keys and values."""
+    is_narrow = max(key[-1], value[-1]) * dtype.itemsize <= _WIDEST_ROW_BYTES
+    return key[-2] >= 2 and 0 not in value and is_narrow
 
 
 def blocks(

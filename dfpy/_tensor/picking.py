@@ -61,7 +61,8 @@ def _read_item(x: Core[Any, Any, Any], item: object) -> int | slice | EllipsisTy
         if array.size and array.dtype.kind not in "iub":
             raise errors.needs_dtype("index", "I64", str(array.dtype))
         return Value(device.from_host(array, MASK if array.dtype == MASK else INDEX), device)
-    if isinstance(item, bool) or not isinstance(item, SupportsIndex):
+    # Testing for the protocol takes longer than all the rest of indexing.
+    if type(item) is not int and (isinstance(item, bool) or not isinstance(item, SupportsIndex)):
         raise errors.not_an_index(type(item).__name__)
     return whole_number("index", "a position", item)
 

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import struct
 import weakref
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import chain, repeat
 from operator import call, is_
 from typing import Any, Final, NamedTuple, final
@@ -57,17 +56,18 @@ class OutsideGuard:
         self._ids = list(map(id, expected))
 
         # A large model's step leaves none of this in the processor's caches. So the usual check
-        # reads flat lists, and visits no object of its own for an entry of a dict.
-        entries, others = list(self._attributes), []
-        for (read, _, place), value in zip(self._probes, expected):
+        # reads flat lists, and calls no reader for an entry of a dict.
+        weak: list[tuple[Any, Any, object]] = []
+        strong, others = list(self._attributes), []
+        for (read, _, place), value, kept in zip(self._probes, expected, self._kept):
             if place and type(place.holder) is Entries and isinstance(place.holder.owner, dict):
-                entries.append((place.holder.owner, place.key, value))
+                (strong if kept is value else weak).append((place.holder.owner, place.key, value))
             else:
                 others.append((read, value))
-        self._owners, self._keys = [each[0] for each in entries], [each[1] for each in entries]
+        self._owners, self._keys, self._values = _columns(strong)
+        self._weak_owners, self._weak_keys, values = _columns(weak)
         self._readers = [read for read, _ in others]
-        self._pack = struct.Struct(f"{len(entries) + len(others)}P").pack
-        self._identities = self._pack(*[id(each[-1]) for each in (*entries, *others)])
+        self._other_ids = [*map(id, values), *[id(value) for _, value in others]]
 
     def _add(self, usage: Usage, skipped: set[object]) -> list[object]:
         """Gives what its new probes expect."""
@@ -110,21 +110,21 @@ class OutsideGuard:
 
     def holds(self) -> bool:
         try:
-            now = self._pack(
-                *map(id, map(dict.get, self._owners, self._keys, _ALL_MISSING)),
-                *map(id, map(call, self._readers)),
-            )
-            if self._deaths or not (now == self._identities or self._are_equal()):
+            entries = map(dict.get, self._owners, self._keys, _ALL_MISSING)
+            weak = map(dict.get, self._weak_owners, self._weak_keys, _ALL_MISSING)
+            ids = [*map(id, weak), *map(id, map(call, self._readers))]
+            is_identical = ids == self._other_ids and all(map(is_, entries, self._values))
+            if self._deaths or not (is_identical or self._are_equal()):
                 return False
             if list(map(len, self._sized)) != self._sizes:
                 return False
         except _GONE:
             return False
         if self._views and not all(map(is_, chain.from_iterable(self._views), self._held)):
-            held = list(chain.from_iterable(self._views))
-            if len(held) != len(self._held) or not all(map(is_same, held, self._held)):
+            now = list(chain.from_iterable(self._views))
+            if len(now) != len(self._held) or not all(map(is_same, now, self._held)):
                 return False
-            self._held = held
+            self._held = now
         return not self._arrays or all(each.is_unchanged() for each in self._arrays)
 
     def _are_equal(self) -> bool:
@@ -160,3 +160,7 @@ class OutsideGuard:
             if len(owner) != size:
                 yield label, None
         yield from ((each.label, None) for each in self._arrays if not each.is_unchanged())
+
+
+def _columns(entries: Sequence[tuple[Any, Any, Any]]) -> list[list[Any]]:
+    return [[each[at] for each in entries] for at in range(3)]

@@ -10,17 +10,17 @@ from dfpy._backends.cpu.runtime import abi
 from dfpy._backends.cpu.runtime.plans import NOTHING, PRODUCT_GRAIN
 from dfpy._core.device import Array, Shape
 from dfpy._dtypes import F16, MASK, computing_type
-from dfpy._ops.attention import TILED_QUERIES, WIDEST_ROW_BYTES, aligned
+from dfpy._ops.attention import TILED_QUERIES, aligned
 from dfpy._ops.cached_attention import AttendCached, WriteRows
 from dfpy._ops.random import Dropout
 from dfpy._ops.reductions import Reduce
-from dfpy._ops.scores import QUERY_BLOCK
+from dfpy._ops.scores import QUERY_BLOCK, fits_tiles
 from dfpy._ops.tiled_attention import Attend, AttendBackward
 
 _STATE_BYTES: Final = 5 << 16  # of the panels of queries that meet each block of keys
 _PIECES: Final = 8  # that the gradient is cut into at least, whatever the number of threads
 _MOST_TASKS: Final = 256
-_DECODING_COST: Final = 8  # of a multiplication for a lone query, in those of a matrix product
+_DECODING_COST: Final = 16  # of a multiplication for a lone query, in those of a matrix product
 
 
 @kernel_for(Attend)
@@ -29,7 +29,7 @@ def _attend(op: Attend, cpu: CpuDevice, *operands: Any, span: Array = NOTHING) -
     query, _, value = operands[:3]
     panels, groups = _panels(cpu, query, query.shape[-1] + value.shape[-1])
     pieces = math.prod(query.shape[:-2]) * groups
-    _launch(cpu, "forward", op, operands, panels, pieces, results, span)
+    _launch(cpu, "forward", op, operands, panels, pieces, [*results, span])
     return tuple(results)
 
 
@@ -38,22 +38,20 @@ def _attend_cached(op: AttendCached, cpu: CpuDevice, *operands: Any) -> Any:
     (query, key, value, span, *given), planner = operands, cpu.started or cpu.planner()
     dtype, wide, batch = query.dtype, computing_type(query.dtype), query.shape[:-2]
     if (
-        not (query.size and value.size)
-        or key.shape[-2] < 2
-        or max(key.shape[-1], value.shape[-1]) * wide.itemsize > WIDEST_ROW_BYTES
+        not query.size
+        or not fits_tiles(key.shape, value.shape, wide)
         or (dtype == F16._numpy and not planner.host.converts_halves)
     ):
         return cpu.reference(op, *operands)
-    query = query if dtype == wide else cpu.copy(query, wide)
+    query = cpu.as_type(query, wide)
     masks = [
         cpu.dense(x, MASK if x.dtype == MASK else wide).reshape(aligned(x.shape, len(batch)))
         for x in given
     ]
     if query.shape[-2] >= TILED_QUERIES:
-        tiled, sources = Attend(op.causal, op.scale, 0, op.may_round), (key, value)
-        out = _attend(tiled, cpu, query, *[cpu.dense(x, wide) for x in sources], *masks, span=span)[
-            0
-        ]
+        tiled = Attend(op.causal, op.scale, 0, op.may_round)
+        sources = [cpu.dense(x, wide) for x in (key, value)]
+        out, _ = _attend(tiled, cpu, query, *sources, *masks, span=span)
     else:
         out, heads = cpu.empty((*query.shape[:-1], value.shape[-1]), wide), math.prod(batch)
         work = query.size * key.shape[-2] * _DECODING_COST
@@ -63,7 +61,7 @@ def _attend_cached(op: AttendCached, cpu: CpuDevice, *operands: Any) -> Any:
             *(op.causal, float(op.scale), span, *_for_each_head(cpu, masks, batch)),
             *(_by_rows(cpu, query), cpu.contiguous(key), cpu.contiguous(value), out),
         )
-    return out if dtype == wide else cpu.as_type(out, dtype)
+    return cpu.as_type(out, dtype)
 
 
 @kernel_for(WriteRows)
@@ -117,7 +115,6 @@ def _launch(
     panels: int,
     pieces: int,
     arrays: Sequence[Array],
-    *span: Array,
 ) -> None:
     planner, (query, key, value, *given) = cpu.planner(), operands
     seeds, batch = cpu.contiguous(given.pop()) if op.dropout else NOTHING, query.shape[:-2]
@@ -126,7 +123,6 @@ def _launch(
     planner.launch(
         planner.kernel(f"attention.{name}.run", query.dtype.name),
         min(pieces, _MOST_TASKS) if is_shared else abi.BRIEF,
-        *span,
         *(engine(planner, query.dtype, op.may_round), heads, heads // math.prod(key.shape[:-2])),
         *(panels, op.causal, float(op.scale), *Dropout(op.dropout).settings(), seeds, QUERY_BLOCK),
         *_for_each_head(cpu, given, batch),

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import math
+from typing import Final
 
 from dfpy._backends.cpu.attention.scores import (
     KEYS,
     Tile,
     add_row,
+    biased,
     higher,
     weight,
     zero_if_masked,
 )
-from dfpy._backends.cpu.compiler.intrinsics import item_size, share, shift
+from dfpy._backends.cpu.compiler.intrinsics import item_size, share, shift, stack_floats
 from dfpy._backends.cpu.compiler.registers import (
+    Register,
     load,
     load_some,
     spread,
@@ -21,6 +24,7 @@ from dfpy._backends.cpu.compiler.registers import (
     store_some,
     times_plus,
     total,
+    totals,
 )
 from dfpy._backends.cpu.compiler.translation import (
     FloatArray,
@@ -29,9 +33,13 @@ from dfpy._backends.cpu.compiler.translation import (
     Stored,
     StoredArray,
     helper,
+    inlined,
 )
 from dfpy._backends.cpu.compiler.vectors import lane_count, prefetch
 from dfpy._backends.cpu.gemm.blocks import corner, matrix_of
+
+_MOST_LANES: Final = 16
+_AHEAD: Final = 16  # keys
 
 
 def run(
@@ -65,17 +73,18 @@ def run(
         for j in range(0, seen, KEYS):
             tile, start = Tile(head, row, 1, j, min(KEYS, seen - j)), head // sharing * capacity + j
             _read_masks(mask, key_mask, tile, scratch)
-            highest = _score(q, shift(key.data, start * depth), depth, scale, tile, scratch, scores)
-            old, top = top, higher(top, highest)
+            keys, values = shift(key.data, start * depth), shift(value.data, start * breadth)
+            _dots(q, keys, depth, tile.keys, values, breadth, scores)
+            old, top = top, higher(top, _score(scale, tile.keys, scratch, scores))
             decay = weight(old, zero_if_masked(top))
             mass *= decay
-            for n in range(0, KEYS, lanes):
+            for n in range(0, tile.keys, lanes):
                 weights = weight(load(shift(scores, n)), zero_if_masked(top))
                 store(shift(scores, n), weights)
                 mass += weights
             for c in range(0, breadth, lanes):
                 store(shift(sums, c), load(shift(sums, c)) * decay)
-            _add_values(shift(value.data, start * breadth), breadth, tile, scratch, scores, sums)
+            _add_values(values, breadth, tile, scratch, scores, sums)
         whole = total(mass)
         for c in range(0, breadth, lanes):
             mean = load(shift(sums, c)) * (0 if whole == 0 else 1 / whole)
@@ -93,21 +102,46 @@ def _read_masks(mask: FloatArray, key_mask: FloatArray, tile: Tile, biases: Floa
 
 
 @helper
-def _score(
-    query: Floats, keys: Stored, depth: int, scale: float, tile: Tile, biases: Floats, out: Floats
-) -> float:
-    """Gives the highest. A key that is masked is not read."""
-    highest = -math.inf
-    for n in range(KEYS):
-        out[n] = biases[n]
-        if biases[n] != -math.inf:
-            key, dot = shift(keys, n * depth), spread(query, 0)
-            for c in range(0, depth, lane_count(query)):
-                prefetch(shift(key, 16 * depth + c))
+def _dots(
+    query: Floats, keys: Stored, depth: int, count: int, values: Stored, breadth: int, out: Floats
+) -> None:
+    """Up to a whole register of them. The values are fetched meanwhile."""
+    lanes, zero, last = lane_count(query), spread(query, 0), count - 1
+    products = stack_floats(query, _MOST_LANES * _MOST_LANES)
+    for start in range(0, count, lanes):
+        for n in range(start, start + lanes, 2):
+            first, second = shift(keys, min(n, last) * depth), shift(keys, min(n + 1, last) * depth)
+            a, b = zero, zero
+            for c in range(0, depth & -lanes, lanes):
+                prefetch(shift(first, _AHEAD * depth + c))
+                prefetch(shift(second, _AHEAD * depth + c))
+                x = load(shift(query, c))
+                a = times_plus(x, load(shift(first, c)), a)
+                b = times_plus(x, load(shift(second, c)), b)
+            c = depth & -lanes
+            if c < depth:
                 x = load_some(shift(query, c), depth - c)
-                dot = times_plus(x, load_some(shift(key, c), depth - c), dot)
-            out[n] += total(dot) * scale
-            highest = out[n] if out[n] > highest else highest
+                a = times_plus(x, load_some(shift(first, c), depth - c), a)
+                b = times_plus(x, load_some(shift(second, c), depth - c), b)
+            store(shift(products, (n - start) * lanes), a)
+            store(shift(products, (n - start + 1) * lanes), b)
+            for c in range(0, 2 * breadth, 64 // item_size(values)):
+                prefetch(shift(values, n * breadth + c))
+        store(shift(out, start), totals(products))
+
+
+@helper
+def _score(scale: float, count: int, biases: Floats, dots: Floats) -> float:
+    """Turns the dots into scores, and gives the highest."""
+    lanes, top = lane_count(dots), spread(dots, -math.inf)
+    for n in range(0, count, lanes):
+        scores = biased(load(shift(dots, n)) * scale, load(shift(biases, n)))
+        store(shift(dots, n), scores)
+        top = higher(top, scores)
+    tops, highest = stack_floats(dots, _MOST_LANES), -math.inf
+    store(tops, top)
+    for n in range(lanes):
+        highest = tops[n] if tops[n] > highest else highest
     return highest
 
 
@@ -115,15 +149,23 @@ def _score(
 def _add_values(
     values: Stored, breadth: int, tile: Tile, biases: Floats, weights: Floats, sums: Floats
 ) -> None:
-    lanes = lane_count(sums)
-    for c in range(0, breadth, 2 * lanes):
-        a, b = spread(sums, 0), spread(sums, 0)
+    """A value that is masked is not read."""
+    lanes, zero = lane_count(sums), spread(sums, 0)
+    for start in range(0, breadth, 4 * lanes):
+        a, b, c, d, rest = zero, zero, zero, zero, breadth - start
         for n in range(tile.keys):
             if biases[n] != -math.inf:
-                line = shift(values, n * breadth + c)
-                prefetch(shift(line, 16 * breadth))
-                prefetch(shift(line, 16 * breadth + lanes))
-                a = times_plus(load_some(line, breadth - c), weights[n], a)
-                b = times_plus(load_some(shift(line, lanes), breadth - c - lanes), weights[n], b)
-        store(shift(sums, c), load(shift(sums, c)) + a)
-        store(shift(sums, c + lanes), load(shift(sums, c + lanes)) + b)
+                line, x = shift(values, n * breadth + start), weights[n]
+                a = times_plus(load_some(line, rest), x, a)
+                b = times_plus(load_some(shift(line, lanes), rest - lanes), x, b)
+                c = times_plus(load_some(shift(line, 2 * lanes), rest - 2 * lanes), x, c)
+                d = times_plus(load_some(shift(line, 3 * lanes), rest - 3 * lanes), x, d)
+        _add(shift(sums, start), a)
+        _add(shift(sums, start + lanes), b)
+        _add(shift(sums, start + 2 * lanes), c)
+        _add(shift(sums, start + 3 * lanes), d)
+
+
+@inlined
+def _add(place: Floats, terms: Register) -> None:
+    store(place, load(place) + terms)

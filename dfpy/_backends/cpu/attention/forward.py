@@ -59,7 +59,6 @@ def run(
     task: int,
     tasks: int,
     scratch: Floats,
-    span: IntArray,
     table: IntArray,
     heads: int,
     sharing: int,
@@ -77,6 +76,7 @@ def run(
     value: FloatArray,
     out: FloatArray,
     statistics: FloatArray,
+    span: IntArray,
 ) -> None:
     """`sharing` heads of queries have one of keys, and a piece of work has `panels` of queries.
 

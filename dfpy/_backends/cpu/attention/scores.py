@@ -82,7 +82,7 @@ higher = lanewise(lambda top, x: top.replace(x > top, x))  # which passes over N
 zero_if_masked = lanewise(lambda top: top.replace(top.compare("==", -math.inf), 0))
 finite_or = lanewise(lambda x, other: x.replace((x - x).compare("!=", 0), other))
 # A masked score is -inf, even if it was NaN.
-_biased = lanewise(lambda x, bias: (x + bias).replace(bias.compare("==", -math.inf), bias))
+biased = lanewise(lambda x, bias: (x + bias).replace(bias.compare("==", -math.inf), bias))
 _bytes = pointer_to(Unsigned(8))
 _half_words = pointer_to(Unsigned(32))
 
@@ -212,8 +212,8 @@ def apply_masks(setting: Setting, tile: Tile, biases: Floats, scores: Floats) ->
         for i in range(0, tile.queries if is_whole or biases[j] != 0 else 0, lanes):
             x = load(shift(scores, j * width + i))
             if is_whole:
-                x = _biased(x, load(shift(biases, KEYS + j * width + i)))
-            store(shift(scores, j * width + i), _biased(x, biases[j]))
+                x = biased(x, load(shift(biases, KEYS + j * width + i)))
+            store(shift(scores, j * width + i), biased(x, biases[j]))
     if setting.is_causal:
         blind = tile.key - tile.query - setting.keys + setting.queries  # to the first key
         for j in range(max(0, 1 - blind), tile.keys):

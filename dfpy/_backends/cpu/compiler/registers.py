@@ -108,6 +108,17 @@ def emit_total(builder: Any, value: Any) -> Any:
     return builder.extract_element(value, I32(0))
 
 
+def _totals(builder: Any, pointer: Any) -> Any:
+    lanes = lanes_of(pointer)
+    sums = [load_vector(builder, pointer, I64(n * lanes), lanes) for n in range(lanes)]
+    while sums[1:]:  # each round adds neighbouring lanes, and puts two registers' sums in one
+        sums = [
+            builder.fadd(*[shuffle(builder, a, b, range(n, 2 * lanes, 2)) for n in (0, 1)])
+            for a, b in zip(sums[::2], sums[1::2])
+        ]
+    return sums[0]
+
+
 def _half_as_doubles(half: int) -> Any:
     def emit(builder: Any, value: Any) -> Any:
         count = value.type.count // 2
@@ -137,6 +148,8 @@ stream = instruction(_stream)  # past the caches, to an aligned place
 # A number in every lane of a register for the pointer's elements.
 spread = instruction(_spread)
 total = instruction(emit_total)
+# Of as many registers in memory as one has lanes, each in its own lane.
+totals = instruction(_totals)
 times_plus = lanewise(Lanes.times_plus)
 # A register of floats as two of doubles, and back.
 lower_doubles, upper_doubles = _half_as_doubles(0), _half_as_doubles(1)

@@ -24,6 +24,8 @@ _FEW_ROWS: Final = 4
 # More are few for a matrix with contiguous columns, if those repay summing across a register.
 _FEW_DOTS: Final = 12
 _LONG_DOTS: Final = 256
+_DOTS_BYTES: Final = 1 << 17  # of the matrix, for each task
+_MOST_DOT_TASKS: Final = 64  # for each thread
 _ROUNDED_FROM: Final = 1 << 15  # multiplications; in fewer, rounding takes longer than it saves
 RUNS_AFTER[Matmul] = lambda *_: True
 
@@ -62,7 +64,7 @@ def _matmul(
         shape = len(a), columns
         rows, matrix = (a, b) if has_few_rows else (b.T, a.T)
         allocate, arguments = _few_rows_plan(
-            planner, shape, matrix.size * -(-len(rows) // 2), dtype
+            planner, shape, matrix.size * -(-len(rows) // 2), dtype, matrix.strides[0] == size
         )
         planner.launch(*arguments, cpu.dense(rows, wide), matrix, out := allocate(), offsets)
     else:
@@ -127,7 +129,12 @@ def _plan(
 
 
 @cached_plan
-def _few_rows_plan(planner: Planner, shape: Shape, elements: int, dtype: StorageType) -> Plan:
-    tasks = planner.tasks(elements // (2 * ELEMENT_GRAIN))
+def _few_rows_plan(
+    planner: Planner, shape: Shape, elements: int, dtype: StorageType, by_dots: bool
+) -> Plan:
+    tasks, threads = planner.tasks(elements // (2 * ELEMENT_GRAIN)), planner.threads
+    if by_dots and tasks > 1:  # cores get unequal shares of the memory's speed
+        each = min(elements * dtype.itemsize // (threads * _DOTS_BYTES), _MOST_DOT_TASKS)
+        tasks = max(tasks, threads * each)
     allocate = planner.allocator(shape, computing_type(dtype))
     return Plan(allocate, (planner.kernel("gemm.few_rows.run", dtype.name), tasks))

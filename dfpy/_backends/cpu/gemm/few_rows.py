@@ -58,16 +58,14 @@ def run(
     rows, depth, columns = left.shape[0], matrix.shape[0], matrix.shape[1]
     size = item_size(matrix.data)
     row_step, column_step = matrix.strides[0] // size, matrix.strides[1] // size
-    first, last = share(columns, task, tasks, 16)
-    for i in range(rows):
-        for j in range(first, last):
-            out.data[i * columns + j] = bias.data[j] if bias.rank else 0
     if row_step == 1:
         # Far apart, each of the columns read together starts a long run that the processor can see.
-        wide, apart = doubles(scratch), ceil_div(last - first, _STREAMS)
-        step = apart * column_step
-        for j in range(first, first + apart):
-            some, count = shift(matrix.data, j * column_step), ceil_div(last - j, apart)
+        # Workers take tasks from the back, so those are turned round for the runs to go on in them.
+        wide, apart = doubles(scratch), ceil_div(columns, _STREAMS)
+        half, step = tasks // 2, apart * column_step
+        first, last = share(apart, task if task < half else half + tasks - 1 - task, tasks, 1)
+        for j in range(first, last):
+            some, count = shift(matrix.data, j * column_step), ceil_div(columns - j, apart)
             for i in range(0, rows, _ROWS):
                 vectors, height = shift(left.data, i * depth), min(_ROWS, rows - i)
                 if height == 1:
@@ -78,10 +76,17 @@ def run(
                     _dots(vectors, 3, some, step, depth, count - 1, wide)
                 else:
                     _dots(vectors, 4, some, step, depth, count - 1, wide)
-                for m in range(height):
-                    for n in range(count):
-                        out.data[(i + m) * columns + j + n * apart] += wide[m * _STREAMS + n]
+                for n in range(count):
+                    offset = bias.data[j + n * apart] if bias.rank else 0
+                    for m in range(height):
+                        out.data[(i + m) * columns + j + n * apart] = (
+                            offset + wide[m * _STREAMS + n]
+                        )
         return
+    first, last = share(columns, task, tasks, 16)
+    for i in range(rows):
+        for j in range(first, last):
+            out.data[i * columns + j] = bias.data[j] if bias.rank else 0
     block = _BLOCK_SUMS // rows & -16
     for j in range(first, last, block):
         for k in range(0, depth, _SHORT_SUM):
