@@ -50,3 +50,13 @@ def test_long_sums_stay_accurate(rows, columns, rng):
     np.testing.assert_allclose(
         CPU.run(Matmul((False, False)), left, right), left.astype(float) @ right, rtol=3e-6
     )
+
+
+@pytest.mark.parametrize("columns", [3, 1001])
+@pytest.mark.parametrize("tasks", [2, 3, 7, 64])
+def test_any_number_of_tasks_covers_a_thin_products_columns(tasks, columns, rng):
+    left, bias = (rng.integers(-3, 4, shape).astype(np.float32) for shape in ((2, 19), columns))
+    right, planner = guarded(rng, (19, columns), np.float32, "columns"), CPU.planner()
+    out = np.full((2, columns), np.nan, np.float32)
+    planner.launch(planner.kernel("gemm.few_rows.run", "float32"), tasks, left, right, out, bias)
+    np.testing.assert_array_equal(out, left @ right + bias)

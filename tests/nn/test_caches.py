@@ -144,6 +144,44 @@ def test_a_pass_that_was_cut_short_is_noticed(capacity):
     assert cache.positions(2).tolist() == [0, 1]
 
 
+def test_a_jitted_steps_layers_share_a_span_only_if_they_share_a_cache():
+    cache, x = nn.KeyValueCache(capacity=9), df.Tensor2D.ones(1, 2)
+    for layer in (0, 1, 2):
+        cache.update(x, x, layer=layer)
+    branch = copy.copy(cache)
+
+    def fill(x, caches=(cache, branch)):
+        return [each.update(x, x, layer=layer)[0] for each in caches for layer in (0, 1, 2)]
+
+    assert df.explain(fill, x).text().count("= drawn") == 2
+    (step := df.jit(fill))(x * 2)
+    fill(x * 3, [branch])
+    found = [keys[:5, 0].tolist() for keys in step(x * 4)]
+    assert found == [[1, 2, 4, 0, 0]] * 3 + [[1, 2, 3, 4, 0]] * 3
+    cache.update(x, x, layer=0)
+    with pytest.raises(df.ArgumentError, match="cut short"):
+        step(x)
+    assert (len(cache), len(branch)) == (3, 4)
+
+
+@pytest.mark.parametrize("counts", [(1, 1, 1), (2, 1, 2)])
+def test_several_passes_in_one_jitted_step(model, counts, rng):
+    x, cache = tensor(rng.standard_normal((1, 2 * sum(counts), 4))), nn.KeyValueCache(capacity=10)
+    step = df.jit(lambda x: df.concat(*[model(x[:, at], cache) for at in pieces(counts)], axis=1))
+    found = df.concat(*map(step, x.chunk(2, axis=1)), axis=1)
+    np.testing.assert_allclose(found.numpy(), model(x).numpy(), atol=1e-5)
+
+
+def test_dropout_with_a_capacity_drops_only_the_keys_that_are_filled():
+    cache, x = nn.KeyValueCache(capacity=50), df.Tensor2D.ones(40, 1)
+    settings = {"causal": True, "dropout": 0.5, "training": True, "rng": 0}
+    found = nn.attention(x, x, x, cache=cache, layer=0, **settings).numpy()[:, 0]
+    kept = found * np.arange(1, 41) / 2  # each of n equal weights is 0 or 2 / n
+    np.testing.assert_allclose(kept, kept.round(), atol=1e-4)
+    assert 0.4 < kept.sum() / 820 < 0.6
+    assert found.std() > 0.05
+
+
 def test_a_jitted_step_projects_its_memory_with_the_present_weights(rng):
     layer, cache = nn.MultiHeadAttention(4, 2, rng=rng), nn.KeyValueCache(capacity=8)
     x, memory = (tensor(rng.standard_normal((length, 4))) for length in (1, 3))
