@@ -5,7 +5,7 @@ from collections import deque
 from contextlib import suppress
 from typing import Final
 
-from dfpy._backends.cpu.runtime.limits import thread_count
+from dfpy._backends.cpu.runtime.limits import current_core, leave_core, thread_count
 from dfpy._checkpoints.entries import Fill
 from dfpy._core.device import Array
 
@@ -35,12 +35,16 @@ class Reads:
                 except Exception as error:
                     errors.append(error)
 
+        def help_out(starters_core: int | None) -> None:
+            leave_core(starters_core)
+            work()
+
         wanted = min(sum(array.nbytes for _, array in waiting) // _THREAD_BYTES, len(waiting))
         helpers = []
         try:
             with suppress(RuntimeError):  # should the system refuse a thread, the others go on
                 for _ in range(1, wanted and min(wanted, thread_count(), _MOST_THREADS)):
-                    (helper := threading.Thread(target=work)).start()
+                    (helper := threading.Thread(target=help_out, args=[current_core()])).start()
                     helpers.append(helper)
             work()
         finally:

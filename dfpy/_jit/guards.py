@@ -27,6 +27,7 @@ class Guards:
 
     def broken(self) -> str:
         """What has changed, if anything."""
+        _ = self._cells + self._fitting  # so tight a loop fetches many of them at once
         # Values are immutable, and an update in place keeps them.
         values = list(map(weakref.ref, map(held_value, self._cells)))
         if values != self._fitting:

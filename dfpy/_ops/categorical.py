@@ -1,6 +1,7 @@
 """Draws classes from logits, by inverting their distribution function."""
 
 import math
+from collections.abc import Callable
 from typing import Final
 
 from dfpy._core.primitive import Layout, as_constant
@@ -32,7 +33,12 @@ _IS_PAST: Final = nary(_NAME, lambda total, target: where(total > target, 1, 0))
 
 
 def sample_categorical(
-    logits: Value, axis: int, key: Value, temperature: float, top_k: int | None, top_p: float
+    logits: Value,
+    axis: int,
+    draw_key: Callable[[], Value],
+    temperature: float,
+    top_k: int | None,
+    top_p: float,
 ) -> Value:
     emit, last, device = as_constant, logits.data.ndim - 1, logits.device
     given = widened(emit, move_axis(emit, logits, axis, last))
@@ -63,6 +69,6 @@ def sample_categorical(
         least = emit(Reduce("min", (last,)), needed)
         weights = emit(_IF_AT_LEAST, weights, rows, along(least, rows))
     totals = emit(_IF_POSSIBLE, emit(Cumsum(last), weights), weights)
-    uniform = emit(Random("uniform", Layout(shape[:-1], WIDE)), key)
+    uniform = emit(Random("uniform", Layout(shape[:-1], WIDE)), draw_key())
     target = emit(MUL, uniform, emit(Reduce("max", (last,)), totals))
     return emit(ArgReduce("max", last), emit(_IS_PAST, totals, along(target, totals)))

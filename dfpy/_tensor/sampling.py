@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self, cast
 
 from dfpy._core.value import Value
@@ -61,8 +62,9 @@ class Sampling(Core[S, H, E]):
         """A class for each row, drawn by the softmax of logits / temperature. Only borrows.
 
         It keeps the `top_k` likeliest classes, and then the fewest of those whose share reaches
-        `top_p`, each with any that tie. A `temperature` of 0 takes the likeliest. A logit of -inf
-        is never drawn. A row that has no other, or holds NaN, is an error.
+        `top_p`, each with any that tie. A `temperature` of 0 takes the likeliest, and leaves the
+        generator alone. A logit of -inf is never drawn. A row that has no other, or holds NaN, is
+        an error.
         """
         name = "sample_categorical"
         settings = (
@@ -71,7 +73,9 @@ class Sampling(Core[S, H, E]):
             read_setting(name, "top_p", top_p, SOME_SHARE),
         )
 
+        generator(name, rng)  # a bad seed is an error even where nothing is drawn
+
         def draw(_: object, x: Value, at: int) -> Value:
-            return sample_categorical(x, at, draw_key(name, rng, x.device), *settings)
+            return sample_categorical(x, at, partial(draw_key, name, rng, x.device), *settings)
 
         return self._run(name, draw, axis)

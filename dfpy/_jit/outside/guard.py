@@ -66,6 +66,8 @@ class OutsideGuard:
                 others.append((read, value))
         self._owners, self._keys, self._values = _columns(strong)
         self._weak_owners, self._weak_keys, values = _columns(weak)
+        visited = *self._owners, *self._weak_owners, *self._values
+        self._visited = list({id(each): each for each in visited}.values())
         self._readers = [read for read, _ in others]
         self._other_ids = [*map(id, values), *[id(value) for _, value in others]]
 
@@ -109,6 +111,7 @@ class OutsideGuard:
         return not self._deaths
 
     def holds(self) -> bool:
+        self._visited.copy()  # so tight a loop fetches many of them at once
         try:
             entries = map(dict.get, self._owners, self._keys, _ALL_MISSING)
             weak = map(dict.get, self._weak_owners, self._weak_keys, _ALL_MISSING)

@@ -12,6 +12,7 @@ from dfpy._backends.cpu.runtime.plans import (
     PRODUCT_GRAIN,
     Plan,
     Planner,
+    Streaming,
     cached_plan,
     launcher,
 )
@@ -133,8 +134,8 @@ def _few_rows_plan(
     planner: Planner, shape: Shape, elements: int, dtype: StorageType, by_dots: bool
 ) -> Plan:
     tasks, threads = planner.tasks(elements // (2 * ELEMENT_GRAIN)), planner.threads
+    kernel = planner.kernel("gemm.few_rows.run", dtype.name)
     if by_dots and tasks > 1:  # cores get unequal shares of the memory's speed
         each = min(elements * dtype.itemsize // (threads * _DOTS_BYTES), _MOST_DOT_TASKS)
-        tasks = max(tasks, threads * each)
-    allocate = planner.allocator(shape, computing_type(dtype))
-    return Plan(allocate, (planner.kernel("gemm.few_rows.run", dtype.name), tasks))
+        kernel, tasks = Streaming(kernel), max(tasks, threads * each)
+    return Plan(planner.allocator(shape, computing_type(dtype)), (kernel, tasks))

@@ -36,10 +36,11 @@ from dfpy._backends.cpu.compiler.translation import (
     inlined,
 )
 from dfpy._backends.cpu.compiler.vectors import lane_count, prefetch
+from dfpy._backends.cpu.runtime import abi
 
 _SHORT_SUM: Final = 512  # summing in blocks keeps long sums accurate
 _BLOCK_SUMS: Final = 4096
-_STREAMS: Final = 4  # rows or columns read together: one alone cannot keep the memory busy
+_STREAMS: Final = abi.STREAMS
 _AHEAD: Final = 1024  # bytes
 _ROWS: Final = host().vector_registers // 8  # whose sums with so many columns fit the registers
 _Four: TypeAlias = tuple[Any, Any, Any, Any]

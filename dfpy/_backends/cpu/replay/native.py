@@ -14,6 +14,7 @@ from dfpy._backends import CPU
 from dfpy._backends.cpu.replay.assembly import Assembler, arrange
 from dfpy._backends.cpu.replay.batches import in_pieces
 from dfpy._backends.cpu.replay.joining import joined
+from dfpy._backends.cpu.replay.reading_ahead import announced
 from dfpy._backends.cpu.replay.recorder import Block, Lowering, Place, Stage
 from dfpy._backends.cpu.replay.tiles import find_chains, in_stages
 from dfpy._core.device import Array, Call
@@ -144,7 +145,8 @@ class NativeReplay:
                 parts += [stage.steps[0], []]
             else:
                 parts[-1] += stage.launches
-        return [self._assembler.assemble(each) if type(each) is list else each for each in parts]
+        assemble = self._assembler.assemble
+        return [assemble(announced(each)) if type(each) is list else each for each in parts]
 
     def start(self, inputs: list[Any], in_place: bool) -> tuple[Sequence[Array], Finish]:
         inputs += (

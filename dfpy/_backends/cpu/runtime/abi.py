@@ -26,6 +26,8 @@ KERNEL: Final = 33
 SLOTS: Final = 34
 TASKS: Final = 35
 LAUNCHERS_CORE: Final = 36
+UPCOMING: Final = 37  # the address of a matrix that a thin product will soon stream
+UPCOMING_BYTES: Final = 38
 FINISHED: Final = 48
 WORKERS: Final = 64
 
@@ -35,6 +37,9 @@ POOL: Final = 0
 LOCK: Final = 1
 ASLEEP: Final = 2
 SCRATCH: Final = 3
+
+# A thin product reads so many parts of its matrix together: one cannot keep the memory busy.
+STREAMS: Final = 4
 
 # An engine: the routines of a product, and what a kernel must know of them.
 MULTIPLY: Final = 0

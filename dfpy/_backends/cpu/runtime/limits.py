@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from dfpy._errors import ArgumentError
@@ -16,6 +17,21 @@ def usable_cores() -> set[int]:
     if hasattr(os, "sched_getaffinity"):
         return os.sched_getaffinity(0)
     return set(range(os.cpu_count() or 1))
+
+
+def current_core() -> int | None:
+    """This thread's, where the system says."""
+    # The 39th field, counted from after the name, which may hold spaces.
+    fields = _read(Path("/proc/thread-self/stat")).rpartition(")")[2].split()
+    return int(fields[36]) if fields[36:] else None
+
+
+def leave_core(core: int | None) -> None:
+    """Linux may start a thread on its starter's core, and leave another idle for a second."""
+    if core is not None and current_core() == core:
+        with suppress(OSError):  # it has no other
+            os.sched_setaffinity(0, (allowed := usable_cores()) - {core})
+            os.sched_setaffinity(0, allowed)
 
 
 def thread_count() -> int:

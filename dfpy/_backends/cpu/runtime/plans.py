@@ -27,6 +27,10 @@ class Plan(NamedTuple):
     arguments: tuple[object, ...]  # the launch's first ones: all that follow from shapes
 
 
+class Streaming(int):
+    """The address of a kernel that is bound by reading its second argument, a matrix, once."""
+
+
 class Planner:
     """What plans are made from. Making one loads LLVM and starts the threads."""
 

@@ -28,11 +28,13 @@ from dfpy._backends.cpu.compiler.intrinsics import (
 )
 from dfpy._backends.cpu.compiler.lanes import I32, I64
 from dfpy._backends.cpu.compiler.translation import Words, helper
+from dfpy._backends.cpu.compiler.vectors import prefetch
 from dfpy._backends.cpu.runtime import abi
 from dfpy._backends.cpu.runtime.layouts import BODY, TYPE
 
 # Some 200 microseconds: longer than the Python between two kernels of one training step.
 _SPINS: Final = 8192
+_AHEAD_BYTES: Final = 1 << 16  # of each stream: together, a part of the second-level cache
 _HALF: Final = 1 << 32
 _IS_LINUX: Final = sys.platform == "linux"
 _CORE_WORDS: Final = 16  # of a set of cores
@@ -91,6 +93,7 @@ def launch(state: Words, arguments: Words, count: int) -> int:
 def work(worker: Words) -> None:
     """A worker thread's whole life. It never touches the interpreter."""
     pool, cores = words(worker[abi.POOL]), stack_words(_CORE_WORDS)
+    is_first, place = address(worker) == address(shift(pool, abi.WORKERS)), (0, 0)
     while True:
         atomic_exchange(worker, abi.ASLEEP, 1)
         # Whoever clears ASLEEP for us also releases the lock, and then we must take it.
@@ -104,7 +107,10 @@ def work(worker: Words) -> None:
                 spins = 0
             else:
                 spins += 1
-                pause()
+                if is_first:
+                    place = _read_ahead(pool, place, True)
+                else:
+                    pause()
 
 
 @helper
@@ -148,13 +154,29 @@ def share_out(pool: Words, kernel: int, slots: int, tasks: int, scratch: int) ->
             _release(worker[abi.LOCK])
     while _run_one(pool, scratch, False):
         pass
-    spins = 0
+    spins, place = 0, (0, 0)
     while atomic_load(pool, abi.FINISHED) < tasks:
         spins += 1
         if spins < _SPINS:
-            pause()
+            place = _read_ahead(pool, place, False)
         else:
             yield_core()
+
+
+@helper
+def _read_ahead(pool: Words, place: tuple[int, int], from_back: bool) -> tuple[int, int]:
+    """A moment's wait, in which it fetches a little more of the upcoming matrix if there is one.
+
+    The front's tasks begin at the start of each stream, and the back's in the middle. `place` is
+    the matrix and the offset reached. A stale address does no harm, since nothing is loaded.
+    """
+    matrix, half = atomic_load(pool, abi.UPCOMING), pool[abi.UPCOMING_BYTES] // (2 * abi.STREAMS)
+    offset = place[1] if place[0] == matrix else 0
+    if offset < min(half, _AHEAD_BYTES):
+        for stream in range(abi.STREAMS):
+            prefetch(words(matrix + (2 * stream + from_back) * half + offset))
+    pause()
+    return matrix, offset + 64
 
 
 @helper

@@ -55,6 +55,13 @@ def repeat(
             call_address(kernel, address(slots), 0, 1, address(scratch))
 
 
+def announce(
+    task: int, tasks: int, scratch: Words, pool: IntArray, size: int, matrix: IntArray
+) -> None:
+    """Tells the threads that wait what to read ahead."""
+    pool.data[abi.UPCOMING], pool.data[abi.UPCOMING_BYTES] = address(matrix.data), size
+
+
 def tiles(task: int, tasks: int, scratch: Words, codes: IntArray, given: int) -> None:
     """`codes` holds the addresses of independent lists, each of which one thread runs whole."""
     slots, count = stack_words(abi.MAX_SLOTS), codes.shape[0]
