@@ -10,7 +10,8 @@ import numpy as np
 from dfpy._core.device import Array, Shape
 from dfpy._dtypes import StorageType, info
 
-Fill: TypeAlias = Callable[[Array], None]  # gives a contiguous array an entry's elements
+Job: TypeAlias = Callable[[], None]  # which any thread may do
+Fill: TypeAlias = Callable[[Array], list[Job]]  # that give a contiguous array an entry's elements
 
 VERSION: Final = 2  # the newest
 VERSION_KEY: Final = "dfpy.version"
@@ -27,7 +28,7 @@ class Entry:
     shape: Shape
     pieces: Callable[[], Iterator[Array]]  # vectors, each valid until the next is asked for
     is_fortran: bool = False
-    # A quicker way, by the name of a type that holds it exactly. Any thread may take it.
+    # A quicker way, by the name of a type that holds it exactly.
     fills: Mapping[str, Fill] = field(default_factory=dict)
 
     @property

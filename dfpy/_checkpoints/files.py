@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Final, Protocol, TypeAlias
 
-from dfpy._checkpoints.entries import BadFileError, Entry, Fill, damaged
+from dfpy._checkpoints.entries import BadFileError, Entry, Fill, Job, damaged
 from dfpy._core.device import Array
 from dfpy._core.value import Value
 from dfpy._errors import CheckpointError
@@ -76,9 +76,8 @@ def _open(
         with _blaming(path):
             yield from entry.pieces()
 
-    def fill(quickly: Fill, array: Array) -> None:
-        with _blaming(path):
-            quickly(array)
+    def fill(jobs_for: Fill, array: Array) -> list[Job]:
+        return [_blaming(path)(job) for job in jobs_for(array)]
 
     def blamed(entry: Entry) -> Entry:
         fills = {name: partial(fill, each) for name, each in entry.fills.items()}

@@ -158,11 +158,12 @@ def _read(label: str, entry: Entry, like: Value, reads: Reads) -> Value:
     if (fill := entry.fills.get(name_of(dtype))) is None:
         for piece, elements, place in entry.beside(array):
             elements[place] = _converted(label, piece, dtype)
-    elif device is CPU:
-        reads.add(fill, array)
     else:
-        fill(array)
-    return Value(array if device is CPU else device.from_host(array, dtype), device)
+        reads.add(fill(array), array.nbytes)
+    if device is CPU:
+        return Value(array, device)
+    reads.finish()
+    return Value(device.from_host(array, dtype), device)
 
 
 def _agrees(label: str, entry: Entry, value: Value) -> bool:

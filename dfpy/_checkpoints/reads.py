@@ -2,12 +2,12 @@
 
 import threading
 from collections import deque
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Final
 
 from dfpy._backends.cpu.runtime.limits import current_core, leave_core, thread_count
-from dfpy._checkpoints.entries import Fill
-from dfpy._core.device import Array
+from dfpy._checkpoints.entries import Job
 
 _THREAD_BYTES: Final = 1 << 23  # that are worth another thread
 _MOST_THREADS: Final = 8
@@ -15,10 +15,12 @@ _MOST_THREADS: Final = 8
 
 class Reads:
     def __init__(self) -> None:
-        self._waiting: deque[tuple[Fill, Array]] = deque()
+        self._waiting: deque[Job] = deque()
+        self._bytes = 0
 
-    def add(self, fill: Fill, array: Array) -> None:
-        self._waiting.append((fill, array))
+    def add(self, jobs: Iterable[Job], size: int) -> None:
+        self._waiting += jobs
+        self._bytes += size
 
     def finish(self) -> None:
         """When this returns or raises, no thread is reading any more."""
@@ -27,11 +29,11 @@ class Reads:
         def work() -> None:
             while not errors:
                 try:
-                    fill, array = waiting.popleft()
+                    job = waiting.popleft()
                 except IndexError:
                     return
                 try:
-                    fill(array)
+                    job()
                 except Exception as error:
                     errors.append(error)
 
@@ -39,8 +41,8 @@ class Reads:
             leave_core(starters_core)
             work()
 
-        wanted = min(sum(array.nbytes for _, array in waiting) // _THREAD_BYTES, len(waiting))
-        helpers = []
+        wanted = min(self._bytes // _THREAD_BYTES, len(waiting))
+        helpers, self._bytes = [], 0
         try:
             with suppress(RuntimeError):  # should the system refuse a thread, the others go on
                 for _ in range(1, wanted and min(wanted, thread_count(), _MOST_THREADS)):

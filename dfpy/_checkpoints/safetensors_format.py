@@ -7,12 +7,14 @@ import sys
 import zlib
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from typing import IO, Any, Final, NamedTuple
 
 import numpy as np
 
+from dfpy._backends.cpu.runtime.buffers import populate
 from dfpy._checkpoints import entries
-from dfpy._checkpoints.entries import VERSION_KEY, Entry, Fill, altered, damaged
+from dfpy._checkpoints.entries import VERSION_KEY, Entry, Fill, Job, altered, damaged
 from dfpy._core.device import Array
 from dfpy._core.value import Value
 from dfpy._dtypes import BF16, StorageType, name_of
@@ -21,8 +23,8 @@ _METADATA: Final = "__metadata__"
 _CHECKSUM: Final = "dfpy.crc32."
 _LONGEST_HEADER: Final = 100_000_000  # the limit of the format's own library
 _READS_IN_PLACE: Final = hasattr(os, "preadv") and sys.byteorder == "little"
-_CACHED: Final = 1 << 17  # elements
-_LONGEST_READ: Final = 1 << 24
+_CACHED: Final = 1 << 18  # elements
+_JOB: Final = 1 << 22
 _TYPES: Final[dict[str, StorageType]] = {
     "BOOL": np.dtype("u1"),
     "BF16": np.dtype("<u2"),
@@ -138,24 +140,30 @@ class _Stored(NamedTuple):
     def fills(self) -> dict[str, Fill]:
         if self.kind not in _TYPES or self.kind == "BOOL" or not _READS_IN_PLACE:
             return {}
-        return {self.kind: self._copy} | ({"F32": self._widen} if self.kind == "BF16" else {})
+        return dict.fromkeys([self.kind, "F32"] if self.kind == "BF16" else [self.kind], self._jobs)
 
-    def _copy(self, array: Array) -> None:
+    def _jobs(self, array: Array) -> list[Job]:
+        """A checksum must be worked out in order."""
         elements = array.reshape(-1)
-        # A checksum is of pieces that are still in the cache.
-        step = _CACHED if self.checksum is not None else _LONGEST_READ
-        pieces = (self._read(elements[at : at + step], at) for at in range(0, self.size, step))
-        deque(self._checked(pieces), maxlen=0)
+        if self.checksum is not None:
+            return [partial(self._fill, elements, 0)]
+        return [partial(self._fill, elements[at:][:_JOB], at) for at in range(0, self.size, _JOB)]
 
-    def _widen(self, array: Array) -> None:
-        """A bfloat16 is the upper half of a float32."""
-        words, halves = array.reshape(-1).view(np.uint32), np.empty(min(self.size, _CACHED), "u2")
-        starts = range(0, self.size, _CACHED)
-        pieces = self._checked(self._read(halves[: self.size - at], at) for at in starts)
-        for number, piece in enumerate(pieces):
-            target = words[starts[number] :][: len(piece)]
-            target[...] = piece
-            target <<= 16
+    def _fill(self, elements: Array, first: int) -> None:
+        is_widened = elements.itemsize > _TYPES[self.kind].itemsize
+        halves = np.empty(min(len(elements), _CACHED) * is_widened, np.uint16)
+
+        def pieces() -> Iterator[Array]:
+            for at in range(0, len(elements), _CACHED):
+                populate(target := elements[at : at + _CACHED])
+                piece = self._read(halves[: len(target)] if is_widened else target, first + at)
+                if is_widened:  # a bfloat16 is the upper half of a float32
+                    words = target.view(np.uint32)
+                    words[...] = piece
+                    words <<= 16
+                yield piece
+
+        deque(self._checked(pieces()), maxlen=0)
 
     def _read(self, piece: Array, first: int) -> Array:
         """The bytes go straight to their place, and the file's position stays where it is."""

@@ -163,8 +163,8 @@ def test_weights_are_the_same_whenever_they_are_first_read():
 def many_bytes(request, tmp_path, monkeypatch):
     """A file of bfloat16 that several threads read, each tensor in several pieces."""
     monkeypatch.setattr(reads, "_THREAD_BYTES", 1)
-    monkeypatch.setattr(safetensors_format, "_CACHED", 7)
-    monkeypatch.setattr(safetensors_format, "_LONGEST_READ", 5)
+    monkeypatch.setattr(safetensors_format, "_CACHED", 3)
+    monkeypatch.setattr(safetensors_format, "_JOB", 5)
     source, path = network(0).astype(df.BF16), tmp_path / "model.safetensors"
     if request.param == "ours":
         source.save(path)

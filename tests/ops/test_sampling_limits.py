@@ -43,6 +43,14 @@ def test_no_temperature_takes_the_likeliest(temperature, rng):
         (logits * np.nan).sample_categorical(temperature=temperature, top_k=3)
 
 
+def test_taking_the_likeliest_draws_nothing(rng):
+    logits, before = df.Tensor1D.ones(3), rng.bit_generator.state
+    logits.sample_categorical(temperature=0, rng=rng)
+    assert rng.bit_generator.state == before
+    with pytest.raises(df.ArgumentError, match="no seed"):
+        logits.sample_categorical(temperature=0, rng=-1)
+
+
 @pytest.mark.parametrize(
     "settings", [{"temperature": -1}, {"top_k": 0}, {"top_p": 0}, {"top_p": 2}]
 )

@@ -3,11 +3,12 @@
 import ctypes
 import itertools
 import math
+import os
 import sys
 import weakref
 from collections import deque
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any, Final, TypeAlias
 
 import numpy as np
@@ -25,6 +26,7 @@ SPARE_BYTES: Final = 1 << 27  # idle memory that may stand beside a new allocati
 FREE_LIST_BYTES: Final = 1 << 30  # idle memory of any one size
 _CACHE_LINE: Final = 64
 _PAGE: Final = 4096
+_POPULATE_WRITE: Final = 23  # Linux's MADV_POPULATE_WRITE
 
 
 class _Receipt(weakref.ref[Any]):
@@ -122,6 +124,20 @@ class BufferPool:
         stagger = next(self._clock) * 11 * _CACHE_LINE % _PAGE
         start = block.ctypes.data
         return block, start + -start % _CACHE_LINE + stagger
+
+
+def populate(array: Array) -> None:
+    """Ask for a contiguous array's pages at once, which is quicker than a fault for each."""
+    if sys.platform == "linux" and array.nbytes >= POOLED_FROM:
+        start = array.ctypes.data
+        lead = start % os.sysconf("SC_PAGE_SIZE")
+        _madvise()(start - lead, array.nbytes + lead, _POPULATE_WRITE)  # older kernels refuse
+
+
+@cache
+def _madvise() -> Any:
+    signature = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
+    return signature(("madvise", ctypes.CDLL(None)))
 
 
 def _size_class(size: int) -> int:
