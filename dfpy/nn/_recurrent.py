@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, Generic, TypeAlias, overload
+from typing import Any, ClassVar, Generic, Protocol, TypeAlias, overload
 
 from typing_extensions import TypeVar
 
@@ -34,6 +34,12 @@ _Single: TypeAlias = Tensor2D[Any, Out, NoneTape, E]
 _Batched: TypeAlias = Tensor3D[Any, A, Out, NoneTape, E]
 _Length: TypeAlias = Tensor0D[NoneTape, I64] | Tensor0D[NoneTape, I32]
 _Lengths: TypeAlias = Tensor1D[A, NoneTape, I64] | Tensor1D[A, NoneTape, I32]
+
+
+# The first release had no `lengths`. The overloads that take them apply only to this type, so an
+# override that was written for that release is not held to them.
+class _TakesLengths(Protocol):
+    def __call__(self, x: Any, /, *, lengths: Any) -> object: ...
 
 
 class _Recurrent(Module, Generic[In, Out, E, Layers, Directions]):
@@ -176,12 +182,26 @@ class LSTM(_Recurrent[In, Out, E, Layers, Directions]):
         x: Tensor2D[B, In, H2, E],
         /,
         state: tuple[_Single[Out, E], _Single[Out, E]] | None = None,
+    ) -> tuple[Tensor2D[B, Any, H2, E], tuple[_Single[Out, E], _Single[Out, E]]]: ...
+    @overload
+    def __call__(
+        self,
+        x: Tensor3D[A, B, In, H2, E],
+        /,
+        state: tuple[_Batched[A, Out, E], _Batched[A, Out, E]] | None = None,
+    ) -> tuple[Tensor3D[A, B, Any, H2, E], tuple[_Batched[A, Out, E], _Batched[A, Out, E]]]: ...
+    @overload
+    def __call__(
+        self: _TakesLengths,
+        x: Tensor2D[B, In, H2, E],
+        /,
+        state: tuple[_Single[Out, E], _Single[Out, E]] | None = None,
         *,
         lengths: _Length | None = None,
     ) -> tuple[Tensor2D[B, Any, H2, E], tuple[_Single[Out, E], _Single[Out, E]]]: ...
     @overload
     def __call__(
-        self,
+        self: _TakesLengths,
         x: Tensor3D[A, B, In, H2, E],
         /,
         state: tuple[_Batched[A, Out, E], _Batched[A, Out, E]] | None = None,
@@ -212,12 +232,26 @@ class GRU(_Recurrent[In, Out, E, Layers, Directions]):
         x: Tensor2D[B, In, H2, E],
         /,
         state: _Single[Out, E] | None = None,
+    ) -> tuple[Tensor2D[B, Any, H2, E], _Single[Out, E]]: ...
+    @overload
+    def __call__(
+        self,
+        x: Tensor3D[A, B, In, H2, E],
+        /,
+        state: _Batched[A, Out, E] | None = None,
+    ) -> tuple[Tensor3D[A, B, Any, H2, E], _Batched[A, Out, E]]: ...
+    @overload
+    def __call__(
+        self: _TakesLengths,
+        x: Tensor2D[B, In, H2, E],
+        /,
+        state: _Single[Out, E] | None = None,
         *,
         lengths: _Length | None = None,
     ) -> tuple[Tensor2D[B, Any, H2, E], _Single[Out, E]]: ...
     @overload
     def __call__(
-        self,
+        self: _TakesLengths,
         x: Tensor3D[A, B, In, H2, E],
         /,
         state: _Batched[A, Out, E] | None = None,

@@ -102,6 +102,8 @@ def _members(annotation):
             return {"Any"}
         case ast.Subscript(ast.Name("Stretching")):  # a union of that and more
             return {"Scalar", ast.unparse(annotation)}
+        case ast.Name("FirstRename"):  # the first release's `Rename`, which has since grown
+            return {"Rename"}
         case ast.BinOp(left, ast.BitOr(), right):
             return _members(left) | _members(right)
         case ast.Subscript(ast.Name("Union"), ast.Tuple(items)):

@@ -45,6 +45,16 @@ class Mixed(Logging, nn.Module):
     pass
 
 
+class Stateless(nn.LSTM):
+    def __call__(self, x: Any, /, state: Any = None) -> Any:
+        return super().__call__(x)
+
+
+class Forgetful(nn.GRU):
+    def __call__(self, x: Any, /, state: Any = None) -> Any:
+        return super().__call__(x)
+
+
 def use(model: nn.Module, exact: Exact) -> Callable[[str], None]:
     assert_type(model.load("model.npz"), None)
     assert_type(exact.load("model.npz", rename=str.lower), None)

@@ -23,7 +23,7 @@ def today(model: nn.Module, exact: Exact) -> None:
 
 
 @pytest.mark.parametrize("has_plugin", [True, False])
-def test_a_releases_overrides_of_loading_pass_mypy(has_plugin, tmp_path):
+def test_a_releases_overrides_pass_mypy(has_plugin, tmp_path):
     mypy, source = Mypy(tmp_path, cold=not has_plugin), OVERRIDES + TODAY
     if not has_plugin:
         (tmp_path / "mypy.ini").write_text("[mypy]\nstrict = true\nfollow_imports = silent\n")
