@@ -3,8 +3,13 @@
 import numpy as np
 import pytest
 
+import dfpy as df
 from dfpy._backends import CPU
+from dfpy._backends.cpu.replay import native
+from dfpy._backends.cpu.replay.reading_ahead import announced
+from dfpy._backends.cpu.runtime.limits import thread_count
 from dfpy._ops.matmul import Matmul
+from tests.helpers import tensor
 
 EDGES = [1, 2, 5, 6, 7, 8, 9, 15, 16, 17, 31, 33, 47, 48, 49, 64, 65, 127, 129, 257]
 
@@ -60,3 +65,21 @@ def test_any_number_of_tasks_covers_a_thin_products_columns(tasks, columns, rng)
     out = np.full((2, columns), np.nan, np.float32)
     planner.launch(planner.kernel("gemm.few_rows.run", "float32"), tasks, left, right, out, bias)
     np.testing.assert_array_equal(out, left @ right + bias)
+
+
+@pytest.mark.skipif(thread_count() == 1, reason="no thread ever waits")
+def test_each_thin_product_of_a_step_announces_the_next(rng, monkeypatch):
+    weights = [tensor(rng.integers(-1, 2, shape)) for shape in ((400, 300), (500, 400), (300, 500))]
+    x, assembled = tensor(rng.integers(-1, 2, (1, 300))), []
+
+    def chain(x):
+        return x @ weights[0].T @ weights[1].T @ weights[2].T
+
+    def noting(launches):
+        assembled.extend(found := announced(launches))
+        return found
+
+    monkeypatch.setattr(native, "announced", noting)
+    wanted = x.numpy() @ np.linalg.multi_dot([each.numpy().T for each in weights])
+    np.testing.assert_array_equal(df.jit(chain)(x).numpy(), wanted)
+    assert [each.arguments[1] for each in assembled[::2]] == [4 * 500 * 400, 4 * 300 * 500, 0]

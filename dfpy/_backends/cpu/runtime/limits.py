@@ -93,6 +93,6 @@ def _table(path: Path) -> dict[str, int]:
 
 def _read(path: Path) -> str:
     try:
-        return path.read_text()
+        return path.read_text(errors="replace")  # a thread's name may be cut within a letter
     except OSError:
         return ""
