@@ -14,7 +14,7 @@ from dfpy._ops.indexing import concat, split, stack
 from dfpy._ops.masking import FINITE_OR_ZERO, SCALED_OR_ZERO, NonFinite
 from dfpy._ops.matmul import matmul
 from dfpy._ops.random import Dropout
-from dfpy._ops.scores import QUERY_BLOCK, SCALED, blocks, corner, for_each_head
+from dfpy._ops.scores import QUERY_BLOCK, SCALED, blocks, corner, fits_tiles, for_each_head
 from dfpy._ops.softmax import SOFTMAX
 from dfpy._ops.tiled_attention import Attend
 from dfpy._ops.views import astype, reshape, swap_axes, widened
@@ -23,7 +23,6 @@ from dfpy._spec.formulas import are_same
 # A tile has a lane for each query. With fewer, the scores are no larger than the keys.
 TILED_QUERIES: Final = 4
 _TILED_FROM: Final = 1 << 12  # multiplications
-WIDEST_ROW_BYTES: Final = 2048
 
 
 class Dropping(NamedTuple):
@@ -77,10 +76,8 @@ class Attention(Composite):
             or queries < TILED_QUERIES
             or masks[2:]
             or any(x.data.shape[-2] > 1 for x in masks[1:])
-            or key.data.shape[-2] < 2
-            or not value.data.size
+            or not fits_tiles(key.data.shape, value.data.shape, query.data.dtype)
             or query.data.size * key.data.shape[-2] < _TILED_FROM
-            or max(width, value.data.shape[-1]) * query.data.dtype.itemsize > WIDEST_ROW_BYTES
             or (drop and is_under_vmap())  # examples share a stream
         ):
             return None
