@@ -17,6 +17,7 @@ from dfpy._tensor.ranks import Tensor0D, Tensor1D, Tensor2D, Tensor3D, Tensor4D,
 from dfpy._tensor.types import H2, A, B, C, D, E, F, In, NoneTape, Out, Seed, SizeOf, Unranked
 from dfpy.nn._initial import Starts, check_float_type, drawn_parameter
 from dfpy.nn._module import Module
+from dfpy.nn._ranks import TakesMore
 
 # A table has no end to count from, so a negative id is a mistake.
 _LOOKUP: Final = Lookup("Embedding", 0, wraps=False)
@@ -57,29 +58,35 @@ class Embedding(Module, Generic[In, Out, E]):
         return [(self.weight, lambda weight: _padded(self._padding_idx, randn_like(weight)))]
 
     @overload
-    def __call__(self, x: Tensor0D[H2, I64] | Tensor0D[H2, I32], /) -> Tensor1D[Out, H2, E]: ...
+    def __call__(self, x: Tensor0D[H2, I64], /) -> Tensor1D[Out, H2, E]: ...
+    @overload
+    def __call__(self, x: Tensor1D[A, H2, I64], /) -> Tensor2D[A, Out, H2, E]: ...
+    @overload
+    def __call__(self, x: Tensor2D[A, B, H2, I64], /) -> Tensor3D[A, B, Out, H2, E]: ...
+    @overload
+    def __call__(self, x: Tensor3D[A, B, C, H2, I64], /) -> Tensor4D[A, B, C, Out, H2, E]: ...
+    @overload
+    def __call__(self: TakesMore, x: Tensor0D[H2, I32], /) -> Tensor1D[Out, H2, E]: ...
+    @overload
+    def __call__(self: TakesMore, x: Tensor1D[A, H2, I32], /) -> Tensor2D[A, Out, H2, E]: ...
+    @overload
+    def __call__(self: TakesMore, x: Tensor2D[A, B, H2, I32], /) -> Tensor3D[A, B, Out, H2, E]: ...
     @overload
     def __call__(
-        self, x: Tensor1D[A, H2, I64] | Tensor1D[A, H2, I32], /
-    ) -> Tensor2D[A, Out, H2, E]: ...
-    @overload
-    def __call__(
-        self, x: Tensor2D[A, B, H2, I64] | Tensor2D[A, B, H2, I32], /
-    ) -> Tensor3D[A, B, Out, H2, E]: ...
-    @overload
-    def __call__(
-        self, x: Tensor3D[A, B, C, H2, I64] | Tensor3D[A, B, C, H2, I32], /
+        self: TakesMore, x: Tensor3D[A, B, C, H2, I32], /
     ) -> Tensor4D[A, B, C, Out, H2, E]: ...
     @overload
     def __call__(
-        self, x: Tensor4D[A, B, C, D, H2, I64] | Tensor4D[A, B, C, D, H2, I32], /
+        self: TakesMore, x: Tensor4D[A, B, C, D, H2, I64] | Tensor4D[A, B, C, D, H2, I32], /
     ) -> Tensor5D[A, B, C, D, Out, H2, E]: ...
     @overload
     def __call__(
-        self, x: Tensor5D[A, B, C, D, F, H2, I64] | Tensor5D[A, B, C, D, F, H2, I32], /
+        self: TakesMore,
+        x: Tensor5D[A, B, C, D, F, H2, I64] | Tensor5D[A, B, C, D, F, H2, I32],
+        /,
     ) -> Tensor6D[A, B, C, D, F, Out, H2, E]: ...
     @overload
-    def __call__(self, x: Unranked, /) -> Any: ...
+    def __call__(self: TakesMore, x: Unranked, /) -> Any: ...
     def __call__(self, x: Any, /) -> Any:
         ids = tensor_argument("Embedding", x)
         emit = ids._own("Embedding")

@@ -15,6 +15,7 @@ from dfpy._tensor.ranks import Tensor1D, Tensor2D, Tensor3D, Tensor4D, Tensor5D,
 from dfpy._tensor.types import H2, A, B, C, D, E, F, In, NoneTape, Out, Seed, SizeOf, Unranked
 from dfpy.nn._initial import Starts, by_fan_in, uniform_parameters
 from dfpy.nn._module import Module
+from dfpy.nn._ranks import TakesMore
 
 
 class Linear(Module, Generic[In, Out, E]):
@@ -54,14 +55,14 @@ class Linear(Module, Generic[In, Out, E]):
     def __call__(self, x: Tensor4D[A, B, C, In, H2, E], /) -> Tensor4D[A, B, C, Out, H2, E]: ...
     @overload
     def __call__(
-        self, x: Tensor5D[A, B, C, D, In, H2, E], /
+        self: TakesMore, x: Tensor5D[A, B, C, D, In, H2, E], /
     ) -> Tensor5D[A, B, C, D, Out, H2, E]: ...
     @overload
     def __call__(
-        self, x: Tensor6D[A, B, C, D, F, In, H2, E], /
+        self: TakesMore, x: Tensor6D[A, B, C, D, F, In, H2, E], /
     ) -> Tensor6D[A, B, C, D, F, Out, H2, E]: ...
     @overload
-    def __call__(self, x: Unranked, /) -> Any: ...
+    def __call__(self: TakesMore, x: Unranked, /) -> Any: ...
     def __call__(self, x: Any, /) -> Any:
         tensor = tensor_argument("Linear", x)
         emit = tensor._own("Linear")

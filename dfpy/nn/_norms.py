@@ -29,6 +29,7 @@ from dfpy._tensor.statistics import Statistic, make_statistic, new_statistic
 from dfpy._tensor.types import H2, A, B, C, D, E, F, In, NoneTape, SizeOf, Unranked
 from dfpy.nn._initial import Starts, filled, filled_parameter, read_width
 from dfpy.nn._module import Module
+from dfpy.nn._ranks import TakesMore
 
 _ABSENT: Any = None
 
@@ -75,14 +76,14 @@ class _LastAxisNorm(_Norm[In, E]):
     def __call__(self, x: Tensor4D[A, B, C, In, H2, E], /) -> Tensor4D[A, B, C, In, H2, E]: ...
     @overload
     def __call__(
-        self, x: Tensor5D[A, B, C, D, In, H2, E], /
+        self: TakesMore, x: Tensor5D[A, B, C, D, In, H2, E], /
     ) -> Tensor5D[A, B, C, D, In, H2, E]: ...
     @overload
     def __call__(
-        self, x: Tensor6D[A, B, C, D, F, In, H2, E], /
+        self: TakesMore, x: Tensor6D[A, B, C, D, F, In, H2, E], /
     ) -> Tensor6D[A, B, C, D, F, In, H2, E]: ...
     @overload
-    def __call__(self, x: Unranked, /) -> Any: ...
+    def __call__(self: TakesMore, x: Unranked, /) -> Any: ...
     def __call__(self, x: Any, /) -> Any:
         name = type(self).__name__
         check_last_axis(name, tensor_argument(name, x).shape, self._width)
@@ -179,11 +180,11 @@ class GroupNorm(_Norm[In, E]):
     def __call__(self, x: Tensor4D[A, In, B, C, H2, E], /) -> Tensor4D[A, In, B, C, H2, E]: ...
     @overload
     def __call__(
-        self, x: Tensor5D[A, In, B, C, D, H2, E], /
+        self: TakesMore, x: Tensor5D[A, In, B, C, D, H2, E], /
     ) -> Tensor5D[A, In, B, C, D, H2, E]: ...
     @overload
     def __call__(
-        self, x: Tensor6D[A, In, B, C, D, F, H2, E], /
+        self: TakesMore, x: Tensor6D[A, In, B, C, D, F, H2, E], /
     ) -> Tensor6D[A, In, B, C, D, F, H2, E]: ...
     def __call__(self, x: Any, /) -> Any:
         name = "GroupNorm"
