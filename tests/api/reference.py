@@ -10,6 +10,8 @@ from tests.helpers import ROOT
 FOLDER = ROOT / "docs" / "reference"
 _NOTICE = "<!-- Written from the docstrings by `python -m tests.api --update`. -->"
 _WIDTH = 100
+# Those protocols only keep earlier overrides valid, and every layer that names one fits it.
+_RECEIVERS = "self", "cls", "self: TakesMore", "self: _TakesLengths"
 _INDEX = """# API reference
 
 | Module | What it holds |
@@ -132,7 +134,7 @@ def _signature(name, function):
         parts.append("*" + (_parameter(given.vararg) if given.vararg else ""))
     parts += map(_parameter, given.kwonlyargs, given.kw_defaults)
     parts += ["**" + _parameter(given.kwarg)] if given.kwarg else []
-    parts = [part for part in parts if part not in ("self", "cls")]
+    parts = [part for part in parts if part not in _RECEIVERS]
 
     is_constructor = function.name == "__init__"
     returns = "" if is_constructor else f" -> {text(function.returns)}"
