@@ -58,7 +58,7 @@ def test_diffusion_learns(example, digits):
     diffusion = example("diffusion")
     images = df.Tensor2D.new(digits[1].images).reshape(-1, 1, 28, 28) / 127.5 - 1
     silent = (1 + images.square().mean().item()) / 2  # the loss of a velocity of 0
-    assert diffusion.train(digits[0], steps=100).loss(images).item() < silent / 4
+    assert diffusion.train(digits[0], steps=600).loss(images).item() < silent / 4
 
 
 def test_coverage_tells_real_images_from_collapsed_ones_and_noise(example, digits, rng):
