@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 
 from tests.helpers import ROOT
 
@@ -26,7 +27,9 @@ def run_tests(selection, seconds):
     # Most of the time goes to NVRTC, so the tests run on several cores.
     if importlib.util.find_spec("xdist") and os.cpu_count() > 2:
         command += ["--dist", "load", "-n", str(min(os.cpu_count(), 16))]
-    with subprocess.Popen(command, cwd=ROOT) as pytest:
+    # A background job ignores SIGINT, and so would its children.
+    interruptible = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, cwd=ROOT, preexec_fn=interruptible) as pytest:
         try:
             return pytest.wait(seconds)
         except subprocess.TimeoutExpired:
