@@ -9,11 +9,12 @@ import dfpy as df
 from tests.helpers import FASHION_MNIST
 
 pytestmark = pytest.mark.slow
+SEEDS = 5  # with three, equal methods would fail by chance about one time in seven
 
 
 def assert_within_the_spread(score):
     exact, rounded = (
-        [df.matmul_precision(precision)(score)(seed) for seed in range(3)]
+        [df.matmul_precision(precision)(score)(seed) for seed in range(SEEDS)]
         for precision in (df.F32, df.BF16)
     )
     print(f"float32: {exact}, bfloat16: {rounded}")
