@@ -13,7 +13,7 @@ import numpy as np
 from dfpy._core.primitive import Emit, as_constant
 from dfpy._core.value import Value
 from dfpy._dtypes import MASK
-from dfpy._expressions.nodes import Expr, equal, where
+from dfpy._expressions.nodes import Expr, equal, is_finite, where
 from dfpy._ops.elementwise import nary, unary
 from dfpy._ops.indexing import concat, split
 from dfpy._ops.matmul import matmul
@@ -21,28 +21,24 @@ from dfpy._ops.reductions import broadcast_along, broadcast_to, mean
 from dfpy._ops.views import Slice, astype, full, reshape, swap_axes
 
 
-def _is_finite(x: Expr) -> Expr:
-    return abs(x) < math.inf
-
-
 def _is_spared(row: Expr, column: Expr) -> Expr:
     """`row` is NaN if it sees such a query or key, else 1 if it sees such a value, else 0."""
-    return equal(row, 0) | (equal(row, 1) & _is_finite(column))
+    return equal(row, 0) | (equal(row, 1) & is_finite(column))
 
 
-FINITE_OR_ZERO: Final = unary("attention", lambda x: where(_is_finite(x), x, 0), lambda g, y, x: g)
+FINITE_OR_ZERO: Final = unary("attention", lambda x: where(is_finite(x), x, 0), lambda g, y, x: g)
 SCALED_OR_ZERO: Final = nary(
     "attention",
-    lambda x, scale: where(_is_finite(x), x * scale, 0),
+    lambda x, scale: where(is_finite(x), x * scale, 0),
     lambda g, y, x, scale: (g * scale, 0),
 )
 _KEPT: Final = nary("attention", lambda x, keep: where(keep > 0, x, 0))
-_IS_BAD: Final = unary("attention", lambda x: where(_is_finite(x), 0, 1))
+_IS_BAD: Final = unary("attention", lambda x: where(is_finite(x), 0, 1))
 _IS_OPEN: Final = unary("attention", lambda bias: where(equal(bias, -math.inf), 0, 1))
 _ROW: Final = nary(
     "attention",
     lambda keys, bad_keys, bad_values, query: where(
-        (bad_keys > 0) | ((keys > 0) & ~_is_finite(query)), math.nan, where(bad_values > 0, 1, 0)
+        (bad_keys > 0) | ((keys > 0) & ~is_finite(query)), math.nan, where(bad_values > 0, 1, 0)
     ),
 )
 # A result that is not finite sends NaN back, unless the loss ignores it.

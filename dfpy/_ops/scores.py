@@ -19,8 +19,8 @@ from dfpy._spec.formulas import are_same
 
 # Queries are taken this many at a time. That bounds the scores that exist off the tape, and under
 # a causal mask it spares the products with later keys. Each block has its own random key.
-_WIDEST_ROW_BYTES: Final = 2048
 QUERY_BLOCK: Final = 128
+_WIDEST_ROW_BYTES: Final = 2048
 
 SCALED: Final = nary("attention", lambda query, scale: query * scale)
 _BIASED: Final = nary("attention", lambda scores, bias: scores + bias)

@@ -8,6 +8,7 @@ import pytest
 import dfpy as df
 from dfpy import nn
 from tests.cpu import test_recurrent
+from tests.cuda.test_attention import assert_near
 from tests.helpers import PLAIN, tensor
 from tests.ops.test_records import assert_close
 
@@ -58,9 +59,7 @@ def test_recurrent_loops(kind, wrap, slow_gpu, rng):
         case = test_recurrent.draw_case(kind, rng, df.F32)
         with df.matmul_precision(df.BF16 if number % 2 else df.F32):
             found = test_recurrent.results(*case, slow_gpu, wrap)
-        for each, wanted in zip(found, test_recurrent.results(*case, PLAIN), strict=True):
-            tolerance = 0.02 if number % 2 else 1e-5
-            assert np.linalg.norm(each - wanted) <= tolerance * max(1, np.linalg.norm(wanted))
+        assert_near(found, test_recurrent.results(*case, PLAIN), 0.02 if number % 2 else 1e-5)
 
 
 def check_layer(code, shape, gpu, rng, wrap=lambda f: f):

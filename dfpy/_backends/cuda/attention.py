@@ -12,8 +12,9 @@ from dfpy._backends.cuda.reduce import reduce
 from dfpy._core.device import Array
 from dfpy._core.primitive import Layout
 from dfpy._dtypes import F16, F32, INDEX, MASK, U8, StorageType, computing_type
-from dfpy._expressions.nodes import inputs, is_finite, where
+from dfpy._expressions.nodes import inputs, is_finite
 from dfpy._expressions.program import Program
+from dfpy._ops.masking import FINITE_OR_ZERO
 from dfpy._ops.random import Dropout
 from dfpy._ops.reductions import Reduce
 from dfpy._ops.scores import QUERY_BLOCK
@@ -24,9 +25,7 @@ MOST_SCORES = 1 << 26  # in a block, unless `QUERY_BLOCK` queries have more
 _CAUSAL_BLOCKS: Final = 8  # at least, so that few scores are computed only to be masked
 _ALIGNMENT: Final = 8  # of rows, for the tensor cores
 
-(_x,) = inputs(1)
-_FINITE: Final = Program(where(is_finite(_x), _x, 0))
-_FINITE_AND_FLAW: Final = Program(*_FINITE.outputs, ~is_finite(_x))
+_FINITE_AND_FLAW: Final = Program(*FINITE_OR_ZERO.program.outputs, ~is_finite(*inputs(1)))
 
 
 @final
@@ -138,16 +137,16 @@ def _attend(op: Attend, device: CudaDevice, *operands: Any) -> tuple[Array, ...]
     found = device.full((), False, MASK) if problem.is_guarded else None
     program = _FINITE_AND_FLAW if problem.is_guarded else IDENTITY
     query, key, value = (problem.matrices(program, x, found=found) for x in problem.operands)
-    statistics = device.full(of_statistics.shape, 0, problem.wide)
     sums = device.empty((*query.shape[:2], value.shape[2]), layout.dtype)
     for rows, seen, block, (scores, weights) in problem.blocks(1):
         multiply(device, query[:, rows], key[:, :seen], scores, (False, True), scale=op.scale)
-        problem.launch("weigh", block, scores, weights, statistics)
+        problem.launch("weigh", block, scores, weights)
         multiply(device, weights, value[:, :seen], sums[:, rows])
     result = device.contiguous(problem.like(sums, layout))
     if found is not None:
         problem.restore_flaws(found, result)
-    return result, statistics
+    # The backward pass works the softmax out again, and reads no statistics.
+    return result, device.full(of_statistics.shape, 0, problem.wide)
 
 
 @kernel_for(AttendBackward)
@@ -158,7 +157,7 @@ def _gradients(
     op, is_f16 = back.op, grad.dtype == F16._numpy
     problem = _Problem(op, device, F32._numpy if is_f16 else grad.dtype, *operands)
     product = partial(multiply, device, allow_tf32=is_f16)
-    program = _FINITE if problem.is_guarded else IDENTITY
+    program = FINITE_OR_ZERO.program if problem.is_guarded else IDENTITY
     query, key, value = (problem.matrices(program, x) for x in problem.operands)
     given = map(problem.grouped, (grad, out) if problem.is_guarded else [grad])
     upstream = problem.matrices(FLAWED.program if problem.is_guarded else IDENTITY, *given)

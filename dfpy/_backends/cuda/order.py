@@ -19,14 +19,14 @@ _MOST_SCANNED: Final = 1 << 30
 
 @kernel_for(TopK)
 def _top_k(op: TopK, device: CudaDevice, x: Array) -> Array:
-    rows = device.contiguous(_swapped(x, op.axis))
+    rows = device.contiguous(x.swapaxes(op.axis, -1))
     ranks = device.empty(rows.shape, INDEX)
     kernel = device.gpu.kernel("ranks", "ranks", S=x.dtype, T=widest(x.dtype))
     device.gpu.launch(kernel, x.size, x.size, rows, int(op.largest), ranks)
     if x.size == x.shape[op.axis]:  # one row, which CuPy sorts by radix if it has one axis
         ranks = ranks.reshape((x.size,))
     order = argsort(device, ranks).reshape(rows.shape)
-    return device.contiguous(_swapped(device.index(order, (..., slice(op.k))), op.axis))
+    return device.contiguous(device.index(order, (..., slice(op.k))).swapaxes(op.axis, -1))
 
 
 @kernel_for(Cumsum, Cumprod)
@@ -35,7 +35,7 @@ def _scan(op: Cumsum | Cumprod, device: CudaDevice, x: Array) -> Any:
     if length < _SCANNED_FROM or not 0 < x.size <= _MOST_SCANNED:
         return op.compute(device, x)
     result, direction = device.empty(x.shape, x.dtype), slice(None, None, 1 - 2 * op.is_reversed)
-    source, target = (_swapped(each, op.axis)[..., direction] for each in (x, result))
+    source, target = (each.swapaxes(op.axis, -1)[..., direction] for each in (x, result))
     rows = device.copy(source, widest(x.dtype)).reshape((x.size // length, length))
     with _in_cupy(op.name, device):
         # With no axis, CuPy would call CUB, whose sums differ from run to run.
@@ -51,13 +51,6 @@ def argsort(device: CudaDevice, integers: Array) -> Array:
     with _in_cupy("sort", device):
         order: Array = device.gpu.cupy.argsort(integers)
     return device.contiguous(order)
-
-
-def _swapped(array: Array, axis: int) -> Array:
-    """That axis with the last."""
-    order = list(range(array.ndim))
-    order[axis], order[-1] = order[-1], order[axis]
-    return array.transpose(order)
 
 
 @contextmanager

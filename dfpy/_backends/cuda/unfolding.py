@@ -33,7 +33,7 @@ def convolve(
     filters, wide = _filters(device, weight, groups), computing_type(weight.dtype)
     for piece in _pieces(window, images.shape, len(weight)):
         sums = device.empty((len(weight), *piece.grid), wide)
-        columns = _columns(device, piece, images, filters)
+        columns = _columns(device, piece, images, filters, weight.dtype)
         multiply(device, filters, columns, sums.reshape((*filters.shape[:2], columns.shape[2])))
         device.write(device.index(outputs, piece.outputs), sums.transpose((1, 0, 2, 3)))
 
@@ -76,7 +76,7 @@ def whole_piece(window: Window, shape: Shape) -> Piece:
 
 
 def _pieces(window: Window, shape: Shape, outputs: int) -> Iterator[Piece]:
-    whole, axes = whole_piece(window, shape), list(window.axes(shape))
+    whole = whole_piece(window, shape)
     most = max(1, MOST_SCRATCH // max(shape[1] * math.prod(window.kernel), outputs, 1))
     if math.prod(whole.grid) <= most:
         yield whole
@@ -85,6 +85,7 @@ def _pieces(window: Window, shape: Shape, outputs: int) -> Iterator[Piece]:
     for count in reversed(whole.grid):
         step, most = min(count, most), max(1, most // count)
         cuts.insert(0, [range(start, min(start + step, count)) for start in range(0, count, step)])
+    axes = list(window.axes(shape))
     for ranges in itertools.product(*cuts):
         yield _piece(axes, shape[1], ranges, is_whole=False)
 
@@ -107,14 +108,10 @@ def _piece(axes: Sequence[Axis], channels: int, ranges: Sequence[range], is_whol
 
 
 def _columns(
-    device: CudaDevice,
-    piece: Piece,
-    images: Array,
-    filters: Array,
-    dtype: StorageType | None = None,
+    device: CudaDevice, piece: Piece, images: Array, filters: Array, dtype: StorageType
 ) -> Array:
     """(groups, channels of a group times places in the kernel, images times windows)."""
-    dtype, count = filters.dtype if dtype is None else dtype, math.prod(piece.grid)
+    count = math.prod(piece.grid)
     columns = device.empty((len(filters), filters.shape[2], count), dtype)
     pixels = device.contiguous(device.as_type(device.index(images, piece.pixels), dtype))
     threads = images.shape[1] * count

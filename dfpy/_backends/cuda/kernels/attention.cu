@@ -57,10 +57,10 @@ struct Dropping {
     }
 };
 
-// `weights` may be `scores`. Each head's first row of `statistics` gets the log of each total.
+// `weights` may be `scores`.
 KERNEL weigh(
     i64 lanes, i64 rows, const Problem p, const Scores s, MASKS, DROPOUT, const T* scores,
-    S* weights, T* statistics
+    S* weights
 ) {
     const Team team(lanes);
     EACH_ROW(r, rows) {
@@ -69,8 +69,6 @@ KERNEL weigh(
         const Softmax softmax(team, query, scores + first, length);
         const Dropping dropping(p, query, seeds, block, least, scale);
         EACH_COLUMN(j, length) weights[first + j] = S(dropping.of(softmax.weight(j), j));
-        if (r < rows && team.lane == 0 && softmax.total != 0)
-            statistics[2 * query.head * p.queries + query.number] = softmax.top + log(softmax.total);
     }
 }
 
